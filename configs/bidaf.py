@@ -1,0 +1,6 @@
+"""BiDAF (Seo et al. 2016) with characters and exact-match features."""
+
+from qa_jax.config import Config, TrainConfig
+from qa_jax.models import BiDAFConfig
+
+config = Config(model=BiDAFConfig(dropout=0.2), train=TrainConfig(epochs=8, learning_rate=3e-3))

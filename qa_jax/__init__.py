@@ -1,0 +1,21 @@
+"""Extractive question answering in JAX and Flax."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from qa_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from qa_jax.inference.answers import Answer
+    from qa_jax.inference.reader import Reader
+
+__all__ = ["Answer", "Reader", "UserError"]
+
+# Imported on first use, so that `import qa_jax` does not wait for JAX.
+_HOMES = {"Answer": "qa_jax.inference.answers", "Reader": "qa_jax.inference.reader"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

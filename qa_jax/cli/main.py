@@ -1,0 +1,75 @@
+"""The `qa-jax` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from qa_jax.cli import evaluate, prepare, train
+from qa_jax.cli.terminal import printable, show_logs
+from qa_jax.errors import UserError, first_line
+
+_COMMANDS = {"prepare": prepare, "train": train, "eval": evaluate}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {printable(message)} (see --help)\n")
+
+
+def main(arguments: Sequence[str] | None = None, command: str | None = None) -> int:
+    """Run `command`, or the one that the arguments start with. Returns the exit code."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    program = None
+    if command is None:
+        command = _command_parser().parse_args(arguments[:1]).command
+        program, arguments = f"qa-jax {command}", arguments[1:]
+    module = _COMMANDS[command]
+    parser = _Parser(program, description=module.__doc__, allow_abbrev=False)
+    module.add_arguments(parser)
+    options = parser.parse_intermixed_args(arguments)
+
+    # Training's messages are its output. Other commands keep standard output for their results.
+    with show_logs(sys.stdout if module is train else sys.stderr):
+        try:
+            return module.run(options) or 0
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit flushes again.
+            return 141
+        except Exception as error:
+            if (message := _explain(error)) is None:
+                raise
+            print(f"error: {printable(message)}", file=sys.stderr)
+            return 1
+
+
+def _command_parser() -> argparse.ArgumentParser:
+    parser = _Parser("qa-jax", description="Extractive question answering in JAX.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        commands.add_parser(name, help=module.__doc__)
+    return parser
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for a problem that the user can mend; None for a fault of ours."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
+    if (
+        isinstance(error, MemoryError)
+        or "RESOURCE_EXHAUSTED" in str(error)
+        or "Out of memory" in str(error)
+    ):
+        return "out of memory: lower train.batch_size (train.accumulate makes up for it) or data.window"
+    if isinstance(error, ModuleNotFoundError) and error.name in (
+        "spacy",
+        "nltk",
+        "tensorflow_datasets",
+    ):
+        return f"reading text needs {error.name}; without it, use data.prepared and its sets"
+    return None

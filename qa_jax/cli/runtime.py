@@ -1,0 +1,17 @@
+"""Process-wide settings. Commands make them; importing the library never does."""
+
+import os
+
+from qa_jax.files import cache_folder
+
+
+def configure_jax() -> None:
+    """Call before JAX first touches a device. Settings that the user has made are kept."""
+    import jax
+
+    flags = os.environ.get("XLA_FLAGS", "")
+    # Autotuning Triton's matrix products takes minutes on these programs.
+    if "xla_gpu_enable_triton_gemm" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_enable_triton_gemm=false".strip()
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))

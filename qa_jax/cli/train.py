@@ -1,0 +1,56 @@
+"""Train a reader, or resume a run."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from qa_jax.cli.arguments import add_recipe
+from qa_jax.cli.runtime import configure_jax
+from qa_jax.config import load_recipe
+from qa_jax.errors import UserError, first_line
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recipe(parser)
+    parser.add_argument("--workdir", metavar="DIR", help="the run's folder (default: runs/RECIPE)")
+    hosts = parser.add_argument_group("several hosts")
+    hosts.add_argument(
+        "--distributed", action="store_true", help="find the others through Slurm or MPI"
+    )
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name the address of host 0")
+    hosts.add_argument("--hosts", type=int, metavar="N", help="how many there are")
+    hosts.add_argument("--host-id", type=int, metavar="I", help="which this is, from 0")
+
+
+def run(options: argparse.Namespace) -> int:
+    recipe = load_recipe(options.config)
+    recipe.with_overrides(options.overrides)  # Refuses a bad value before anything slow.
+    configure_jax()
+    if options.distributed or options.coordinator or options.hosts or options.host_id:
+        _join_hosts(options)
+
+    from qa_jax.training.interrupts import InterruptedRunError
+    from qa_jax.training.trainer import train
+
+    name = Path(options.config).stem
+    try:
+        train(recipe, options.workdir or Path("runs") / name, options.overrides, name)
+    except InterruptedRunError as stop:
+        log.info("%s", stop)
+        return stop.exit_code
+    return 0
+
+
+def _join_hosts(options: argparse.Namespace) -> None:
+    import jax
+
+    try:
+        jax.distributed.initialize(options.coordinator, options.hosts, options.host_id)
+    except ValueError as error:
+        raise UserError(
+            f"give --coordinator, --hosts and --host-id ({first_line(error)})"
+        ) from error
+    if jax.process_index():
+        logging.getLogger("qa_jax").setLevel(logging.WARNING)

@@ -1,0 +1,172 @@
+"""Every setting but the readers' own, which live beside them. See docs/configuration.md."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+from qa_jax.config.values import (
+    Count,
+    Fraction,
+    Name,
+    NonNegative,
+    Positive,
+    Switch,
+    Whole,
+    settings_of,
+)
+from qa_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from flax import nnx
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    prefix: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for name, setting in settings_of(self).items():
+            setting.check(f"{self.prefix}.{name}", getattr(self, name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(Section):
+    prefix = "data"
+
+    train: Name = "squad:train"
+    dev: Name = "squad:dev"
+    extra: Name | None = None
+    vectors: Name | None = "glove"
+    vector_bits: Literal[16, 8] = 16
+    prepared: Name | None = None
+    ner_model: Name = "en_core_web_sm"
+    window: Count = 400
+    overlap: Whole = 128
+    max_question: Count = 64
+    max_answer: Count = 30
+    buckets: Count = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.overlap >= self.window - 1:
+            raise UserError(
+                f"data.overlap ({self.overlap}) must be at least 2 below "
+                f"data.window ({self.window})"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingConfig(Section):
+    prefix = "embedding"
+
+    characters: Switch = True
+    character_width: Count = 64
+    character_dropout: Fraction = 0.05
+    word_length: Count = 16
+    separate_width: Count | None = None
+    exact_match: Switch = True
+    pos: Literal["off", "binary", "learned"] = "off"
+    ner: Literal["off", "binary", "learned"] = "off"
+    frequency: Literal["off", "linear", "log"] = "off"
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The taggers that these features need."""
+        return tuple(kind for kind in ("pos", "ner") if getattr(self, kind) != "off")
+
+
+class WordTable(NamedTuple):
+    """The vocabulary's size, and its pretrained vectors' width (0 where there are none)."""
+
+    rows: int
+    width: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Section):
+    """What all readers share. Each subclasses this with its own settings and `build`."""
+
+    prefix = "model"
+
+    width: Count = 128
+    dropout: Fraction = 0.1
+
+    def build(self, embedding: EmbeddingConfig, words: WordTable, rngs: "nnx.Rngs") -> "nnx.Module":
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(Section):
+    prefix = "train"
+
+    epochs: Positive = 10
+    steps: Count | None = None
+    time_limit: Positive | None = None
+    batch_size: Count = 128
+    accumulate: Count = 1
+    seed: Whole = 0
+    init_from: Name | None = None
+
+    optimizer: Literal["adamw", "adam", "adadelta", "muon"] = "adamw"
+    learning_rate: Positive = 2e-3
+    schedule: Literal["cosine", "constant", "logarithmic"] = "cosine"
+    warmup: Fraction = 0.05
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.98
+    epsilon: Positive = 1e-8
+    weight_decay: NonNegative = 0.05
+    clip_norm: Positive = 5.0
+    average_decay: Fraction = 0.999
+
+    evaluations: Count = 10
+    checkpoint_every: Count = 1000
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    kernels: Literal["auto", "reference", "experimental"] = "auto"
+    profile: Switch = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    model: ModelConfig
+    data: DataConfig = field(default_factory=DataConfig)
+    embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+
+    def settings(self) -> dict[str, Any]:
+        """Every value, under its `section.key`."""
+        return {
+            f"{section}.{key}": value
+            for section, values in dataclasses.asdict(self).items()
+            for key, value in values.items()
+        }
+
+    def with_settings(self, changes: Mapping[str, Any]) -> "Config":
+        """A copy with the given `section.key` values."""
+        sections: dict[str, dict[str, Any]] = {}
+        for key, value in changes.items():
+            section, name = self._locate(key)
+            sections.setdefault(section, {})[name] = value
+        changed = {s: dataclasses.replace(getattr(self, s), **v) for s, v in sections.items()}
+        return dataclasses.replace(self, **changed)
+
+    def with_overrides(self, overrides: Iterable[str]) -> "Config":
+        """A copy changed by command-line `section.key=value` strings."""
+        changes = {}
+        for override in overrides:
+            key, equals, text = override.partition("=")
+            if not equals:
+                raise UserError(f"expected section.key=value; got {override!r}")
+            section, name = self._locate(key)
+            changes[key] = settings_of(getattr(self, section))[name].parse(text)
+        return self.with_settings(changes)
+
+    def _locate(self, key: str) -> tuple[str, str]:
+        known = list(self.settings())
+        section, _, name = key.rpartition(".")
+        if key not in known:
+            same_name = [other for other in known if other.endswith(f".{name}")]
+            nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
+            raise UserError(f"unknown setting {key!r}; did you mean {nearest}?")
+        return section, name

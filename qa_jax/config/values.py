@@ -1,0 +1,69 @@
+"""The types that a setting may have, and how a value is parsed and checked against one."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+from qa_jax.errors import UserError
+
+
+class Rule(NamedTuple):
+    wording: str
+    holds: Callable[[Any], bool]
+
+
+Count = Annotated[int, Rule("a whole number from 1", lambda n: 1 <= n < 2**31)]
+Whole = Annotated[int, Rule("a whole number from 0", lambda n: 0 <= n < 2**31)]
+Odd = Annotated[int, Rule("an odd number from 1", lambda n: n > 0 and n % 2 == 1)]
+Positive = Annotated[float, Rule("a number above 0", lambda x: 0 < x < math.inf)]
+NonNegative = Annotated[float, Rule("a number from 0", lambda x: 0 <= x < math.inf)]
+Fraction = Annotated[float, Rule("a number from 0 to below 1", lambda x: 0 <= x < 1)]
+Name = Annotated[str, Rule("a name or path", lambda text: bool(text.strip(", ")))]
+Switch = Annotated[bool, Rule("true or false", lambda _: True)]
+
+
+class Setting(NamedTuple):
+    """What one field's annotation allows."""
+
+    kind: type
+    rule: Rule
+    optional: bool
+
+    @classmethod
+    def of(cls, annotation: Any) -> "Setting":
+        origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+        if origin in (typing.Union, types.UnionType):
+            return cls.of(arguments[0])._replace(optional=True)
+        if origin is Literal:
+            wording = "one of " + ", ".join(map(str, arguments))
+            return cls(type(arguments[0]), Rule(wording, lambda value: value in arguments), False)
+        if origin is Annotated:
+            return cls(arguments[0], arguments[1], False)
+        return cls(annotation, Rule(f"of type {annotation.__name__}", lambda _: True), False)
+
+    def parse(self, text: str) -> object:
+        """The value that `text` spells, or the text itself for `check` to refuse."""
+        if self.optional and text.lower() == "none":
+            return None
+        if self.kind is bool:
+            return {"true": True, "false": False}.get(text.lower(), text)
+        try:
+            return self.kind(text)
+        except ValueError:
+            return text
+
+    def check(self, key: str, value: object) -> None:
+        if value is None and self.optional:
+            return
+        kinds = (int, float) if self.kind is float else (self.kind,)
+        if type(value) not in kinds or not self.rule.holds(value):
+            alternative = ", or none" if self.optional else ""
+            raise UserError(f"{key} must be {self.rule.wording}{alternative}; got {value!r}")
+
+
+def settings_of(section: Any) -> dict[str, Setting]:
+    hints = typing.get_type_hints(type(section), include_extras=True)
+    return {field.name: Setting.of(hints[field.name]) for field in dataclasses.fields(section)}

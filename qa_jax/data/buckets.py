@@ -1,0 +1,89 @@
+"""A few static shapes, and a training order that is a function of (seed, step)."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from qa_jax.data.batch import Shape
+from qa_jax.data.corpus import NOT_FOUND
+from qa_jax.data.features import FILLER, Features
+
+CONTEXT_MULTIPLE = 16
+QUESTION_MULTIPLE = 8
+# The last bucket takes the few longest questions, so that the others need not be padded for them.
+_USUAL_QUESTIONS = 0.99
+
+
+def round_up(length: int, multiple: int) -> int:
+    return -(-int(length) // multiple) * multiple
+
+
+def choose_lengths(lengths: Int[np.ndarray, "row"], most: int) -> list[int]:
+    """At most `most` padded lengths that waste the fewest positions, by dynamic programming."""
+    sizes, counts = np.unique(
+        -(-lengths // CONTEXT_MULTIPLE) * CONTEXT_MULTIPLE, return_counts=True
+    )
+    below = np.concatenate([[0], np.cumsum(counts)]).tolist()
+
+    @functools.cache
+    def cheapest(top: int, buckets: int) -> tuple[int, tuple[int, ...]]:
+        """The positions used by the rows of sizes[:top], and the lengths that achieve it."""
+        if top == 0:
+            return 0, ()
+        size, options = int(sizes[top - 1]), []
+        for split in range(top if buckets > 1 else 1):
+            cost, chosen = cheapest(split, buckets - 1)
+            options.append((cost + size * (below[top] - below[split]), (*chosen, size)))
+        return min(options)
+
+    return list(cheapest(len(sizes), most)[1])
+
+
+def assign_buckets(
+    contexts: Int[np.ndarray, "row"], questions: Int[np.ndarray, "row"], shapes: Sequence[Shape]
+) -> Int[np.ndarray, "row"]:
+    """The first shape that fits each row. The last must fit all."""
+    fits = [(contexts <= shape.context) & (questions <= shape.question) for shape in shapes]
+    return np.argmax(fits, axis=0)
+
+
+def fill(rows: Int[np.ndarray, "row"], size: int) -> Int[np.ndarray, "size"]:
+    return np.concatenate([rows, np.full(size - len(rows), FILLER)])
+
+
+class Sampler:
+    """Every usable row once an epoch, in shuffled batches that each come from one bucket."""
+
+    def __init__(self, features: Features, buckets: int, batch_size: int, seed: int) -> None:
+        rows = np.flatnonzero(features.corpus.spans[features.windows.example, 0] != NOT_FOUND)
+        contexts, questions = features.context_lengths[rows], features.question_lengths[rows]
+        usual, longest = (
+            round_up(max(1, np.quantile(questions, share, method="higher")), QUESTION_MULTIPLE)
+            for share in (_USUAL_QUESTIONS, 1)
+        )
+        *shorter, last = choose_lengths(contexts, buckets)
+        shapes = [*(Shape(length, usual) for length in shorter), Shape(last, longest)]
+        bucket = assign_buckets(contexts, questions, shapes)
+
+        self._members = {shapes[b]: rows[bucket == b] for b in np.unique(bucket)}
+        self._batch_size, self._seed = batch_size, seed
+        self._plan = functools.lru_cache(maxsize=1)(self._plan_epoch)
+        self.shapes = list(self._members)
+        self.rows = len(rows)
+        self.steps_per_epoch = sum(-(-len(m) // batch_size) for m in self._members.values())
+        positions = sum(shape.context * len(m) for shape, m in self._members.items())
+        self.padding = float(1 - contexts.sum() / positions)
+
+    def at(self, step: int) -> tuple[Shape, Int[np.ndarray, "batch"]]:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        return self._plan(epoch)[index]
+
+    def _plan_epoch(self, epoch: int) -> list[tuple[Shape, Int[np.ndarray, "batch"]]]:
+        rng = np.random.default_rng([self._seed, epoch])
+        batches = []
+        for shape, members in self._members.items():
+            rows = fill(rng.permutation(members), round_up(len(members), self._batch_size))
+            batches += [(shape, batch) for batch in rows.reshape(-1, self._batch_size)]
+        return [batches[index] for index in rng.permutation(len(batches))]

@@ -1,0 +1,138 @@
+"""Tokenised examples in flat arrays. A paragraph is held once, however many questions it has."""
+
+import dataclasses
+import itertools
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int, UInt8
+
+from qa_jax.data.examples import Example, Gold, locate, stated_start
+from qa_jax.data.progress import progress_bar
+from qa_jax.data.tokenizer import stem, tokenize
+from qa_jax.files import fingerprint, read_arrays, write_arrays
+
+UNANSWERABLE, NOT_FOUND = -1, -2
+_ARRAYS = ("forms", "tokens", "offsets", "bounds", "contexts", "questions", "spans")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    words: list[str]  # Each distinct word.
+    forms: Int[np.ndarray, "word 3"]  # Ids shared by words equal as written, lowered, stemmed.
+    tokens: Int[np.ndarray, "token"]  # The word of each token, text after text.
+    offsets: Int[np.ndarray, "token 2"]  # A token's characters within its text.
+    bounds: Int[np.ndarray, "text+1"]  # Text t is tokens[bounds[t] : bounds[t + 1]].
+    contexts: Int[np.ndarray, "example"]  # The text that is each example's context.
+    questions: Int[np.ndarray, "example"]
+    spans: Int[np.ndarray, "example 2"]  # First and last token, UNANSWERABLE or NOT_FOUND.
+    examples: Sequence[Example]
+    moved: list[str]  # Ids of examples whose answer was not at its stated start.
+    not_found: list[str]  # Ids of examples whose answer is nowhere in the context.
+    tags: dict[str, UInt8[np.ndarray, "token"]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.contexts)
+
+    def lengths(self, texts: Int[np.ndarray, "n"]) -> Int[np.ndarray, "n"]:
+        return self.bounds[texts + 1] - self.bounds[texts]
+
+    def texts(self) -> Iterable[list[str]]:
+        for start, stop in itertools.pairwise(self.bounds.tolist()):
+            yield [self.words[word] for word in self.tokens[start:stop].tolist()]
+
+    def characters(self, example: int, first: int, last: int) -> tuple[int, int]:
+        """The slice of an example's context that its tokens `first` to `last` cover."""
+        base = self.bounds[self.contexts[example]]
+        return int(self.offsets[base + first, 0]), int(self.offsets[base + last, 1])
+
+    def fingerprint(self) -> str:
+        return fingerprint(
+            self.words, self.tokens, self.bounds, self.contexts, self.questions, self.spans
+        )
+
+    def without_text(self) -> "Corpus":
+        """All that training needs, at a third of the size."""
+        return dataclasses.replace(self, examples=[], offsets=self.offsets[:0])
+
+    def save(self, path: Path) -> None:
+        paragraphs = _numbered(example.context for example in self.examples)
+        record = {
+            "words": self.words,
+            "paragraphs": list(paragraphs),
+            "examples": [
+                (e.id, e.question, paragraphs[e.context], e.answers) for e in self.examples
+            ],
+            "moved": self.moved,
+            "not_found": self.not_found,
+        }
+        write_arrays(path, record, {name: getattr(self, name) for name in _ARRAYS} | self.tags)
+
+    @classmethod
+    def load(cls, path: Path) -> "Corpus":
+        record, arrays = read_arrays(path)
+        paragraphs = record.pop("paragraphs")
+        record["examples"] = [
+            Example(id_, question, paragraphs[paragraph], tuple(Gold(*gold) for gold in answers))
+            for id_, question, paragraph, answers in record["examples"]
+        ]
+        own = {name: arrays.pop(name) for name in _ARRAYS}
+        return cls(**record, **own, tags=arrays)
+
+
+def build_corpus(examples: Sequence[Example]) -> Corpus:
+    texts = _numbered(text for e in examples for text in (e.context, e.question))
+    words: dict[str, int] = {}
+    tokens, starts, bounds = array("i"), array("i"), [0]
+    for text in progress_bar(texts, "Tokenising", unit=" texts"):
+        for word, start in tokenize(text):
+            tokens.append(words.setdefault(word, len(words)))
+            starts.append(start)
+        bounds.append(len(tokens))
+    ends = np.asarray(starts) + np.array([len(word) for word in words], np.int32)[tokens]
+    offsets = np.stack([np.asarray(starts), ends], axis=1)
+
+    spans = np.full((len(examples), 2), UNANSWERABLE, np.int32)
+    moved, not_found = [], []
+    for index, example in enumerate(examples):
+        located = ((gold, at) for gold in example.answers if (at := locate(gold, example.context)))
+        if found := next(located, None):
+            gold, (start, end) = found
+            text_index = texts[example.context]
+            within = offsets[bounds[text_index] : bounds[text_index + 1]]
+            spans[index] = within[:, 1].searchsorted(start + 1), within[:, 0].searchsorted(end) - 1
+            if start != stated_start(gold):
+                moved.append(example.id)
+        elif example.answers:
+            spans[index] = NOT_FOUND
+            not_found.append(example.id)
+
+    return Corpus(
+        words=list(words),
+        forms=_forms(list(words)),
+        tokens=np.asarray(tokens),
+        offsets=offsets,
+        bounds=np.array(bounds, np.int64),
+        contexts=np.array([texts[example.context] for example in examples], np.int32),
+        questions=np.array([texts[example.question] for example in examples], np.int32),
+        spans=spans,
+        examples=examples,
+        moved=moved,
+        not_found=not_found,
+    )
+
+
+def _forms(words: list[str]) -> Int[np.ndarray, "word 3"]:
+    lowered = [word.lower() for word in words]
+    columns = []
+    for forms in (words, lowered, [stem(word) for word in lowered]):
+        numbers = _numbered(forms)
+        columns.append(np.array([numbers[form] for form in forms], np.int32))
+    return np.stack(columns, axis=1)
+
+
+def _numbered(texts: Iterable[str]) -> dict[str, int]:
+    return {text: number for number, text in enumerate(dict.fromkeys(texts))}

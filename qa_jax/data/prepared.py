@@ -1,0 +1,149 @@
+"""All the text work that a run needs, from the cache or as a portable folder."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from qa_jax.config import DataConfig
+from qa_jax.data.cache import cached
+from qa_jax.data.corpus import UNANSWERABLE, Corpus, build_corpus
+from qa_jax.data.sources import identify, read_source, short_name, split_sources
+from qa_jax.data.spacy_models import spacy_model_identity
+from qa_jax.data.tags import tag_corpus
+from qa_jax.data.vectors import source_identity
+from qa_jax.data.vocabulary import Vocabulary, build_vocabulary
+from qa_jax.errors import UserError
+from qa_jax.files import published, read_arrays, read_record, write_arrays, write_record
+
+log = logging.getLogger(__name__)
+
+
+class SetName(NamedTuple):
+    """How a set to score is recognised later: by content, or by name if its file is gone."""
+
+    name: str
+    identity: str
+
+
+@dataclass(frozen=True)
+class Prepared:
+    train_names: list[str]
+    train: Corpus
+    scored: dict[SetName, Corpus]  # The dev set, then any further ones.
+    vocabulary: Vocabulary
+
+    @property
+    def dev(self) -> Corpus:
+        return next(iter(self.scored.values()))
+
+    def save(self, folder: Path) -> None:
+        with published(folder) as draft:
+            self.train.save(draft / "train.npz")
+            self.save_for_scoring(draft)
+            write_record(
+                draft / "prepared.json", {"train": self.train_names, "sets": [*self.scored]}
+            )
+
+    def save_for_scoring(self, folder: Path) -> None:
+        self.vocabulary.save(folder / "vocabulary.npz")
+        for number, corpus in enumerate(self.scored.values()):
+            corpus.save(set_path(folder, number))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Prepared":
+        if not (folder / "prepared.json").is_file():
+            raise UserError(f"data.prepared: {folder} is not a folder made by `qa-jax prepare`")
+        record = read_record(folder / "prepared.json")
+        return cls(
+            train_names=record["train"],
+            train=Corpus.load(folder / "train.npz"),
+            scored={
+                SetName(*name): Corpus.load(set_path(folder, number))
+                for number, name in enumerate(record["sets"])
+            },
+            vocabulary=Vocabulary.load(folder / "vocabulary.npz"),
+        )
+
+
+def set_path(folder: Path, number: int) -> Path:
+    return folder / "sets" / f"{number}.npz"
+
+
+def prepare(data: DataConfig, tags: Sequence[str]) -> Prepared:
+    if data.prepared:
+        prepared = Prepared.load(Path(data.prepared).expanduser())
+        if missing := [kind for kind in tags if kind not in prepared.train.tags]:
+            raise UserError(
+                f"{data.prepared} has no {missing[0]} tags; prepare it with embedding.{missing[0]} on"
+            )
+    else:
+        prepared = _prepare_sources(data, tags)
+    _summarise(prepared.train, data.max_question)
+    return prepared
+
+
+def load_corpus(
+    sources: Sequence[str], tags: Sequence[str], ner_model: str, *, keep_text: bool = True
+) -> Corpus:
+    def write(folder: Path) -> None:
+        log.info("Tokenising %s", ", ".join(sources))
+        corpus = build_corpus([example for source in sources for example in read_source(source)])
+        (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
+
+    inputs = [keep_text, *map(identify, sources)]
+    corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
+    return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
+
+
+def _prepare_sources(data: DataConfig, tags: Sequence[str]) -> Prepared:
+    train_sources, scored_sources = (
+        split_sources(data.train),
+        [data.dev, *split_sources(data.extra)],
+    )
+    # A wrong path should be refused before the slow work, not after it.
+    names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
+    vectors = data.vectors and source_identity(data.vectors)
+
+    train = load_corpus(train_sources, tags, data.ner_model, keep_text=False)
+    scored = {name: load_corpus([source], tags, data.ner_model) for name, source in names.items()}
+
+    def write(folder: Path) -> None:
+        vocabulary = build_vocabulary(train, scored.values(), data.vectors, data.vector_bits)
+        vocabulary.save(folder / "vocabulary.npz")
+
+    inputs = [vectors, data.vector_bits, train.fingerprint(), *names]
+    vocabulary = cached(
+        "vocabularies", inputs, write, lambda f: Vocabulary.load(f / "vocabulary.npz")
+    )
+    return Prepared([short_name(source) for source in train_sources], train, scored, vocabulary)
+
+
+def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
+    def write(folder: Path) -> None:
+        log.info("Tagging %s tokens (%s)", f"{len(corpus.tokens):,}", kind)
+        write_arrays(folder / "tags.npz", {}, {"tags": tag_corpus(corpus, kind, ner_model)})
+
+    tagger = spacy_model_identity(ner_model, "data.ner_model") if kind == "ner" else None
+    inputs = [corpus.fingerprint(), kind, tagger]
+    return cached("tags", inputs, write, lambda folder: read_arrays(folder / "tags.npz")[1]["tags"])
+
+
+def _summarise(train: Corpus, max_question: int) -> None:
+    unanswerable = int((train.spans[:, 0] == UNANSWERABLE).sum())
+    parts = [f"Training data: {len(train):,} questions, {unanswerable:,} unanswerable"]
+    for ids, what in (
+        (train.moved, "repaired, with answer_start moved to the nearest occurrence"),
+        (train.not_found, "left out, with an answer that is not in the context"),
+    ):
+        if ids:
+            parts.append(f"{len(ids):,} {what} (such as {', '.join(map(repr, ids[:3]))})")
+    if cut := int((train.lengths(train.questions) > max_question).sum()):
+        parts.append(f"{cut:,} cut to data.max_question={max_question} tokens")
+    log.info("%s", "; ".join(parts))
+    if len(train.not_found) == len(train):
+        raise UserError("nothing to train on: no answer of data.train occurs in its context")

@@ -1,0 +1,54 @@
+"""Text to words with character offsets. The text itself is never altered."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# spaCy takes time quadratic in the length of a run without white space, so long ones are cut.
+_LONG_RUN = re.compile(r"\S{100}(?=\S)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Answers often end where spaCy's own rules do not split: "1914-18", "rule.[3]", "km/h".
+_INFIXES = [r"[\[\](){}\"\u201c\u201d\u2012-\u2015/;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
+
+
+def tokenize(text: str) -> list[tuple[str, int]]:
+    """Each word and its first character. White space is not a word."""
+    # spaCy cannot encode a lone surrogate; a stand-in of the same length keeps the offsets.
+    text = _SURROGATE.sub("\ufffd", text)
+    return [
+        (word, offset + token.idx)
+        for offset, piece in _pieces(text)
+        for token in _spacy_tokenizer()(piece)
+        if not (word := token.text).isspace()
+    ]
+
+
+@functools.lru_cache(maxsize=2**16)
+def stem(word: str) -> str:
+    return _stemmer()(word)
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    start = 0
+    for run in _LONG_RUN.finditer(text):
+        yield start, text[start : run.end()]
+        start = run.end()
+    yield start, text[start:]
+
+
+@functools.cache
+def _spacy_tokenizer() -> Any:
+    import spacy
+
+    english: Any = spacy.blank("en")
+    infixes = spacy.util.compile_infix_regex([*english.Defaults.infixes, *_INFIXES])
+    english.tokenizer.infix_finditer = infixes.finditer
+    return english.tokenizer
+
+
+@functools.cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.snowball import EnglishStemmer
+
+    return EnglishStemmer().stem

@@ -1,0 +1,124 @@
+"""The words that a reader knows: their counts in the training text, and their vectors."""
+
+import dataclasses
+import functools
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from qa_jax.config import WordTable
+from qa_jax.data.batch import RESERVED_WORDS, UNKNOWN
+from qa_jax.data.corpus import Corpus
+from qa_jax.data.vectors import VectorIndex, absolute_source, open_vectors
+from qa_jax.errors import UserError
+from qa_jax.files import read_arrays, write_arrays
+
+log = logging.getLogger(__name__)
+
+# Without pretrained vectors, this many of the commonest words get a learned one. Words seen once
+# stay unknown, so that the unknown word is trained too.
+MAX_LEARNED_WORDS = 30_000
+
+
+class WordFacts(NamedTuple):
+    """What a vocabulary knows of some words."""
+
+    ids: Int[np.ndarray, "word"]
+    counts: Int[np.ndarray, "word"]
+    vectors: Float[np.ndarray, "word width"]  # Zero for an unknown word.
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]  # Word i has id RESERVED_WORDS + i.
+    vectors: Float[np.ndarray, "word width"]  # Of width 0 where the model learns its own.
+    counts: dict[str, int]
+    source: str | None  # Where to look for the vectors of other words.
+    bits: int = 16
+
+    @property
+    def table(self) -> WordTable:
+        return WordTable(RESERVED_WORDS + len(self.words), self.vectors.shape[1])
+
+    @functools.cached_property
+    def largest_count(self) -> int:
+        return max(self.counts.values(), default=1)
+
+    def describe(self, words: Sequence[str]) -> WordFacts:
+        rows = np.array([self._rows.get(word, -1) for word in words], np.int32)
+        ids = np.where(rows >= 0, RESERVED_WORDS + rows, UNKNOWN)
+        vectors = np.zeros((len(words), self.table.width), np.float16)
+        vectors[rows >= 0] = self.vectors[rows[rows >= 0]]
+        new = [at for at in np.flatnonzero(rows < 0) if words[at] not in self.counts]
+        if new and self._index is not None:
+            found, fetched = self._index.look_up([words[at] for at in new])
+            # With pretrained vectors, a model asks of an id only whether it is a reserved one.
+            ids[np.array(new)[found]], vectors[np.array(new)[found]] = RESERVED_WORDS, fetched
+        counts = np.array([self.counts.get(word, 0) for word in words], np.int64)
+        return WordFacts(ids, counts, vectors)
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """This with the other's new words. Counts stay, since the weights were trained on them."""
+        if not self.table.width:
+            return self
+        new = [row for row, word in enumerate(other.words) if word not in self._rows]
+        return dataclasses.replace(
+            self,
+            words=self.words + [other.words[row] for row in new],
+            vectors=np.concatenate([self.vectors, other.vectors[new]]),
+            source=other.source,
+        )
+
+    def save(self, path: Path) -> None:
+        arrays = {"vectors": self.vectors}
+        if self.bits == 8:
+            scales = (
+                np.abs(self.vectors.astype(np.float32)).max(1, keepdims=True, initial=1e-6) / 127
+            )
+            arrays = {"vectors": np.rint(self.vectors / scales).astype(np.int8), "scales": scales}
+        record = {name: getattr(self, name) for name in ("words", "counts", "source", "bits")}
+        write_arrays(path, record, arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        record, arrays = read_arrays(path)
+        vectors = arrays["vectors"] * arrays["scales"] if "scales" in arrays else arrays["vectors"]
+        return cls(vectors=vectors.astype(np.float16), **record)
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.words)}
+
+    @functools.cached_property
+    def _index(self) -> VectorIndex | None:
+        if self.source is None:
+            return None
+        try:
+            index = open_vectors(self.source, download=False)
+            if index.width != self.table.width:
+                raise UserError(f"{self.source} is no longer {self.table.width} wide")
+        except (UserError, ImportError, OSError) as error:
+            log.warning("New words get no pretrained vector: %s", error)
+            return None
+        return index
+
+
+def build_vocabulary(
+    train: Corpus, scored: Iterable[Corpus], source: str | None, bits: int = 16
+) -> Vocabulary:
+    """Counts from the training text alone; vectors for the words of every set."""
+    occurrences = np.bincount(train.tokens, minlength=len(train.words)).tolist()
+    counts = Counter(dict(zip(train.words, occurrences, strict=True)))
+    if source is None:
+        learned = [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]
+        return Vocabulary(learned, np.zeros((len(learned), 0), np.float16), dict(counts), None)
+    words = list(dict.fromkeys(word for corpus in (train, *scored) for word in corpus.words))
+    found, vectors = open_vectors(source).look_up(words)
+    known = [word for word, has_vector in zip(words, found, strict=True) if has_vector]
+    return Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)

@@ -1,0 +1,1 @@
+"""Logits to spans to answers to scores."""

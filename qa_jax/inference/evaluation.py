@@ -1,0 +1,57 @@
+"""A reader's answers to a labelled set, and their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qa_jax.data.examples import Example
+from qa_jax.data.features import Features
+from qa_jax.inference.answers import Answer
+from qa_jax.inference.metrics import official_scores, tune_threshold
+from qa_jax.inference.predictor import Predictor
+from qa_jax.models.contract import Weights
+from qa_jax.runs.trained import UNTUNED_THRESHOLD
+
+NEVER_ABSTAIN = 1.0
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    examples: Sequence[Example]
+    answers: Sequence[Answer]  # The best span of each, before any abstaining.
+
+    @classmethod
+    def run(cls, predictor: Predictor, weights: Weights, features: Features) -> "Evaluation":
+        answers = [candidates.best() for candidates in predictor.candidates(weights, features)]
+        return cls(features.corpus.examples, answers)
+
+    @property
+    def texts(self) -> list[str]:
+        return [answer.text for answer in self.answers]
+
+    @property
+    def no_answer(self) -> list[float]:
+        return [answer.no_answer_probability for answer in self.answers]
+
+    def predictions(self, threshold: float) -> dict[str, str]:
+        return {
+            example.id: "" if answer.no_answer_probability > threshold else answer.text
+            for example, answer in zip(self.examples, self.answers, strict=True)
+        }
+
+    def tuned_threshold(self) -> float:
+        return tune_threshold(self.examples, self.texts, self.no_answer)
+
+    def scores(self, threshold: float) -> dict[str, float]:
+        """The official scores at `threshold`, beside those untuned and never abstaining."""
+        scores, untuned, forced = (
+            official_scores(self.examples, self.predictions(level))
+            for level in (threshold, UNTUNED_THRESHOLD, NEVER_ABSTAIN)
+        )
+        scores |= {
+            "threshold": threshold,
+            "untuned_exact": untuned["exact"],
+            "untuned_f1": untuned["f1"],
+        }
+        if "HasAns_f1" in forced:
+            scores["no_abstain_HasAns_f1"] = forced["HasAns_f1"]
+        return scores

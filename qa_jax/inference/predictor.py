@@ -1,0 +1,108 @@
+"""Running a reader over a corpus: the one path for training's scores, eval.py and the Reader."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from qa_jax.config import Config
+from qa_jax.data.batch import Batch, Shape
+from qa_jax.data.buckets import CONTEXT_MULTIPLE, QUESTION_MULTIPLE, assign_buckets, fill, round_up
+from qa_jax.data.corpus import Corpus
+from qa_jax.data.features import Features
+from qa_jax.data.progress import progress_bar
+from qa_jax.data.vocabulary import Vocabulary
+from qa_jax.errors import UserError
+from qa_jax.inference.answers import Candidates
+from qa_jax.inference.decoder import WindowLogits, span_odds
+from qa_jax.models.contract import Mode, Weights, forward_function
+from qa_jax.ops.forms import compute_dtype
+
+_USUAL_QUESTION = 32
+_BATCH_TOKENS = {"cpu": 2**11}  # A CPU is quickest on what fits in its cache.
+_ACCELERATOR_BATCH_TOKENS = 2**15
+_BATCHES_IN_FLIGHT = 2
+
+
+def inference_shapes(window: int, max_question: int) -> list[Shape]:
+    """A ladder that the settings alone decide, so that new texts reuse compiled programs."""
+    top = Shape(round_up(window, CONTEXT_MULTIPLE), round_up(max_question, QUESTION_MULTIPLE))
+    rungs = [64, 128, 192, *(256 * 2**doubling for doubling in range(top.context.bit_length()))]
+    usual = min(_USUAL_QUESTION, top.question)
+    return [*(Shape(length, usual) for length in rungs if length < top.context), top]
+
+
+class Predictor:
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        self.config, self.vocabulary = config, vocabulary
+        self.shapes = inference_shapes(config.data.window, config.data.max_question)
+        forward, self.weight_shapes = forward_function(config, vocabulary.table)
+        mode = Mode(dtype=compute_dtype(config.train.precision), kernels=config.train.kernels)
+
+        def pointers(weights: Weights, batch: Batch) -> tuple[Array, Array]:
+            return forward(weights, batch, mode)[:2]
+
+        self._pointers = jax.jit(pointers)
+        self._attention = jax.jit(lambda weights, batch: forward(weights, batch, mode).attention)
+
+    def features(self, corpus: Corpus) -> Features:
+        return Features(corpus, self.vocabulary, self.config.data, self.config.embedding)
+
+    def candidates(self, weights: Weights, features: Features) -> Iterator[Candidates]:
+        """For each example in turn."""
+        logits, windows = self.logits(weights, features), features.windows
+        firsts = windows.example.searchsorted(np.arange(len(features.corpus) + 1))
+        for example, rows in enumerate(itertools.pairwise(firsts)):
+            odds = span_odds(logits, windows, range(*rows), self.config.data.max_answer)
+            if not features.question_lengths[rows[0]]:  # A blank question has no answer.
+                odds[:] = -np.inf
+            yield Candidates(features.corpus, [example], odds)
+
+    def logits(self, weights: Weights, features: Features) -> list[WindowLogits]:
+        """For each row of `features`."""
+        found: dict[int, WindowLogits] = {}
+        running: deque[tuple[np.ndarray, tuple[Array, Array]]] = deque()
+
+        def collect() -> None:
+            rows, output = running.popleft()
+            start, end = jax.device_get(output)
+            if not (np.isfinite(start).all() and np.isfinite(end).all()):
+                raise UserError("the reader's outputs are not finite; lower train.learning_rate")
+            for at, (row, length) in enumerate(
+                zip(rows, features.context_lengths[rows], strict=True)
+            ):
+                found[row] = WindowLogits(start[at, :length], end[at, :length])
+            bar.update(len(rows))
+
+        with progress_bar(None, "Answering", total=len(features), unit=" windows") as bar:
+            for rows, shape, size in self._batches(features):
+                # Vectors are fetched on the host, so that no program depends on the table's size.
+                batch = features.batch(fill(rows, size), shape).with_vectors(features.vectors)
+                running.append((rows, self._pointers(weights, batch)))
+                if len(running) > _BATCHES_IN_FLIGHT:
+                    collect()
+            while running:
+                collect()
+        return [found[row] for row in range(len(features))]
+
+    def attention(
+        self, weights: Weights, features: Features, row: int
+    ) -> Float[np.ndarray, "token qst"]:
+        """What each context token of one row attends to in the question."""
+        batch = features.batch(np.array([row]), self.shapes[-1]).with_vectors(features.vectors)
+        weights_by_token = np.asarray(self._attention(weights, batch)[0], np.float32)
+        return weights_by_token[1 : features.context_lengths[row], : features.question_lengths[row]]
+
+    def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
+        """Two batch sizes a shape: full, or 1 where a full batch would be mostly filler."""
+        tokens = _BATCH_TOKENS.get(jax.default_backend(), _ACCELERATOR_BATCH_TOKENS)
+        buckets = assign_buckets(features.context_lengths, features.question_lengths, self.shapes)
+        for bucket in np.unique(buckets):
+            shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
+            full = max(1, tokens // shape.context)
+            size = full if len(rows) > max(1, full // 4) else 1
+            for start in range(0, len(rows), size):
+                yield rows[start : start + size], shape, size

@@ -1,0 +1,166 @@
+"""QANet's encoder block (Yu et al. 2018), and stacks of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from qa_jax.config import ModelConfig
+from qa_jax.config.values import Count, Fraction, Whole
+from qa_jax.errors import UserError
+from qa_jax.models.contract import Mode
+from qa_jax.models.layers import Dense, LayerNorm, random_weights
+from qa_jax.models.self_attention import FullAttention, SegmentAttention
+from qa_jax.ops import sublayers
+from qa_jax.ops.dropout import uniform
+from qa_jax.ops.positions import sinusoids
+from qa_jax.ops.segment_attention import Segments
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig(ModelConfig):
+    """The settings of every reader that is built from encoder blocks."""
+
+    heads: Count = 8
+    expansion: Count = 1  # The feed-forward layer's hidden width, over `width`.
+    layer_drop: Fraction = 0.1  # The chance that training skips a stack's last sublayer.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % self.heads:
+            raise UserError(
+                f"model.width ({self.width}) must be a multiple of model.heads ({self.heads})"
+            )
+
+    @property
+    def segments(self) -> Segments | None:
+        """None for attention over the whole text, with absolute positions."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentedConfig(EncoderConfig):
+    segment: Count = 64
+    memory: Whole = 128
+
+    @property
+    def segments(self) -> Segments:
+        return Segments(self.segment, self.memory)
+
+
+class Convolution(nnx.Module):
+    def __init__(self, width: int, kernel: int, rngs: nnx.Rngs) -> None:
+        self.norm = LayerNorm(width)
+        self.taps = random_weights(rngs, (kernel, width), kernel)
+        self.pointwise = Dense(width, width, rngs)
+
+    def weights(self) -> sublayers.ConvolutionWeights:
+        parts = (
+            self.norm.scale,
+            self.norm.bias,
+            self.taps,
+            self.pointwise.kernel,
+            self.pointwise.bias,
+        )
+        return sublayers.ConvolutionWeights(*jax.tree.leaves(parts))
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, width: int, hidden: int, rngs: nnx.Rngs) -> None:
+        self.norm = LayerNorm(width)
+        self.inner = Dense(width, hidden, rngs)
+        self.outer = Dense(hidden, width, rngs)
+
+    def weights(self) -> sublayers.FeedForwardWeights:
+        norm, inner, outer = self.norm, self.inner, self.outer
+        parts = norm.scale, norm.bias, inner.kernel, inner.bias, outer.kernel, outer.bias
+        return sublayers.FeedForwardWeights(*jax.tree.leaves(parts))
+
+
+class EncoderBlock(nnx.Module):
+    """Positions, convolutions, self-attention and a feed-forward layer."""
+
+    def __init__(
+        self, config: EncoderConfig, convolutions: int, kernel: int, rngs: nnx.Rngs
+    ) -> None:
+        width = config.width
+        self.convolutions = nnx.List(
+            [Convolution(width, kernel, rngs) for _ in range(convolutions)]
+        )
+        self.attention = (
+            SegmentAttention(width, config.segments, rngs)
+            if config.segments
+            else FullAttention(width, config.heads, rngs)
+        )
+        self.feed_forward = FeedForward(width, config.expansion * width, rngs)
+        self.dropout = config.dropout
+
+    # XLA inlines the call, so blocks stay unrolled, but those of one shape are traced only once.
+    @jax.jit
+    def __call__(
+        self,
+        x: Float[Array, "batch len dim"],
+        lengths: Int[Array, "batch"],
+        survival: Float[Array, "sublayer"],
+        biases: Float[Array, "2 head width"] | None,
+        mode: Mode,
+    ) -> Float[Array, "batch len dim"]:
+        noises = (sublayer_noise(mode.at(i), chance) for i, chance in enumerate(survival))
+        rate, kernels = self.dropout, mode.kernels
+        if isinstance(self.attention, FullAttention):
+            x = x + sinusoids(np.arange(x.shape[1]), x.shape[2]).astype(x.dtype)
+        for layer in self.convolutions:
+            x = sublayers.convolution_sublayer(
+                x, layer.weights(), lengths, next(noises), rate, kernels
+            )
+        attended = (
+            self.attention(x, lengths, kernels)
+            if isinstance(self.attention, FullAttention)
+            else self.attention(x, lengths, biases)
+        )
+        x = sublayers.add_residual(x, attended, next(noises), rate)
+        return sublayers.feed_forward_sublayer(
+            x, self.feed_forward.weights(), next(noises), rate, kernels
+        )
+
+
+class Encoder(nnx.Module):
+    """A block for each entry of `convolutions`, then a norm."""
+
+    def __init__(
+        self, config: EncoderConfig, convolutions: Sequence[int], kernel: int, rngs: nnx.Rngs
+    ) -> None:
+        self.blocks = nnx.List(
+            [EncoderBlock(config, count, kernel, rngs) for count in convolutions]
+        )
+        self.norm = LayerNorm(config.width)
+        # Transformer-XL's u and v, which its layers share.
+        shape = (2, config.heads, config.width // config.heads)
+        self.biases = nnx.Param(jnp.zeros(shape)) if config.segments else None
+        self.layer_drop = config.layer_drop
+
+    def __call__(
+        self, x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"], mode: Mode
+    ) -> Float[Array, "batch len dim"]:
+        biases = None if self.biases is None else self.biases[...]
+        for index, (block, survival) in enumerate(zip(self.blocks, self.survival(), strict=True)):
+            x = block(x, lengths, survival, biases, mode.at(index))
+        return self.norm(x)
+
+    def survival(self) -> list[Float[np.ndarray, "sublayer"]]:
+        """By block: sublayer l of the stack's L runs with chance 1 - layer_drop * l / L."""
+        ends = np.cumsum([len(block.convolutions) + 2 for block in self.blocks])
+        chances = 1 - self.layer_drop * np.arange(1, ends[-1] + 1) / ends[-1]
+        return np.split(chances.astype(np.float32), ends[:-1])
+
+
+def sublayer_noise(mode: Mode, survival: Float[Array, ""]) -> sublayers.Noise | None:
+    """Stochastic depth (Huang et al. 2016), drawn for each row, with a dropout seed."""
+    if mode.seeds is None:
+        return None
+    survives = uniform(~mode.seeds) < survival
+    return sublayers.Noise(mode.seeds, survives / survival)

@@ -1,0 +1,78 @@
+"""Small layers. Weights are float32, and each layer computes in the type of its input."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from qa_jax.models.contract import Mode
+from qa_jax.ops.lstm import bilstm
+from qa_jax.ops.masking import MASKED, length_mask
+from qa_jax.ops.norm import layer_norm
+from qa_jax.ops.sublayers import affine
+
+
+def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:
+    """Uniform, with variance 1 / fan_in."""
+    limit = math.sqrt(3 / fan_in)
+    return nnx.Param(jax.random.uniform(rngs.params(), shape, minval=-limit, maxval=limit))
+
+
+class Dense(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True) -> None:
+        self.kernel = random_weights(rngs, (inputs, outputs), inputs)
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        return affine(x, self.kernel[...], None if self.bias is None else self.bias[...])
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int) -> None:
+        self.scale = nnx.Param(jnp.ones(width))
+        self.bias = nnx.Param(jnp.zeros(width))
+
+    def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+        return layer_norm(x, self.scale[...], self.bias[...])
+
+
+class Highway(nnx.Module):
+    """Two gated layers (Srivastava et al. 2015)."""
+
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+        self.layers = nnx.List([Dense(width, 2 * width, rngs) for _ in range(2)])
+
+    def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+        for layer in self.layers:
+            gate, update = jnp.split(layer(x), 2, axis=-1)
+            x = x + jax.nn.sigmoid(gate) * (jax.nn.relu(update) - x)
+        return x
+
+
+class BiLSTM(nnx.Module):
+    def __init__(self, inputs: int, width: int, dropout: float, rngs: nnx.Rngs) -> None:
+        self.gates = Dense(inputs, 2 * 4 * width, rngs)
+        self.recurrent = random_weights(rngs, (2, width, 4 * width), 3 * width)
+        self.dropout = dropout
+
+    def __call__(
+        self, x: Float[Array, "batch len inputs"], lengths: Int[Array, "batch"], mode: Mode
+    ) -> Float[Array, "batch len 2*width"]:
+        hidden = bilstm(self.gates(x), self.recurrent[...].astype(x.dtype), lengths, mode.kernels)
+        return mode.dropout(hidden, self.dropout)
+
+
+class Pointer(nnx.Module):
+    """A logit for each position, linear in the concatenation of its inputs."""
+
+    def __init__(self, inputs: int, rngs: nnx.Rngs) -> None:
+        # Small, so that training starts from a nearly even guess. Softmax would ignore a bias.
+        self.weights = random_weights(rngs, (inputs,), 10 * inputs)
+
+    def __call__(
+        self, inputs: list[Float[Array, "batch ctx _"]], lengths: Int[Array, "batch"]
+    ) -> Float[Array, "batch ctx"]:
+        logits = (jnp.concatenate(inputs, -1).astype(jnp.float32) * self.weights[...]).sum(-1)
+        return jnp.where(length_mask(lengths, logits.shape[1]), logits, MASKED)

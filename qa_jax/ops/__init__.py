@@ -1,0 +1,1 @@
+"""Functions on arrays. Each fast form sits beside a plain reference that defines it."""

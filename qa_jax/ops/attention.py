@@ -1,0 +1,54 @@
+"""Self-attention over padded sequences, from one packed projection."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from qa_jax.ops.forms import Kernels, announce, fast_forms_allowed
+from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
+
+
+def self_attention(
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, kernels: Kernels
+) -> Float[Array, "batch len dim"]:
+    """Zero on padding, in every form."""
+    head_width = qkv.shape[-1] // (3 * heads)
+    if fast_forms_allowed(kernels, qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
+        announce("attention", "cuDNN")
+        return cudnn_attention(qkv, lengths, heads)
+    announce("attention", "reference")
+    return reference_attention(qkv, lengths, heads)
+
+
+def reference_attention(
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int
+) -> Float[Array, "batch len dim"]:
+    batch, length, _ = qkv.shape
+    query, key, value = (x.swapaxes(1, 2) for x in _unpack(qkv, heads))
+    scores = (query / math.sqrt(query.shape[-1])) @ key.mT
+    weights = masked_softmax(scores, length_mask(lengths, length)[:, None, None, :])
+    return zero_padding((weights @ value).swapaxes(1, 2).reshape(batch, length, -1), lengths)
+
+
+def cudnn_attention(
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int
+) -> Float[Array, "batch len dim"]:
+    # Masking both sides keeps whatever cuDNN leaves on padding out of outputs and gradients.
+    query, key, value = _unpack(zero_padding(qkv, lengths), heads)
+    attended = jax.nn.dot_product_attention(
+        query,
+        key,
+        value,
+        query_seq_lengths=lengths,
+        key_value_seq_lengths=lengths,
+        implementation="cudnn",
+    )
+    return zero_padding(attended.reshape(*qkv.shape[:2], -1), lengths)
+
+
+def _unpack(
+    qkv: Float[Array, "batch len 3*dim"], heads: int
+) -> list[Float[Array, "batch len head width"]]:
+    return [part.reshape(*qkv.shape[:2], heads, -1) for part in jnp.split(qkv, 3, axis=-1)]

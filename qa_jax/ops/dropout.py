@@ -1,0 +1,36 @@
+"""Dropout from an integer hash of (seed, position), which fuses into its neighbours.
+
+Each row has a seed of its own, so its mask is the same in any bucket, batch or device.
+"""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, UInt32
+
+GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+def is_kept(
+    seeds: UInt32[Array, "*#shape"], index: UInt32[Array, "*#shape"], rate: float
+) -> Bool[Array, "*shape"]:
+    return _mix(seeds + index * GOLDEN_RATIO) >= np.uint32(rate * 2**32)
+
+
+def uniform(seeds: UInt32[Array, "batch"]) -> Float[Array, "batch"]:
+    return (_mix(seeds) >> 8).astype(jnp.float32) / 2**24
+
+
+def dropout(
+    x: Float[Array, "batch *rest"], seeds: UInt32[Array, "batch"], rate: float
+) -> Float[Array, "batch *rest"]:
+    index = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
+    kept = is_kept(jnp.expand_dims(seeds, range(1, x.ndim)), index, rate)
+    return jnp.where(kept, x * (1 / (1 - rate)), 0)
+
+
+def _mix(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """MurmurHash3's finaliser, less a last shift that leaves the high bits alone."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    return (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

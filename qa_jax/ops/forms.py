@@ -1,0 +1,37 @@
+"""Which form of an op may run here, and a record in the log of which did."""
+
+import functools
+import logging
+from typing import Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+log = logging.getLogger(__name__)
+
+# "auto" allows forms that have trained a model on a GPU; "experimental" allows every kernel.
+Kernels: TypeAlias = Literal["auto", "reference", "experimental"]
+
+
+def has_bfloat16_gpu() -> bool:
+    """Whether JAX runs on an NVIDIA card from Ampere on, as cuDNN attention and Triton need."""
+    device = jax.local_devices()[0]
+    is_cuda = "cuda" in device.client.platform_version.lower()
+    return is_cuda and float(device.compute_capability) >= 8
+
+
+def fast_forms_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
+    return kernels != "reference" and dtype == jnp.bfloat16 and has_bfloat16_gpu()
+
+
+def compute_dtype(precision: str) -> jnp.dtype:
+    if precision == "auto":
+        precision = "bfloat16" if has_bfloat16_gpu() else "float32"
+    return jnp.dtype(precision)
+
+
+@functools.cache
+def announce(op: str, form: str) -> None:
+    """Called while tracing, so that it tells of what was compiled."""
+    log.info("Form of %s: %s", op, form)

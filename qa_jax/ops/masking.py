@@ -1,0 +1,26 @@
+"""Keeping padding out of results."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+# Finite, so that a row with nothing to attend to gives an even spread and not NaN.
+MASKED = -1e30
+
+
+def length_mask(lengths: Int[Array, "batch"], size: int) -> Bool[Array, "batch size"]:
+    return jnp.arange(size) < lengths[:, None]
+
+
+def zero_padding(
+    x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"]
+) -> Float[Array, "batch len dim"]:
+    return jnp.where(length_mask(lengths, x.shape[1])[..., None], x, 0)
+
+
+def masked_softmax(
+    scores: Float[Array, "*shape"], mask: Bool[Array, "*#shape"], axis: int = -1
+) -> Float[Array, "*shape"]:
+    """Computed in float32, and returned in the type of `scores`."""
+    weights = jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis)
+    return weights.astype(scores.dtype)

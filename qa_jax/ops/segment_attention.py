@@ -1,0 +1,94 @@
+"""Transformer-XL's attention (Dai et al. 2019), for a reader that sees both ways in a segment.
+
+A layer's memory is its own input, so no segment waits for another: all are computed at once.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Shaped
+
+from qa_jax.ops.masking import length_mask, masked_softmax
+
+
+class Segments(NamedTuple):
+    length: int
+    memory: int
+
+    def within(self, text_length: int) -> "Segments":
+        """Sizes that give the same result on a short text, without attending to nothing."""
+        before_last = (text_length - 1) // self.length * self.length
+        return Segments(min(self.length, text_length), min(self.memory, before_last))
+
+    def distances(self) -> Int[np.ndarray, "distance"]:
+        """Every query position less key position, from the furthest back to the furthest ahead."""
+        return np.arange(self.memory + self.length - 1, -self.length, -1)
+
+
+def segment_attention(
+    qkv: Float[Array, "batch len 3*dim"],
+    remembered: Float[Array, "batch len 2*dim"],
+    relative: Float[Array, "distance dim"],
+    biases: Float[Array, "2 head width"],
+    lengths: Int[Array, "batch"],
+    segments: Segments,
+) -> Float[Array, "batch len dim"]:
+    """Attention of each segment to itself and to the `segments.memory` positions before it.
+
+    `remembered` holds each position's key and value as later segments see them, `relative` the
+    projected sinusoids of `segments.distances()`, and `biases` the paper's u and v.
+    """
+    (batch, length, _), (_, heads, width) = qkv.shape, biases.shape
+    query, key_value = jnp.split(qkv, [heads * width], axis=-1)
+    real = length_mask(lengths, length)
+
+    def by_head(x: Array) -> Float[Array, "batch segment head position width"]:
+        return x.reshape(*x.shape[:3], heads, width).swapaxes(2, 3)
+
+    query = by_head(_cut(query, segments.length))
+    key, value = map(by_head, jnp.split(_with_memory(remembered, key_value, segments), 2, axis=-1))
+    content_query, distance_query = ((query + b[:, None]) / math.sqrt(width) for b in biases)
+
+    by_distance = jnp.einsum("bshqw,dhw->bshqd", distance_query, relative.reshape(-1, heads, width))
+    scores = content_query @ key.mT + _align(by_distance, keys=key.shape[3])
+    weights = masked_softmax(scores, _with_memory(real, real, segments)[:, :, None, None, :])
+    return (weights @ value).swapaxes(2, 3).reshape(batch, -1, heads * width)[:, :length]
+
+
+def _cut(
+    x: Shaped[Array, "batch len *rest"], size: int
+) -> Shaped[Array, "batch segment size *rest"]:
+    return _pad(x, 0, -x.shape[1] % size).reshape(x.shape[0], -1, size, *x.shape[2:])
+
+
+def _with_memory(
+    past: Shaped[Array, "batch len *rest"],
+    present: Shaped[Array, "batch len *rest"],
+    segments: Segments,
+) -> Shaped[Array, "batch segment key *rest"]:
+    """Each segment of `present`, after the stretch of `past` that precedes it (zeros at first)."""
+    past, present = _cut(past, segments.length), _cut(present, segments.length)
+    pieces = [present]
+    for back, wanted in enumerate(range(segments.memory, 0, -segments.length), 1):
+        pieces.insert(0, _pad(past[:, :, -wanted:], back, 0)[:, : present.shape[1]])
+    return jnp.concatenate(pieces, axis=2)
+
+
+def _align(
+    by_distance: Float[Array, "*batch query distance"], keys: int
+) -> Float[Array, "*batch query key"]:
+    """Entry [i, j] is by_distance[i, queries - 1 - i + j]: a skew, done by reshaping.
+
+    The usual shift holds only under a causal mask. Here distances ahead have columns of their own.
+    """
+    *leading, queries, distances = by_distance.shape
+    if queries == 1:
+        return by_distance
+    flat = by_distance.reshape(*leading, -1)[..., queries - 1 : -1]
+    return flat.reshape(*leading, queries, distances - 1)[..., :keys]
+
+
+def _pad(x: Array, before: int, after: int) -> Array:
+    return jnp.pad(x, [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])

@@ -1,0 +1,1 @@
+"""What a run or an export keeps on disk. See docs/formats.md."""

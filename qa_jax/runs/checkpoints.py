@@ -1,0 +1,151 @@
+"""Orbax checkpoints: the newest two and the best, written in the background."""
+
+import dataclasses
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import jax
+import numpy as np
+
+from qa_jax.errors import UserError, first_line
+from qa_jax.files import DamagedFileError, fingerprint, published, read_record, write_record
+
+log = logging.getLogger(__name__)
+
+Arrays: TypeAlias = dict[str, np.ndarray]
+# "average" is all that answering needs; "training" is the rest of the training state.
+Part: TypeAlias = Literal["average", "training"]
+
+_NEWEST_KEPT = 2  # The second stands in if the first is damaged.
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stood at a checkpoint."""
+
+    step: int = 0
+    clock: float = 0.0  # Seconds counted against train.time_limit.
+    minutes: float = 0.0  # All the time that it took to get here, compiling included.
+    finished: bool = False
+    merit: float | None = None  # What "best" is judged by; None where it was not scored.
+    scores: dict[str, float] | None = None
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()  # Orbax refuses a relative path.
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+
+    def progress(self, step: int) -> Progress:
+        return Progress(**self._record(step)["progress"])
+
+    def ranked(self) -> list[Progress]:
+        """Best first, with ties to the latest, and then the unscored from the newest."""
+        readable = []
+        for step in self.steps():
+            try:
+                readable.append(self.progress(step))
+            except DamagedFileError as error:
+                log.warning("Passing over a checkpoint: %s", error)
+        return sorted(readable, key=lambda p: (p.merit is not None, p.merit, p.step), reverse=True)
+
+    def restore(self, step: int, part: Part) -> Arrays:
+        checksum, path = self._record(step)["checksums"][part], self.folder / str(step) / part
+        try:
+            arrays = _checkpointer().restore(path)
+        except Exception as error:  # Orbax and TensorStore raise many kinds, bare ones included.
+            raise DamagedFileError(path, error) from error
+        if _checksum(arrays) != checksum:
+            raise DamagedFileError(path, ValueError("wrong checksum"))
+        return arrays
+
+    def restore_newest(self) -> tuple[Progress, Arrays, Arrays]:
+        """The newest checkpoint that is whole, with its two parts."""
+        for step in reversed(self.steps()):
+            try:
+                return (
+                    self.progress(step),
+                    self.restore(step, "average"),
+                    self.restore(step, "training"),
+                )
+            except DamagedFileError as error:
+                log.warning("Passing over a checkpoint: %s", error)
+        raise UserError(f"every checkpoint in {self.folder} is damaged; use another --workdir")
+
+    def tidy(self, resumed: int) -> None:
+        """Clear away half-written checkpoints, and set aside the damaged ones after `resumed`."""
+        for partial in self.folder.glob(".partial-*"):
+            shutil.rmtree(partial, ignore_errors=True)
+        for step in self.steps():
+            if step > resumed:
+                aside = tempfile.mkdtemp(prefix=f"damaged-{step}-", dir=self.folder)
+                (self.folder / str(step)).replace(aside)
+
+    def save(self, progress: Progress, average: Arrays, training: Arrays) -> None:
+        """Returns at once. A failure is raised by the next `save` or `wait`."""
+        self.wait()
+        parts = {"average": average, "training": training}
+        self._writing = self._writer.submit(self._write, progress, parts)
+
+    def wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, progress: Progress, parts: Mapping[str, Arrays]) -> None:
+        record = {
+            "progress": dataclasses.asdict(progress),
+            "checksums": {part: _checksum(arrays) for part, arrays in parts.items()},
+        }
+        try:
+            with published(self.folder / str(progress.step)) as draft:
+                write_record(draft / "progress.json", record)
+                for part, arrays in parts.items():
+                    _checkpointer().save(draft / part, arrays)
+        except Exception as error:  # As in `restore`.
+            cause = "the disk is full" if "No space left" in str(error) else first_line(error)
+            raise UserError(
+                f"could not save step {progress.step} in {self.folder} ({cause}); "
+                "earlier checkpoints are intact, and the same command resumes from them"
+            ) from error
+        self._prune()
+
+    def _prune(self) -> None:
+        _best, *others = self.ranked()
+        newest = self.steps()[-_NEWEST_KEPT:]
+        for progress in others:
+            if progress.step not in newest:
+                # Renamed first, so that a kill cannot leave half of one under a checkpoint's name.
+                doomed = self.folder / f".partial-{progress.step}"
+                shutil.rmtree((self.folder / str(progress.step)).replace(doomed))
+
+    def _record(self, step: int) -> dict[str, Any]:
+        path = self.folder / str(step) / "progress.json"
+        try:
+            return read_record(path)
+        except FileNotFoundError as error:
+            raise DamagedFileError(path, error) from error
+
+
+def _checksum(arrays: Arrays) -> str:
+    return fingerprint(*(np.asarray(arrays[name]) for name in sorted(arrays)))
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    # State is the same on every host, so each reads or writes alone, with no barrier.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

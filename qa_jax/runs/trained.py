@@ -1,0 +1,82 @@
+"""A trained reader, as loaded from a run or an export."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.numpy
+
+from qa_jax.config import Config
+from qa_jax.data.vocabulary import Vocabulary
+from qa_jax.errors import UserError
+from qa_jax.files import DamagedFileError, read_record
+from qa_jax.runs.checkpoints import Arrays, Progress
+from qa_jax.runs.record import RunRecord
+from qa_jax.runs.run import Run
+
+log = logging.getLogger(__name__)
+
+UNTUNED_THRESHOLD = 0.5
+# What a trained reader may change without being trained again.
+INFERENCE_SETTINGS = (
+    "data.window",
+    "data.overlap",
+    "data.max_question",
+    "data.max_answer",
+    "data.vectors",
+    "data.ner_model",
+    "model.memory",
+    "train.precision",
+    "train.kernels",
+)
+
+
+@dataclass(frozen=True)
+class Trained:
+    record: RunRecord
+    progress: Progress
+    vocabulary: Vocabulary
+    weights: Arrays
+
+    @property
+    def threshold(self) -> float:
+        return (self.progress.scores or {}).get("threshold", UNTUNED_THRESHOLD)
+
+    def config_with(self, overrides: Sequence[str]) -> Config:
+        config = self.record.config.with_overrides(overrides)
+        for key in (override.partition("=")[0] for override in overrides):
+            if key not in INFERENCE_SETTINGS:
+                allowed = ", ".join(k for k in INFERENCE_SETTINGS if k in config.settings())
+                raise UserError(f"{key} is fixed by training; what may change is {allowed}")
+        return config
+
+
+def load_trained(path: str | Path) -> Trained:
+    folder = Path(path).expanduser()
+    return _load_export(folder) if (folder / "export.json").is_file() else _load_best(Run(folder))
+
+
+def _load_best(run: Run) -> Trained:
+    record = run.record()
+    for progress in run.checkpoints.ranked():
+        try:
+            weights = run.checkpoints.restore(progress.step, "average")
+        except DamagedFileError as error:
+            log.warning("Passing over a checkpoint: %s", error)
+            continue
+        if progress.scores is None:
+            log.warning("Step %d has not been scored, so its threshold is untuned", progress.step)
+        return Trained(record, progress, run.vocabulary(), weights)
+    raise UserError(f"{run.folder} has no checkpoint to load")
+
+
+def _load_export(folder: Path) -> Trained:
+    record = read_record(folder / "export.json")
+    try:
+        weights = safetensors.numpy.load((folder / "weights.safetensors").read_bytes())
+        run, progress = RunRecord(**record["run"]), Progress(**record["progress"])
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise DamagedFileError(folder, error) from error
+    return Trained(run, progress, Vocabulary.load(folder / "vocabulary.npz"), weights)

@@ -1,0 +1,1 @@
+"""The optimiser, the step, the devices, the loop and its logs."""

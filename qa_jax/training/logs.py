@@ -1,0 +1,115 @@
+"""What a run reports: a progress bar or plain lines, JSON Lines, and TensorBoard events."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Mapping
+
+from tensorboard.compat.proto import event_pb2, summary_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tqdm import tqdm
+
+from qa_jax.files import published
+from qa_jax.runs.run import Run
+from qa_jax.training.step import Metrics
+
+log = logging.getLogger(__name__)
+
+_STEPS_PER_ENTRY = 10
+_SECONDS_PER_LINE = 15
+
+
+class Silent:
+    """The logs of every host but the lead."""
+
+    def step(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
+        pass
+
+    def scores(self, step: int, scores: Mapping[str, float]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class Logs(Silent):
+    def __init__(self, run: Run, step: int, done: float) -> None:
+        # Steps after the checkpoint are about to be taken again.
+        kept = [entry for entry in run.read_log() if entry["step"] <= step]
+        with published(run.log_path) as draft:
+            draft.write_text("".join(json.dumps(entry) + "\n" for entry in kept))
+        self._lines = run.log_path.open("ab", buffering=0)
+
+        events = run.folder / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
+        events.parent.mkdir(exist_ok=True)
+        self._events = RecordWriter(events.open("wb", buffering=0))
+        self._event(step=0, file_version="brain.Event:2")
+        self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))
+
+        self._bar = tqdm(
+            total=1.0,
+            initial=done,
+            file=sys.stdout,
+            disable=None,
+            leave=False,
+            bar_format="{percentage:3.0f}%|{bar}| {desc}",
+        )
+        self._began, self._done_before, self._last_line = time.monotonic(), done, -float("inf")
+        self._window: list[tuple[Metrics, float]] = []
+
+    def step(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
+        """`seconds` leaves out scoring and saving, so that the rate is training's own."""
+        self._window.append((metrics, seconds))
+        if step % _STEPS_PER_ENTRY and step > 1 and done < 1:
+            return
+        rows = sum(float(m.rows) for m, _ in self._window)
+        values = {
+            "loss": sum(float(m.loss * m.rows) for m, _ in self._window) / rows,
+            "gradient_norm": float(metrics.gradient_norm),
+            "learning_rate": float(metrics.learning_rate),
+            "questions_per_second": rows / sum(seconds for _, seconds in self._window),
+        }
+        self._window.clear()
+        self._record(step, "train", values)
+        self._show(step, values, done)
+
+    def scores(self, step: int, scores: Mapping[str, float]) -> None:
+        self._record(step, "dev", scores)
+        log.info("step %d  dev %s", step, format_scores(scores))
+
+    def close(self) -> None:
+        self._bar.close()
+        self._lines.close()
+        self._events.close()
+
+    def _show(self, step: int, values: Mapping[str, float], done: float) -> None:
+        now, gained = time.monotonic(), done - self._done_before
+        left = (
+            tqdm.format_interval((now - self._began) * (1 - done) / gained) if gained > 0 else "?"
+        )
+        rate = values["questions_per_second"]
+        line = f"step {step}  loss {values['loss']:.3f}  {rate:,.0f} questions/s  {left} left"
+        if not self._bar.disable:
+            self._bar.set_description_str(line, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif now - self._last_line >= _SECONDS_PER_LINE or done == 1:
+            self._last_line = now
+            log.info("%s", line)
+
+    def _record(self, step: int, kind: str, values: Mapping[str, float]) -> None:
+        self._lines.write(json.dumps({"step": step, "kind": kind, **values}).encode() + b"\n")
+        scalars = [
+            summary_pb2.Summary.Value(tag=f"{kind}/{k}", simple_value=v) for k, v in values.items()
+        ]
+        self._event(step=step, summary=summary_pb2.Summary(value=scalars))
+
+    def _event(self, **fields: object) -> None:
+        self._events.write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def format_scores(scores: Mapping[str, float]) -> str:
+    line = f"EM {scores['exact']:.2f}  F1 {scores['f1']:.2f} (untuned {scores['untuned_f1']:.2f})"
+    if "HasAns_f1" in scores:
+        line += f"  HasAns F1 {scores['HasAns_f1']:.2f} (never abstaining {scores['no_abstain_HasAns_f1']:.2f})"
+    return f"{line}  AvNA {scores['AvNA']:.2f}"

@@ -1,0 +1,137 @@
+"""The training loop. The host stays one step behind the device, and never holds it up."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from qa_jax.config import TrainConfig
+from qa_jax.errors import UserError
+from qa_jax.models.contract import Weights
+from qa_jax.runs.checkpoints import Progress
+from qa_jax.runs.run import Run
+from qa_jax.runs.trees import flatten
+from qa_jax.training.budget import Budget
+from qa_jax.training.devices import ParallelStep, first_replica, is_lead_host
+from qa_jax.training.interrupts import InterruptedRunError, held_signals
+from qa_jax.training.loader import Loader
+from qa_jax.training.logs import Logs, Silent
+from qa_jax.training.step import Metrics, Signals, TrainState
+
+log = logging.getLogger(__name__)
+
+_PROFILED_STEPS = range(5, 10)  # Counted from where this process starts.
+
+
+class LateMetrics:
+    """Reads each step's metrics only once the next step is queued behind it."""
+
+    def __init__(self, logs: Silent, budget: Budget, start: Progress) -> None:
+        self.signals = Signals(0.0, start.clock, 0)  # The latest that all hosts agreed on.
+        self._logs, self._budget = logs, budget
+        self._pending: deque[tuple[int, Metrics]] = deque()
+        self.restart_timer()
+
+    def add(self, step: int, metrics: Metrics) -> None:
+        self._pending.append((step, metrics))
+        self.read(leave=1)
+
+    def read(self, leave: int = 0) -> None:
+        while len(self._pending) > leave:
+            step, on_device = self._pending.popleft()
+            metrics = jax.device_get(on_device)
+            if not np.isfinite([metrics.loss, metrics.gradient_norm]).all():
+                raise _diverged(step)
+            self.signals, since = metrics.signals, self._timer
+            self.restart_timer()
+            done = self._budget.share(step, float(self.signals.clock))
+            self._logs.step(step, metrics, self._timer - since, done)
+
+    def restart_timer(self) -> None:
+        self._timer = time.perf_counter()
+
+
+@dataclass(frozen=True)
+class Loop:
+    config: TrainConfig
+    run: Run
+    budget: Budget
+    loader: Loader
+    take_step: ParallelStep
+    vectors: Array
+    evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To merit and scores.
+    began: float  # When this process started on the run, by time.monotonic.
+
+    def __call__(self, state: TrainState, start: Progress) -> None:
+        with contextlib.ExitStack() as stack:
+            interrupts = stack.enter_context(held_signals())
+            stack.callback(self.run.checkpoints.wait)
+            done = self.budget.share(start.step, start.clock)
+            logs = Logs(self.run, start.step, done) if is_lead_host() else Silent()
+            stack.callback(logs.close)
+            batches = stack.enter_context(contextlib.closing(self.loader.starting_at(start.step)))
+            profiler = stack.enter_context(contextlib.ExitStack())
+            metrics, clock_zero = (
+                LateMetrics(logs, self.budget, start),
+                time.monotonic() - start.clock,
+            )
+
+            for step, inputs in enumerate(batches, start.step + 1):
+                self._profile(step - start.step, profiler)
+                clock = time.monotonic() - clock_zero
+                # The schedule is read mid-step, so that neither the first nor the last rate is 0.
+                signals = Signals(
+                    self.budget.share(step - 0.5, clock), clock, max(interrupts, default=0)
+                )
+                state, step_metrics = self.take_step(state, self.vectors, inputs, signals)
+                metrics.add(step, step_metrics)
+
+                clock, interrupt = float(metrics.signals.clock), int(metrics.signals.interrupt)
+                before, done = done, self.budget.share(step, clock)
+                score = int(done * self.config.evaluations) > int(before * self.config.evaluations)
+                if score or interrupt or step % self.config.checkpoint_every == 0:
+                    metrics.read()
+                    progress = Progress(step, clock, start.minutes, finished=done == 1)
+                    self._checkpoint(state, progress, logs, score=score)
+                    metrics.restart_timer()
+                if done == 1:
+                    return
+                if interrupt:
+                    raise InterruptedRunError(interrupt, step)
+
+    def _checkpoint(
+        self, state: TrainState, progress: Progress, logs: Silent, *, score: bool
+    ) -> None:
+        if not is_lead_host():
+            return
+        average, training = flatten(state.average), flatten(state._replace(average={}))
+        if not all(np.isfinite(array).all() for array in training.values()):
+            raise _diverged(progress.step)
+        merit, scores = self.evaluate(first_replica(state.average)) if score else (None, None)
+        if scores:
+            logs.scores(progress.step, scores)
+        minutes = progress.minutes + (time.monotonic() - self.began) / 60
+        progress = dataclasses.replace(progress, minutes=minutes, merit=merit, scores=scores)
+        self.run.checkpoints.save(progress, average, training)
+
+    def _profile(self, steps_taken: int, profiler: contextlib.ExitStack) -> None:
+        if steps_taken == _PROFILED_STEPS.start and self.config.profile and is_lead_host():
+            folder = self.run.folder / "profile"
+            log.info("Tracing %d steps into %s", len(_PROFILED_STEPS), folder)
+            profiler.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
+        elif steps_taken == _PROFILED_STEPS.stop:
+            profiler.close()
+
+
+def _diverged(step: int) -> UserError:
+    return UserError(
+        f"the loss or the weights are not finite at step {step}; earlier checkpoints are kept. "
+        "Try a lower train.learning_rate"
+    )

@@ -16,9 +16,10 @@ from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
-from qa_jax.ops.dropout import uniform
+from qa_jax.ops.dropout import Noise, uniform
 from qa_jax.ops.positions import sinusoids
 from qa_jax.ops.segment_attention import Segments
+from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,7 @@ class Convolution(nnx.Module):
         self.taps = random_weights(rngs, (kernel, width), kernel)
         self.pointwise = Dense(width, width, rngs)
 
-    def weights(self) -> sublayers.ConvolutionWeights:
+    def weights(self) -> ConvolutionWeights:
         parts = (
             self.norm.scale,
             self.norm.bias,
@@ -66,7 +67,7 @@ class Convolution(nnx.Module):
             self.pointwise.kernel,
             self.pointwise.bias,
         )
-        return sublayers.ConvolutionWeights(*jax.tree.leaves(parts))
+        return ConvolutionWeights(*jax.tree.leaves(parts))
 
 
 class FeedForward(nnx.Module):
@@ -75,10 +76,10 @@ class FeedForward(nnx.Module):
         self.inner = Dense(width, hidden, rngs)
         self.outer = Dense(hidden, width, rngs)
 
-    def weights(self) -> sublayers.FeedForwardWeights:
+    def weights(self) -> FeedForwardWeights:
         norm, inner, outer = self.norm, self.inner, self.outer
         parts = norm.scale, norm.bias, inner.kernel, inner.bias, outer.kernel, outer.bias
-        return sublayers.FeedForwardWeights(*jax.tree.leaves(parts))
+        return FeedForwardWeights(*jax.tree.leaves(parts))
 
 
 class EncoderBlock(nnx.Module):
@@ -158,9 +159,9 @@ class Encoder(nnx.Module):
         return np.split(chances.astype(np.float32), ends[:-1])
 
 
-def sublayer_noise(mode: Mode, survival: Float[Array, ""]) -> sublayers.Noise | None:
+def sublayer_noise(mode: Mode, survival: Float[Array, ""]) -> Noise | None:
     """Stochastic depth (Huang et al. 2016), drawn for each row, with a dropout seed."""
     if mode.seeds is None:
         return None
     survives = uniform(~mode.seeds) < survival
-    return sublayers.Noise(mode.seeds, survives / survival)
+    return Noise(mode.seeds, survives / survival)

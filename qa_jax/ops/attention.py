@@ -6,7 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.forms import Kernels, announce, fast_forms_allowed
+from qa_jax.ops.forms import (
+    Kernels,
+    announce,
+    experiments_allowed,
+    fast_forms_allowed,
+    fits_on_chip,
+)
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
 
 
@@ -15,6 +21,11 @@ def self_attention(
 ) -> Float[Array, "batch len dim"]:
     """Zero on padding, in every form."""
     head_width = qkv.shape[-1] // (3 * heads)
+    if experiments_allowed(kernels, qkv.dtype) and fits_on_chip(head_width):
+        from qa_jax.ops.kernels.attention import padded_attention
+
+        announce("attention", "kernel")
+        return padded_attention(qkv, lengths, heads)
     if fast_forms_allowed(kernels, qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
         announce("attention", "cuDNN")
         return cudnn_attention(qkv, lengths, heads)

@@ -4,12 +4,20 @@ Each row has a seed of its own, so its mask is the same in any bucket, batch or 
 """
 
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt32
 
 GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+class Noise(NamedTuple):
+    """What training does to a sublayer's output."""
+
+    seeds: UInt32[Array, "batch"]
+    gain: Float[Array, "batch"]  # Stochastic depth: 0 on a row that skips the sublayer.
 
 
 def is_kept(

@@ -25,6 +25,17 @@ def fast_forms_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
     return kernels != "reference" and dtype == jnp.bfloat16 and has_bfloat16_gpu()
 
 
+def experiments_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
+    """On a CPU the kernels are interpreted, which is slow, and good only for checking them."""
+    on_cpu = jax.default_backend() == "cpu"
+    return kernels == "experimental" and (on_cpu or fast_forms_allowed(kernels, dtype))
+
+
+def fits_on_chip(*sizes: int) -> bool:
+    """Triton's blocks are powers of two, and its matrix products start at 16."""
+    return all(size in (16, 32, 64, 128) for size in sizes)
+
+
 def compute_dtype(precision: str) -> jnp.dtype:
     if precision == "auto":
         precision = "bfloat16" if has_bfloat16_gpu() else "float32"
@@ -34,4 +45,5 @@ def compute_dtype(precision: str) -> jnp.dtype:
 @functools.cache
 def announce(op: str, form: str) -> None:
     """Called while tracing, so that it tells of what was compiled."""
-    log.info("Form of %s: %s", op, form)
+    interpreted = form.endswith("kernel") and jax.default_backend() == "cpu"
+    log.info("Form of %s: %s%s", op, form, ", interpreted" if interpreted else "")

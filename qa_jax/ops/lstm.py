@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.forms import Kernels, announce
+from qa_jax.ops.forms import Kernels, announce, experiments_allowed, fast_forms_allowed
 from qa_jax.ops.masking import length_mask
 
 
@@ -18,6 +18,15 @@ def bilstm(
 
     Zero on padding, in every form.
     """
+    if fast_forms_allowed(kernels, gates.dtype) or experiments_allowed(kernels, gates.dtype):
+        try:
+            from qa_jax.ops.kernels import lstm
+        except ImportError:  # JAX has deprecated the backend that the kernel uses.
+            announce("LSTM", "no kernel in this JAX")
+        else:
+            if recurrent.shape[1] <= lstm.WIDTH:
+                announce("LSTM", "kernel")
+                return lstm.padded_bilstm(gates, recurrent, lengths)
     announce("LSTM", "reference")
     return reference_bilstm(gates, recurrent, lengths)
 

@@ -1,39 +1,60 @@
 """An encoder block's residual sublayers, x + noise(f(norm(x))), each as one op."""
 
-from typing import NamedTuple
+import functools
 
 import jax
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.convolution import depthwise_convolution
-from qa_jax.ops.dropout import dropout
-from qa_jax.ops.forms import Kernels
+from qa_jax.ops.dropout import Noise, dropout
+from qa_jax.ops.forms import Kernels, announce, experiments_allowed, fits_on_chip
 from qa_jax.ops.masking import zero_padding
 from qa_jax.ops.norm import layer_norm
+from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
 
-class Noise(NamedTuple):
-    """What training does to a sublayer's output."""
+def feed_forward_sublayer(
+    x: Float[Array, "batch len dim"],
+    weights: FeedForwardWeights,
+    noise: Noise | None,
+    rate: float,
+    kernels: Kernels,
+) -> Float[Array, "batch len dim"]:
+    if experiments_allowed(kernels, x.dtype) and fits_on_chip(*weights.inner.shape):
+        from qa_jax.ops.kernels.feed_forward import fused_feed_forward
+        from qa_jax.ops.kernels.tiles import on_tokens
 
-    seeds: UInt32[Array, "batch"]
-    gain: Float[Array, "batch"]  # Stochastic depth: 0 on a row that skips the sublayer.
+        announce("feed-forward", "fused kernel")
+        return on_tokens(
+            functools.partial(fused_feed_forward, rate if noise else 0.0, weights), x, None, noise
+        )
+    announce("feed-forward", "reference")
+    normed = layer_norm(x, weights.norm_scale, weights.norm_bias)
+    hidden = jax.nn.relu(affine(normed, weights.inner, weights.inner_bias))
+    return add_residual(x, affine(hidden, weights.outer, weights.outer_bias), noise, rate)
 
 
-class FeedForwardWeights(NamedTuple):
-    norm_scale: Float[Array, "dim"]
-    norm_bias: Float[Array, "dim"]
-    inner: Float[Array, "dim hidden"]
-    inner_bias: Float[Array, "hidden"]
-    outer: Float[Array, "hidden dim"]
-    outer_bias: Float[Array, "dim"]
+def convolution_sublayer(
+    x: Float[Array, "batch len dim"],
+    weights: ConvolutionWeights,
+    lengths: Int[Array, "batch"],
+    noise: Noise | None,
+    rate: float,
+    kernels: Kernels,
+) -> Float[Array, "batch len dim"]:
+    if experiments_allowed(kernels, x.dtype) and fits_on_chip(*weights.pointwise.shape):
+        from qa_jax.ops.kernels.convolution import fused_convolution
+        from qa_jax.ops.kernels.tiles import on_tokens
 
-
-class ConvolutionWeights(NamedTuple):
-    norm_scale: Float[Array, "dim"]
-    norm_bias: Float[Array, "dim"]
-    taps: Float[Array, "tap dim"]
-    pointwise: Float[Array, "dim dim"]
-    pointwise_bias: Float[Array, "dim"]
+        announce("convolution", "fused kernel")
+        return on_tokens(
+            functools.partial(fused_convolution, rate if noise else 0.0, weights), x, lengths, noise
+        )
+    announce("convolution", "reference")
+    normed = zero_padding(layer_norm(x, weights.norm_scale, weights.norm_bias), lengths)
+    mixed = depthwise_convolution(normed, weights.taps.astype(x.dtype))
+    update = jax.nn.relu(affine(mixed, weights.pointwise, weights.pointwise_bias))
+    return add_residual(x, update, noise, rate)
 
 
 def add_residual(
@@ -54,29 +75,3 @@ def affine(
     """In the type of `x`, whatever the weights are kept in."""
     product = x @ kernel.astype(x.dtype)
     return product if bias is None else product + bias.astype(x.dtype)
-
-
-def feed_forward_sublayer(
-    x: Float[Array, "batch len dim"],
-    weights: FeedForwardWeights,
-    noise: Noise | None,
-    rate: float,
-    kernels: Kernels,
-) -> Float[Array, "batch len dim"]:
-    normed = layer_norm(x, weights.norm_scale, weights.norm_bias)
-    hidden = jax.nn.relu(affine(normed, weights.inner, weights.inner_bias))
-    return add_residual(x, affine(hidden, weights.outer, weights.outer_bias), noise, rate)
-
-
-def convolution_sublayer(
-    x: Float[Array, "batch len dim"],
-    weights: ConvolutionWeights,
-    lengths: Int[Array, "batch"],
-    noise: Noise | None,
-    rate: float,
-    kernels: Kernels,
-) -> Float[Array, "batch len dim"]:
-    normed = zero_padding(layer_norm(x, weights.norm_scale, weights.norm_bias), lengths)
-    mixed = depthwise_convolution(normed, weights.taps.astype(x.dtype))
-    update = jax.nn.relu(affine(mixed, weights.pointwise, weights.pointwise_bias))
-    return add_residual(x, update, noise, rate)

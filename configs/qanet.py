@@ -1,4 +1,4 @@
-"""QANet at the paper's full size (Yu et al. 2018), with exact-match features and a short schedule."""
+"""QANet at the paper's full size (Yu et al. 2018), with exact-match features."""
 
 from qa_jax.config import Config, TrainConfig
 from qa_jax.models import QANetConfig

@@ -69,11 +69,18 @@ def read_record(path: Path) -> dict[str, Any]:
         raise DamagedFileError(path, error) from error
 
 
-def write_arrays(path: Path, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def write_arrays(
+    path: Path,
+    record: Mapping[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    *,
+    compress: bool = True,
+) -> None:
     """One .npz of arrays and a JSON record. The zip's checksums reveal any later damage."""
     encoded = np.frombuffer(json.dumps({"format": FORMAT, **record}).encode(), np.uint8)
     with published(path) as draft:
-        np.savez_compressed(draft, allow_pickle=False, record=encoded, **arrays)
+        save: Any = np.savez_compressed if compress else np.savez
+        save(draft, record=encoded, **arrays)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -20,3 +20,12 @@ def add_checkpoint(parser: argparse.ArgumentParser, *, required: bool = True) ->
     parser.add_argument(
         "--checkpoint", required=required, metavar="DIR", help="a run's folder, or an export"
     )
+
+
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="abstain above this no-answer probability; 1 never abstains",
+    )

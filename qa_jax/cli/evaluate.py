@@ -11,7 +11,7 @@ from qa_jax.config import Config
 from qa_jax.data.corpus import Corpus
 from qa_jax.data.formats import read_predictions
 from qa_jax.data.prepared import load_corpus
-from qa_jax.data.sources import read_source
+from qa_jax.data.sources import read_source, short_name
 from qa_jax.errors import UserError
 from qa_jax.inference.metrics import official_scores
 from qa_jax.inference.outputs import write_predictions
@@ -63,6 +63,9 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
 def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
     from qa_jax.inference.evaluation import NEVER_ABSTAIN, Evaluation
     from qa_jax.inference.reader import restore_predictor
+    from qa_jax.report.attention import attention_maps
+    from qa_jax.report.page import write_report
+    from qa_jax.runs.run import Run
     from qa_jax.runs.trained import load_trained
 
     configure_jax()
@@ -77,6 +80,16 @@ def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
     threshold = NEVER_ABSTAIN if options.no_abstain else trained.threshold
     if options.out:
         write_predictions(options.out, evaluation.predictions(threshold), evaluation.no_answer)
+        data_name = short_name(options.data or trained.record.sets[0][0])
+        write_report(
+            options.out / "report.html",
+            title=f"{Path(options.checkpoint).absolute().name} on {data_name}",
+            evaluation=evaluation,
+            threshold=threshold,
+            history=Run(options.checkpoint).read_log(),
+            maps=attention_maps(predictor, weights, features, evaluation),
+        )
+        log.info("Wrote predictions and report.html in %s", options.out)
     return evaluation.scores(threshold)
 
 

@@ -6,11 +6,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from qa_jax.cli import evaluate, prepare, train
+from qa_jax.cli import ask, compare, evaluate, export, predict, prepare, train
 from qa_jax.cli.terminal import printable, show_logs
 from qa_jax.errors import UserError, first_line
 
-_COMMANDS = {"prepare": prepare, "train": train, "eval": evaluate}
+_COMMANDS = {
+    "prepare": prepare,
+    "train": train,
+    "eval": evaluate,
+    "compare": compare,
+    "ask": ask,
+    "predict": predict,
+    "export": export,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,7 +73,7 @@ def _explain(error: Exception) -> str | None:
         or "RESOURCE_EXHAUSTED" in str(error)
         or "Out of memory" in str(error)
     ):
-        return "out of memory: lower train.batch_size (train.accumulate makes up for it) or data.window"
+        return "out of memory: lower train.batch_size (and raise train.accumulate), or data.window"
     if isinstance(error, ModuleNotFoundError) and error.name in (
         "spacy",
         "nltk",

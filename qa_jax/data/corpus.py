@@ -79,8 +79,8 @@ class Corpus:
             Example(id_, question, paragraphs[paragraph], tuple(Gold(*gold) for gold in answers))
             for id_, question, paragraph, answers in record["examples"]
         ]
-        own = {name: arrays.pop(name) for name in _ARRAYS}
-        return cls(**record, **own, tags=arrays)
+        record |= {name: arrays.pop(name) for name in _ARRAYS}
+        return cls(**record, tags=arrays)
 
 
 def build_corpus(examples: Sequence[Example]) -> Corpus:

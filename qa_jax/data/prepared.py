@@ -79,7 +79,7 @@ def prepare(data: DataConfig, tags: Sequence[str]) -> Prepared:
         prepared = Prepared.load(Path(data.prepared).expanduser())
         if missing := [kind for kind in tags if kind not in prepared.train.tags]:
             raise UserError(
-                f"{data.prepared} has no {missing[0]} tags; prepare it with embedding.{missing[0]} on"
+                f"{data.prepared} has no such tags; prepare it with embedding.{missing[0]} on"
             )
     else:
         prepared = _prepare_sources(data, tags)

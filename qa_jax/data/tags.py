@@ -14,9 +14,9 @@ from qa_jax.data.progress import progress_bar
 from qa_jax.data.spacy_models import load_spacy_model
 from qa_jax.errors import UserError
 
-# The Penn Treebank's tags. 0 is padding, or no tag.
-POS_TAGS = ("", *"""# $ '' ( ) , . : CC CD DT EX FW IN JJ JJR JJS LS MD NN NNP NNPS NNS PDT POS PRP PRP$
-RB RBR RBS RP SYM TO UH VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB ``""".split())  # fmt: skip
+_PENN_TREEBANK = """# $ '' ( ) , . : CC CD DT EX FW IN JJ JJR JJS LS MD NN NNP NNPS NNS PDT POS PRP
+PRP$ RB RBR RBS RP SYM TO UH VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB ``"""
+POS_TAGS = ("", *_PENN_TREEBANK.split())  # 0 is padding, or no tag.
 
 _NLTK_TAGGER = "averaged_perceptron_tagger_eng"
 _POS_NUMBERS = {tag: number for number, tag in enumerate(POS_TAGS)}

@@ -44,7 +44,7 @@ def _parse(path: Path, file: IO[str]) -> Iterator[tuple[str, Float[np.ndarray, "
         try:
             vector = np.array(numbers, np.float32)
         except ValueError:
-            vector = np.empty(0)
+            vector = np.empty(0, np.float32)
         if not 0 < len(vector) == width or not np.abs(vector).max() <= _LARGEST:
             raise UserError(f"{path}, line {number}: expected a word and {width or 'some'} numbers")
         yield word, vector

@@ -1,7 +1,8 @@
-"""Pretrained word vectors. A source is indexed once, so that later look-ups read only their rows."""
+"""Pretrained word vectors. A source is indexed once, so that look-ups read only their rows."""
 
 import functools
 import hashlib
+import itertools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -67,7 +68,13 @@ def open_vectors(source: str, *, download: bool = True) -> VectorIndex:
     return cached("vectors", source_identity(source), write, VectorIndex)
 
 
+def first_words(source: str, count: int) -> list[str]:
+    """Sources list their commonest words first."""
+    return [word for word, _ in itertools.islice(_entries(source, download=False), count)]
+
+
 def _write_index(source: str, download: bool, folder: Path) -> None:
+    log.info("Indexing the vectors of %s, once", source)
     words, width = [], 0
     with (folder / "table.bin").open("wb") as table:
         for word, vector in progress_bar(_entries(source, download), "Indexing", unit=" vectors"):
@@ -87,7 +94,6 @@ def _entries(source: str, download: bool) -> Iterator[tuple[str, Float[np.ndarra
         if not download:
             raise UserError("GloVe has not been downloaded on this machine")
         glove.download_glove()
-    log.info("Indexing the vectors of %s, once", source)
     if path.is_file():
         return read_vector_file(path)
     vocabulary = load_spacy_model(source, "data.vectors").vocab

@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 from qa_jax.config import WordTable
 from qa_jax.data.batch import RESERVED_WORDS, UNKNOWN
 from qa_jax.data.corpus import Corpus
-from qa_jax.data.vectors import VectorIndex, absolute_source, open_vectors
+from qa_jax.data.vectors import VectorIndex, absolute_source, first_words, open_vectors
 from qa_jax.errors import UserError
 from qa_jax.files import read_arrays, write_arrays
 
@@ -55,7 +55,7 @@ class Vocabulary:
         ids = np.where(rows >= 0, RESERVED_WORDS + rows, UNKNOWN)
         vectors = np.zeros((len(words), self.table.width), np.float16)
         vectors[rows >= 0] = self.vectors[rows[rows >= 0]]
-        new = [at for at in np.flatnonzero(rows < 0) if words[at] not in self.counts]
+        new = [at for at in np.flatnonzero(rows < 0).tolist() if words[at] not in self.counts]
         if new and self._index is not None:
             found, fetched = self._index.look_up([words[at] for at in new])
             # With pretrained vectors, a model asks of an id only whether it is a reserved one.
@@ -75,6 +75,17 @@ class Vocabulary:
             source=other.source,
         )
 
+    def with_common_words(self, count: int) -> "Vocabulary":
+        """This with the source's commonest words, for use where the source is not at hand."""
+        if self.source is None or self._index is None or not count:
+            return self
+        try:
+            words = list(dict.fromkeys(first_words(self.source, count)))
+        except UserError as error:
+            log.warning("No further words are added: %s", error)
+            return self
+        return self.extended(Vocabulary(words, self._index.look_up(words)[1], {}, self.source))
+
     def save(self, path: Path) -> None:
         arrays = {"vectors": self.vectors}
         if self.bits == 8:
@@ -83,7 +94,7 @@ class Vocabulary:
             )
             arrays = {"vectors": np.rint(self.vectors / scales).astype(np.int8), "scales": scales}
         record = {name: getattr(self, name) for name in ("words", "counts", "source", "bits")}
-        write_arrays(path, record, arrays)
+        write_arrays(path, record, arrays, compress=self.bits == 8)  # Floats barely shrink.
 
     @classmethod
     def load(cls, path: Path) -> "Vocabulary":

@@ -118,11 +118,11 @@ class EncoderBlock(nnx.Module):
             x = sublayers.convolution_sublayer(
                 x, layer.weights(), lengths, next(noises), rate, kernels
             )
-        attended = (
-            self.attention(x, lengths, kernels)
-            if isinstance(self.attention, FullAttention)
-            else self.attention(x, lengths, biases)
-        )
+        if isinstance(self.attention, FullAttention):
+            attended = self.attention(x, lengths, kernels)
+        else:
+            assert biases is not None
+            attended = self.attention(x, lengths, biases)
         x = sublayers.add_residual(x, attended, next(noises), rate)
         return sublayers.feed_forward_sublayer(
             x, self.feed_forward.weights(), next(noises), rate, kernels

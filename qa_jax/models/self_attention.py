@@ -1,6 +1,7 @@
 """The two kinds of self-attention that an encoder block may use. Each starts with its norm."""
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
@@ -44,7 +45,7 @@ class SegmentAttention(nnx.Module):
         segments = self.segments.within(length)
         # Stopped before the projection: the weights still learn from what is remembered.
         remembered = self.qkv(self.norm(jax.lax.stop_gradient(x)))[..., width:]
-        relative = self.distances(sinusoids(segments.distances(), width)).astype(x.dtype)
+        relative = self.distances(jnp.asarray(sinusoids(segments.distances(), width), x.dtype))
         attended = segment_attention(
             self.qkv(self.norm(x)), remembered, relative, biases.astype(x.dtype), lengths, segments
         )

@@ -1,13 +1,13 @@
 """The step across devices and hosts. This is the only use of pmap."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import joblib
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -18,6 +18,8 @@ from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step, TrainStat
 log = logging.getLogger(__name__)
 
 _NVIDIA_DEVICE = Path("/dev/nvidia0")
+# A larger batch is no quicker on a CPU, and a GPU's batch would exhaust a laptop's memory.
+_MOST_CPU_ROWS = 32
 
 
 class Layout(NamedTuple):
@@ -31,6 +33,8 @@ class Layout(NamedTuple):
     @classmethod
     def fitting(cls, global_batch: int, most_rows: int) -> "Layout":
         """On fewer devices than a run began with, it takes more parts and gives the same update."""
+        if jax.default_backend() == "cpu":
+            most_rows = min(most_rows, _MOST_CPU_ROWS)
         per_device = -(-global_batch // jax.device_count())
         parts = -(-per_device // most_rows)
         return cls(jax.process_count(), jax.local_device_count(), parts, -(-per_device // parts))
@@ -52,9 +56,9 @@ class ParallelStep:
     def compile(self, state: TrainState, vectors: Array, buckets: Iterable[Inputs]) -> list[Any]:
         """All buckets side by side. Tracing holds the GIL, but XLA does not."""
         signals = _on_each_device(Signals(0, 0, 0))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             lowered = (self._step.lower(state, vectors, inputs, signals) for inputs in buckets)
-            return [job.result() for job in [pool.submit(program.compile) for program in lowered]]
+            return list(pool.map(lambda program: program.compile(), lowered))
 
 
 def replicate(tree: Any) -> Any:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 class InterruptedRunError(Exception):
     def __init__(self, number: int, step: int) -> None:
         super().__init__(
-            f"Stopped by {signal.Signals(number).name}, with step {step} saved. The same command resumes."
+            f"Stopped by {signal.Signals(number).name}, with step {step} saved. "
+            "The same command resumes."
         )
         self.exit_code = 128 + number
 

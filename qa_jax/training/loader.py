@@ -30,8 +30,11 @@ class Loader:
     def at(self, step: int) -> Inputs:
         return self._inputs(step, *self.sampler.at(step))
 
-    def one_of_each_shape(self) -> list[Inputs]:
-        return [self._inputs(0, shape, np.zeros(0, int)) for shape in self.sampler.shapes]
+    def one_of_each_shape(self, steps: range) -> list[Inputs]:
+        """Filler in each shape that those steps meet."""
+        # Any two epochs' worth of steps hold one whole epoch.
+        met = {self.sampler.at(step)[0] for step in steps[: 2 * self.sampler.steps_per_epoch]}
+        return [self._inputs(0, shape, np.zeros(0, int)) for shape in sorted(met)]
 
     def starting_at(self, step: int) -> Generator[Inputs, None, None]:
         with ThreadPoolExecutor(1) as pool:

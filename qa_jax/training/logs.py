@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import sys
 import time
 from collections.abc import Mapping
@@ -86,7 +87,9 @@ class Logs(Silent):
     def _show(self, step: int, values: Mapping[str, float], done: float) -> None:
         now, gained = time.monotonic(), done - self._done_before
         left = (
-            tqdm.format_interval((now - self._began) * (1 - done) / gained) if gained > 0 else "?"
+            tqdm.format_interval(math.ceil((now - self._began) * (1 - done) / max(gained, 1e-4)))
+            if gained > 1e-4 or done == 1
+            else "?"
         )
         rate = values["questions_per_second"]
         line = f"step {step}  loss {values['loss']:.3f}  {rate:,.0f} questions/s  {left} left"
@@ -111,5 +114,6 @@ class Logs(Silent):
 def format_scores(scores: Mapping[str, float]) -> str:
     line = f"EM {scores['exact']:.2f}  F1 {scores['f1']:.2f} (untuned {scores['untuned_f1']:.2f})"
     if "HasAns_f1" in scores:
-        line += f"  HasAns F1 {scores['HasAns_f1']:.2f} (never abstaining {scores['no_abstain_HasAns_f1']:.2f})"
+        line += f"  HasAns F1 {scores['HasAns_f1']:.2f}"
+        line += f" (never abstaining {scores['no_abstain_HasAns_f1']:.2f})"
     return f"{line}  AvNA {scores['AvNA']:.2f}"

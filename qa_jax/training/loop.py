@@ -67,13 +67,14 @@ class Loop:
     take_step: ParallelStep
     vectors: Array
     evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To merit and scores.
+    steps_between_scores: int  # At least; or a short run would spend most of its time scoring.
     began: float  # When this process started on the run, by time.monotonic.
 
     def __call__(self, state: TrainState, start: Progress) -> None:
         with contextlib.ExitStack() as stack:
             interrupts = stack.enter_context(held_signals())
             stack.callback(self.run.checkpoints.wait)
-            done = self.budget.share(start.step, start.clock)
+            done, scored_step = self.budget.share(start.step, start.clock), start.scored_step
             logs = Logs(self.run, start.step, done) if is_lead_host() else Silent()
             stack.callback(logs.close)
             batches = stack.enter_context(contextlib.closing(self.loader.starting_at(start.step)))
@@ -95,10 +96,12 @@ class Loop:
 
                 clock, interrupt = float(metrics.signals.clock), int(metrics.signals.interrupt)
                 before, done = done, self.budget.share(step, clock)
-                score = int(done * self.config.evaluations) > int(before * self.config.evaluations)
+                due = int(done * self.config.evaluations) > int(before * self.config.evaluations)
+                score = done == 1 or (due and step - scored_step >= self.steps_between_scores)
+                scored_step = step if score else scored_step
                 if score or interrupt or step % self.config.checkpoint_every == 0:
                     metrics.read()
-                    progress = Progress(step, clock, start.minutes, finished=done == 1)
+                    progress = Progress(step, clock, start.minutes, done == 1, scored_step)
                     self._checkpoint(state, progress, logs, score=score)
                     metrics.restart_timer()
                 if done == 1:

@@ -1,4 +1,4 @@
-"""From a config to a finished run: start or resume it, build its parts, and hand them to the loop."""
+"""From a config to a finished run: start or resume it, and hand its parts to the loop."""
 
 import contextlib
 import functools
@@ -59,8 +59,8 @@ def train(
         if devices.is_lead_host():
             run.checkpoints.tidy(progress.step)
 
-        loop, state = _build_loop(run, config, corpus, began), devices.replicate(state)
-        _compile(loop, state)
+        loop, state = build_loop(run, config, corpus, began), devices.replicate(state)
+        _compile(loop, state, progress.step)
         loop(state, progress)
         devices.wait_for_hosts("the run is saved")
         best = run.checkpoints.ranked()[0]
@@ -114,7 +114,7 @@ def _training_data(run: Run) -> Corpus:
     return corpus
 
 
-def _build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Loop:
+def build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Loop:
     """From what the run's folder holds, so that a first start and a resumed one are the same."""
     record, vocabulary = run.record(), run.vocabulary()
     config = record.config.with_settings({key: requested.settings()[key] for key in FREE_SETTINGS})
@@ -149,14 +149,16 @@ def _build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Lo
         take_step=devices.ParallelStep(make_step(forward, config.train)),
         vectors=devices.replicate(features.vectors),
         evaluate=functools.partial(_evaluate, predictor, dev, learns_to_abstain),
+        steps_between_scores=len(dev) // record.global_batch,
         began=began,
     )
 
 
-def _compile(loop: Loop, state: TrainState) -> None:
+def _compile(loop: Loop, state: TrainState, step: int) -> None:
     log.info("Compiling the step")
     began = time.monotonic()
-    loop.take_step.compile(state, loop.vectors, loop.loader.one_of_each_shape())
+    buckets = loop.loader.one_of_each_shape(loop.budget.steps_after(step))
+    loop.take_step.compile(state, loop.vectors, buckets)
     log.info("Compiled in %.0f s", time.monotonic() - began)
 
 

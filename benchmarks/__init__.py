@@ -1,0 +1,1 @@
+"""Measuring scripts and the PyTorch baseline. Not installed; see docs/performance.md."""

@@ -1,0 +1,54 @@
+"""A run's inference: its rate on the dev set, one question's latency, and long documents."""
+
+import argparse
+import importlib.util
+import itertools
+import resource
+import statistics
+from typing import Any
+
+import jax
+
+from benchmarks.command import run_script
+from benchmarks.workload import seconds
+from qa_jax import Reader
+from qa_jax.cli.arguments import add_checkpoint, add_overrides
+from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.reader import restore_predictor
+from qa_jax.runs.run import Run
+from qa_jax.runs.trained import load_trained
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    dev = Run(options.checkpoint).dev_set()
+    results: dict[str, Any] = {"device": jax.devices()[0].device_kind}
+    if not options.text_only:
+        predictor, weights = restore_predictor(load_trained(options.checkpoint), options.overrides)
+        features = predictor.features(dev)
+        times = [seconds(Evaluation.run, predictor, weights, features) for _ in range(2)]
+        results["questions_per_second"] = len(dev) / times[-1]
+    if importlib.util.find_spec("spacy") is None:
+        return results | {"not_measured": "latency and long documents, which need spaCy"}
+
+    reader = Reader.load(options.checkpoint, options.overrides)
+    sample = dev.examples[:: max(1, len(dev) // 200)]
+    for _warm in range(2):
+        latencies = [seconds(reader.answer, e.question, e.context) for e in sample]
+    results["latency_milliseconds"] = 1000 * statistics.median(latencies)
+
+    words = " ".join(dict.fromkeys(example.context for example in dev.examples)).split()
+    for count in (10_000, 100_000):
+        text = " ".join(itertools.islice(itertools.cycle(words), count))
+        times = [seconds(reader.answer, sample[0].question, text) for _ in range(4)]
+        results[f"seconds_for_{count}_words"] = statistics.median(times[1:])
+    return results | {
+        "peak_host_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_checkpoint(parser)
+    parser.add_argument("--text-only", action="store_true", help="skip the whole dev set")
+    add_overrides(parser)
+    run_script(parser, measure)

@@ -1,0 +1,28 @@
+"""What the measuring scripts do alike."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from qa_jax.cli.runtime import configure_jax
+from qa_jax.errors import UserError
+
+
+def run_script(
+    parser: argparse.ArgumentParser,
+    measure: Callable[[argparse.Namespace], dict[str, Any]],
+    describe: Callable[[dict[str, Any]], str] | None = None,
+) -> None:
+    """Print the results as JSON, or as `describe` has them unless --json is given."""
+    if describe:
+        parser.add_argument("--json", action="store_true", help="print only JSON")
+    options = parser.parse_intermixed_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The card is shared.
+    configure_jax()
+    try:
+        results = measure(options)
+    except UserError as error:
+        raise SystemExit(f"error: {error}") from error
+    print(describe(results) if describe and not options.json else json.dumps(results, indent=2))

@@ -1,0 +1,110 @@
+"""Any reader's training step: rate, memory, share of the device's peak, and where time goes."""
+
+import argparse
+import gzip
+import json
+import math
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from benchmarks.command import run_script
+from benchmarks.workload import (
+    WORDS,
+    OurStep,
+    Workload,
+    add_shape_arguments,
+    random_workload,
+    rates,
+    seconds,
+)
+from qa_jax.cli.arguments import add_recipe
+from qa_jax.config import Config, load_recipe
+from qa_jax.data.batch import Shape
+from qa_jax.models.contract import Mode, Weights, forward_function
+from qa_jax.ops.forms import compute_dtype
+from qa_jax.training.step import summed_loss
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    config = load_recipe(options.config).with_overrides(options.overrides)
+    shape, rows = Shape(options.context, options.question), config.train.batch_size
+    workload = random_workload(config, shape)
+    step = OurStep(config, workload)
+    compile_seconds = seconds(step, 1)
+    rate = rates({"step": step}, rows, options.rounds)["step"]
+    achieved = matrix_flops(config, workload) * rate["questions_per_second"] / rows
+    peak = peak_flops(compute_dtype(config.train.precision))
+    return {
+        "device": jax.devices()[0].device_kind,
+        "recipe": options.config,
+        "overrides": options.overrides,
+        "shape": {"batch": rows, **shape._asdict()},
+        **rate,
+        "milliseconds": 1000 * rows / rate["questions_per_second"],
+        "compile_seconds": compile_seconds,
+        "peak_megabytes": step.peak_bytes() / 1e6,
+        "peak_teraflops": peak / 1e12,
+        "share_of_peak": achieved / peak,
+        **profile(step),
+    }
+
+
+def matrix_flops(config: Config, workload: Workload) -> int:
+    """The matrix products of the forward and backward passes, counted in the reference forms."""
+    forward, shapes = forward_function(config, WORDS)
+    batch = workload.batch.with_vectors(workload.vectors)
+
+    def loss(weights: Weights) -> jax.Array:
+        return summed_loss(forward(weights, batch, Mode(kernels="reference")), workload.labels)
+
+    return _count(jax.make_jaxpr(jax.grad(loss))(shapes).jaxpr)
+
+
+def peak_flops(dtype: jnp.dtype) -> float:
+    """Measured, as the best rate of one large matrix product."""
+    size = 2048 if jax.default_backend() == "cpu" else 16384
+    matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
+    return (
+        2 * size**3 / min(seconds(lambda: (matrix @ matrix).block_until_ready()) for _ in range(6))
+    )
+
+
+def profile(step: OurStep) -> dict[str, Any]:
+    """One step's kernels, and each kind's share of their time."""
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder, create_perfetto_trace=True):
+            step(1)
+        trace = next(Path(folder).rglob("perfetto_trace.json.gz"))
+        events = json.loads(gzip.decompress(trace.read_bytes()))["traceEvents"]
+    kernels = [event for event in events if "hlo_op" in event.get("args", {})]
+    times: Counter[str] = Counter()
+    for event in kernels:
+        times[re.sub(r"[._]\d+|\.clone", "", event["name"])[:60]] += event["dur"]
+    shares = {name: round(time / times.total(), 3) for name, time in times.most_common(12)}
+    return {"kernels": len(kernels), "time_by_kind_of_kernel": shares}
+
+
+def _count(jaxpr: Jaxpr) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            (contracted, _), _ = equation.params["dimension_numbers"]
+            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+            total += 2 * depth * equation.outvars[0].aval.size
+        repeats = equation.params.get("length", 1)  # A scan's.
+        total += repeats * sum(map(_count, jaxprs_in_params(equation.params)))
+    return total
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_recipe(parser)
+    add_shape_arguments(parser)
+    run_script(parser, measure)

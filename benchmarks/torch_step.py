@@ -1,0 +1,111 @@
+"""The baseline's training step: loss, clipping, optimiser and moving average, as in ours."""
+
+from typing import NamedTuple
+
+import jax
+import torch
+import torch.nn.functional as F
+
+from benchmarks.torch_readers import Block, Embedding, Flow, Pointer, Style, twin
+from benchmarks.workload import WORDS, Workload
+from qa_jax.config import Config, TrainConfig
+from qa_jax.models.contract import initial_weights
+from qa_jax.ops.forms import compute_dtype
+from qa_jax.runs.trees import flatten
+
+
+class Form(NamedTuple):
+    style: Style
+    compiled: bool = False
+    graphed: bool = False
+
+
+def forms(*, recurrent: bool, on_gpu: bool) -> dict[str, Form]:
+    native, shifted = (
+        Style(shifted_sums=False, packed=False),
+        Style(shifted_sums=True, packed=False),
+    )
+    found = {"eager": Form(native), "compiled": Form(shifted, compiled=True)}
+    if recurrent:
+        found["eager, packed"] = Form(native._replace(packed=True))
+    elif not on_gpu:
+        found["compiled, native convolution"] = Form(native, compiled=True)
+    if on_gpu:
+        found["compiled, CUDA graph"] = Form(shifted, compiled=True, graphed=True)
+    return found
+
+
+class TorchStep:
+    def __init__(self, config: Config, workload: Workload, form: Form, device: str) -> None:
+        torch.backends.cudnn.benchmark = True
+        torch._dynamo.config.recompile_limit = 64  # Each kind and shape of block is compiled once.
+        weights = flatten(initial_weights(config, WORDS))
+        self._reader = twin(config, WORDS, weights, form.style).to(device)
+        for module in self._reader.modules():
+            if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
+                module.compile(dynamic=False)
+        self._workload = jax.tree.map(lambda array: torch.tensor(array, device=device), workload)
+        self._weights = list(self._reader.parameters())
+        self._average = [weight.detach().clone() for weight in self._weights]
+        self._optimizers = _optimizers(self._reader, config.train, form.graphed)
+        self._config, self._device, self._graphed, self._graph = (
+            config.train,
+            device,
+            form.graphed,
+            None,
+        )
+
+    def __call__(self, steps: int) -> None:
+        if self._graphed and self._graph is None:
+            self._capture()
+        for _ in range(steps):
+            self._graph.replay() if self._graph else self._step()
+        if not self._loss.isfinite():  # Also waits for the device.
+            raise FloatingPointError("the loss is not finite")
+
+    def _step(self) -> None:
+        batch, labels, vectors = self._workload
+        self._reader.zero_grad()
+        narrow = compute_dtype(self._config.precision) != "float32"
+        with torch.autocast(self._device, torch.bfloat16, narrow, cache_enabled=not self._graphed):
+            start, end = self._reader(batch.with_vectors(vectors))
+        loss = F.cross_entropy(start, labels.start.long()) + F.cross_entropy(end, labels.end.long())
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._weights, self._config.clip_norm, foreach=True)
+        for optimizer in self._optimizers:
+            optimizer.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(self._average, self._weights, 1 - self._config.average_decay)
+        self._loss = loss.detach()
+
+    def _capture(self) -> None:
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):  # Capture needs a few steps taken first, on another stream.
+            for _ in range(3):
+                self._step()
+        torch.cuda.current_stream().wait_stream(side)
+        self._reader.zero_grad()
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph):
+            self._step()
+
+
+def _optimizers(
+    reader: torch.nn.Module, config: TrainConfig, graphed: bool
+) -> list[torch.optim.Optimizer]:
+    matrices, others = [], []
+    for name, weight in reader.named_parameters():
+        is_matrix = weight.ndim == 2 and not name.endswith(("table", "taps", "weights"))
+        (matrices if is_matrix else others).append(weight)
+    rate, decay = config.learning_rate, config.weight_decay
+    groups, muon = [{"params": others, "weight_decay": 0.0}], []
+    if config.optimizer == "muon":
+        muon = [torch.optim.Muon(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
+    else:
+        groups.append({"params": matrices, "weight_decay": decay})
+    betas = config.beta1, config.beta2
+    return [
+        torch.optim.AdamW(groups, rate, betas, config.epsilon, fused=True, capturable=graphed),
+        *muon,
+    ]

@@ -1,0 +1,1 @@
+"""One self-contained HTML page on how a reader did, and where it failed."""

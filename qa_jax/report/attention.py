@@ -1,0 +1,66 @@
+"""Context-to-question attention around a few answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qa_jax.data.examples import Example
+from qa_jax.data.features import Features
+from qa_jax.inference.answers import Answer
+from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.metrics import grade
+from qa_jax.inference.predictor import Predictor
+from qa_jax.models.contract import Weights
+
+_OF_EACH_KIND = 2
+_TOKENS = 36
+
+
+class AttentionMap(NamedTuple):
+    example: Example
+    answer: Answer
+    context: list[tuple[str, bool]]  # Each token, and whether it is in the answer.
+    rows: list[
+        tuple[str, list[float]]
+    ]  # Each question token, and its share of each context token's.
+
+
+def attention_maps(
+    predictor: Predictor, weights: Weights, features: Features, evaluation: Evaluation
+) -> list[AttentionMap]:
+    """For the first questions whose best span is right, and the first whose best span is wrong."""
+    chosen: dict[float, list[int]] = {1.0: [], 0.0: []}
+    for index, (example, answer) in enumerate(
+        zip(evaluation.examples, evaluation.answers, strict=True)
+    ):
+        if answer.text and len(kind := chosen[grade(example, answer.text)[0]]) < _OF_EACH_KIND:
+            kind.append(index)
+    return [
+        _map(predictor, weights, features, index, evaluation.answers[index])
+        for index in chosen[1] + chosen[0]
+    ]
+
+
+def _map(
+    predictor: Predictor, weights: Weights, features: Features, index: int, answer: Answer
+) -> AttentionMap:
+    corpus, windows = features.corpus, features.windows
+    context, question = (
+        slice(*corpus.bounds[text : text + 2])
+        for text in (corpus.contexts[index], corpus.questions[index])
+    )
+    starts = corpus.offsets[context, 0]
+    first = starts.searchsorted(answer.start)
+    row = np.flatnonzero((windows.example == index) & (windows.owned_stop > first))[0]
+    begin = max(windows.start[row], min(first - _TOKENS // 2, windows.stop[row] - _TOKENS))
+    shown = np.arange(begin, min(begin + _TOKENS, windows.stop[row]))
+
+    attention = predictor.attention(weights, features, row)[shown - windows.start[row]]
+    tokens = [
+        (corpus.words[corpus.tokens[context][at]], answer.start <= starts[at] < answer.end)
+        for at in shown
+    ]
+    asked = [corpus.words[word] for word in corpus.tokens[question][: attention.shape[1]]]
+    return AttentionMap(
+        corpus.examples[index], answer, tokens, list(zip(asked, attention.T.tolist(), strict=True))
+    )

@@ -1,0 +1,69 @@
+"""Filling the page. Jinja escapes every value, so users' text stays text."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from qa_jax.files import published
+from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.metrics import grade, threshold_curve
+from qa_jax.report.analysis import Outcome, breakdowns, confusion, excerpt
+from qa_jax.report.attention import AttentionMap
+from qa_jax.report.charts import Chart, line_chart
+
+_DEV_CURVES = {"F1": "f1", "HasAns F1, never abstaining": "no_abstain_HasAns_f1"}
+
+
+def write_report(
+    path: Path,
+    *,
+    title: str,
+    evaluation: Evaluation,
+    threshold: float,
+    history: Sequence[dict[str, Any]],
+    maps: Sequence[AttentionMap],
+) -> None:
+    given = evaluation.predictions(threshold).values()
+    outcomes = [
+        Outcome(example, answer, bool(text), *grade(example, text))
+        for example, answer, text in zip(
+            evaluation.examples, evaluation.answers, given, strict=True
+        )
+    ]
+    thresholds, f1 = threshold_curve(evaluation.examples, evaluation.texts, evaluation.no_answer)
+    curve = {"F1": list(zip(thresholds, f1, strict=True))}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("qa_jax.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        title=title,
+        scores=evaluation.scores(threshold),
+        charts=[
+            *_training_charts(history),
+            line_chart("F1 by threshold", "threshold", curve, threshold),
+        ],
+        breakdowns=breakdowns(outcomes),
+        confusion=confusion(outcomes),
+        maps=maps,
+        errors=[(outcome, excerpt(outcome)) for outcome in outcomes if not outcome.exact],
+    )
+    with published(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _training_charts(history: Sequence[dict[str, Any]]) -> Iterator[Chart]:
+    for title, curves in (
+        ("Training loss", {"loss": "loss"}),
+        ("Dev scores in training", _DEV_CURVES),
+    ):
+        lines = {
+            name: [(e["step"], e[key]) for e in history if key in e] for name, key in curves.items()
+        }
+        if lines := {name: points for name, points in lines.items() if points}:
+            yield line_chart(title, "step", lines)

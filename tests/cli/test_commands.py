@@ -1,0 +1,135 @@
+import csv
+import io
+import json
+import re
+import shlex
+import shutil
+
+import pytest
+
+from qa_jax.inference.outputs import write_predictions
+from tests.inference.test_reader import FACTS, OTHERS
+from tests.samples import ROOT, finish, passages, start, write_squad
+
+
+def type_in(monkeypatch, text):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+
+
+def test_eval_prints_only_scores_and_its_files_score_the_same(demo_run, cli, tmp_path):
+    scores = cli("eval", "--checkpoint", demo_run, "--out", tmp_path).json()
+    assert scores["total"] == 900 and min(scores["f1"], scores["HasAns_f1"], scores["AvNA"]) > 90
+    assert scores["f1"] >= scores["untuned_f1"]
+
+    data = write_squad(tmp_path / "dev.json", passages())
+    printed = finish(
+        start("--data", data, "--predictions", tmp_path / "predictions.json", program=["eval.py"])
+    )
+    assert json.loads(printed).items() <= scores.items()
+    with (tmp_path / "predictions.csv").open(newline="") as file:
+        rows = {row["Id"]: row["Predicted"] for row in csv.DictReader(file)}
+    assert rows == json.loads((tmp_path / "predictions.json").read_text())
+
+    forced = cli("eval", "--checkpoint", demo_run, "--no-abstain").json()
+    assert forced["NoAns_f1"] == 0 and forced["HasAns_f1"] == scores["no_abstain_HasAns_f1"]
+
+
+def test_a_spreadsheet_gets_no_formula(tmp_path):
+    write_predictions(tmp_path, {"a": "=1+1", "b": 'x,"y"\nz'}, [0, 0])
+    with (tmp_path / "predictions.csv").open(newline="") as file:
+        assert list(csv.reader(file))[1:] == [["a", "'=1+1"], ["b", 'x,"y"\nz']]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["eval"], "give --checkpoint"),
+        (["eval", "--checkpoint", "absent"], "absent does not exist"),
+        (["eval", "--checkpoint", "."], "is not a run"),
+        (["eval", "--data", "a", "--predictions", "b", "--no-abstain"], "--data alone"),
+        (["train"], "--config"),
+        (["train", "--config", "absent"], "qanet_small"),
+        (["fly"], "invalid choice"),
+    ],
+)
+def test_a_wrong_command_gets_one_line(cli, arguments, message):
+    assert message in cli(*arguments).refusal()
+
+
+def test_ask_shows_the_answer_in_its_sentence_with_control_codes_disarmed(demo_run, cli, tmp_path):
+    (tmp_path / "a.txt").write_text(OTHERS)
+    (tmp_path / "b.txt").write_bytes(
+        FACTS.replace("Dorfiju was", "\r\n\x1b Dorfiju was").encode("utf-8-sig")
+    )
+    out = cli(
+        "ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?", *sorted(tmp_path.iterdir())
+    ).out
+    assert out.startswith("1931  (score ") and out.endswith(
+        "b.txt, line 2)\n    \\x1b Dorfiju was born in [1931].\n"
+    )
+
+
+def test_ask_reads_text_from_standard_input(demo_run, cli, monkeypatch):
+    type_in(monkeypatch, FACTS)
+    out = cli(
+        "ask", "--checkpoint", demo_run, "-q", "Where does Kamora live?", "--json", "--top=3"
+    ).out
+    answers = [json.loads(line) for line in out.splitlines()]
+    assert len(answers) == 3 and FACTS[answers[0]["start"] : answers[0]["end"]] == "Port Elton"
+
+
+def test_ask_keeps_asking(demo_run, cli, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text(FACTS)
+    type_in(monkeypatch, "When was Dorfiju born?\n\nWhere does Dorfiju live?\n")
+    lines = cli("ask", "--checkpoint", demo_run, tmp_path / "a.txt").out.splitlines()
+    assert len(lines) == 3 and lines[0].startswith("1931") and lines[2].startswith("No answer")
+
+
+def test_predict_answers_an_unlabelled_file(demo_run, cli, tmp_path):
+    rows = [
+        {"question": question, "context": FACTS}
+        for question in ("When was Dorfiju born?", "When was Kamora born?")
+    ]
+    (tmp_path / "rows.json").write_text("\n".join(map(json.dumps, rows)))
+    out = cli(
+        "predict", "--checkpoint", demo_run, "--data", tmp_path / "rows.json", "--out", tmp_path
+    ).out
+    printed = {row["id"]: row["text"] for row in map(json.loads, out.splitlines())}
+    assert (
+        printed == json.loads((tmp_path / "predictions.json").read_text()) == {"0": "1931", "1": ""}
+    )
+
+
+def test_compare_shows_only_the_settings_that_differ(tiny, cli, tmp_path):
+    for seed in (3, 4):
+        assert cli(*tiny, f"train.seed={seed}", "--workdir", tmp_path / str(seed)).code == 0
+    lines = cli("compare", tmp_path / "3", tmp_path / "4").out.splitlines()
+    header, _, first, second = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    assert header[:4] == ["Run", "train.seed", "EM", "F1"] and header[-2:] == [
+        "Minutes",
+        "Parameters",
+    ]
+    assert (first[1], second[1]) == ("3", "4")
+    assert second[3] == f"{cli('eval', '--checkpoint', tmp_path / '4').json()['f1']:.2f}"
+
+
+def test_the_guides_commands_work(demo_run, cli, tmp_path, monkeypatch, capsys):
+    guide = (ROOT / "docs/your-own-data.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo_run, "runs/qanet")
+    for name, examples in {
+        "train": passages()[:30],
+        "dev": passages()[30:42],
+        "test": passages()[42:54],
+    }.items():
+        write_squad(tmp_path / f"{name}.json", examples)
+    (tmp_path / "questions.jsonl").write_text(json.dumps({"question": "Who?", "context": FACTS}))
+    (tmp_path / "notes.txt").write_text(FACTS)
+
+    commands = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).replace("\\\n", "").splitlines()
+    for command in commands:
+        program, *arguments = shlex.split(command, comments=True)
+        assert program == "qa-jax" and (finished := cli(*arguments)).code == 0, finished.err
+    assert len(commands) >= 6 and (tmp_path / "my-reader/export.json").exists()
+    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.S)), {})
+    assert "Port Elton" in capsys.readouterr().out

@@ -1,0 +1,68 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+# Before JAX loads. Tests and their subprocesses share one fresh cache, and compile without tuning.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["QA_JAX_CACHE"] = tempfile.mkdtemp(prefix="qa_jax-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(os.environ["QA_JAX_CACHE"], "xla")  # noqa: PTH118
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    if not shutil.which("nvidia-smi"):
+        os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+
+from pathlib import Path
+
+from filelock import FileLock
+
+from qa_jax.cli import main
+from tests import samples
+
+
+def pytest_unconfigure():
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        shutil.rmtree(os.environ["QA_JAX_CACHE"], ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def demo_run():
+    """A reader that has learned the demo's task, trained once for all tests. Copy it to change it."""
+    folder = Path(os.environ["QA_JAX_CACHE"], "demo_run")
+    with FileLock(f"{folder}.lock"):
+        settings = [
+            "train.steps=250",
+            "train.batch_size=16",
+            "train.evaluations=2",
+            "data.window=64",
+            "data.overlap=24",
+        ]
+        assert main(["train", "--config", "demo", "--workdir", str(folder), *settings]) == 0
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `qa-jax` in this process, and gives its exit code and two outputs."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return samples.Finished(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("QA_JAX_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """The arguments that train the smallest reader for a few steps, on files in tmp_path."""
+    return samples.tiny_training(tmp_path)

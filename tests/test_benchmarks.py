@@ -1,0 +1,64 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.step import _count
+from benchmarks.workload import WORDS, random_workload
+from qa_jax.config import load_recipe
+from qa_jax.data.batch import Shape
+from qa_jax.models import Mode
+from qa_jax.models.contract import forward_function, initial_weights
+from qa_jax.runs.trees import flatten
+from tests.samples import TINY_MODEL, finish, start
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(("recipe", "overrides"), [("qanet", ["model.blocks=2"]), ("bidaf", [])])
+def test_the_pytorch_baseline_gives_our_logits_with_our_weights(recipe, overrides):
+    import torch
+
+    from benchmarks.torch_readers import Style, twin
+
+    config = load_recipe(recipe).with_overrides(
+        ["model.width=16", "train.batch_size=4", *overrides]
+    )
+    batch, _, vectors = random_workload(config, Shape(24, 8))
+    batch, noise = batch.with_vectors(vectors), np.random.default_rng(0)
+    weights = jax.tree.map(
+        lambda w: np.float32(np.array(w) + 0.1 * noise.normal(size=w.shape)),
+        initial_weights(config, WORDS),
+    )
+    expected = jax.jit(forward_function(config, WORDS)[0])(weights, batch, Mode())[:2]
+    for style in (Style(True, True), Style(False, False)):
+        with torch.no_grad():
+            found = twin(config, WORDS, flatten(weights), style).eval()(
+                jax.tree.map(torch.tensor, batch)
+            )
+        np.testing.assert_allclose(torch.stack(found).numpy(), expected, atol=1e-4)
+
+
+@pytest.mark.torch
+def test_compare_prints_only_json():
+    options = [
+        "--config=qanet_small",
+        "--json",
+        "--form=eager",
+        "--rounds=1",
+        "--context=16",
+        "train.batch_size=2",
+    ]
+    output = finish(
+        start(*options, *TINY_MODEL, "model.blocks=1", program=["benchmarks/compare.py"])
+    )
+    results = json.loads(output.removeprefix("Preparing PyTorch: eager\n"))
+    ours, theirs = (results[side]["questions_per_second"] for side in ("jax", "torch"))
+    assert results["speedup"] == pytest.approx(ours / theirs) and results["device"] == "cpu"
+
+
+def test_matrix_products_are_counted_inside_loops():
+    def repeated(x):
+        return jax.lax.scan(lambda y, _: (y @ np.ones((3, 3)), None), x, length=5)
+
+    assert _count(jax.make_jaxpr(repeated)(np.ones((2, 3))).jaxpr) == 5 * 2 * 2 * 3 * 3

@@ -1,0 +1,67 @@
+import re
+
+import pytest
+
+from qa_jax.config import load_recipe
+from qa_jax.config.recipes import shipped_recipes
+from qa_jax.errors import UserError
+from tests.samples import ROOT
+
+
+def test_overrides_take_the_type_of_their_setting():
+    config = load_recipe("qanet").with_overrides(
+        ["data.train=a b.json,2024", "data.dev=1e3", "data.vectors=none", "train.learning_rate=1e-4",
+         "train.steps=5", "embedding.characters=False", "embedding.pos=learned", "data.vector_bits=8"]
+    )  # fmt: skip
+    assert (config.data.train, config.data.dev, config.data.vectors) == (
+        "a b.json,2024",
+        "1e3",
+        None,
+    )
+    assert (config.train.learning_rate, config.train.steps, config.data.vector_bits) == (1e-4, 5, 8)
+    assert (config.embedding.characters, config.embedding.tags) == (False, ("pos",))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.batchsize=3", "did you mean train.batch_size"),
+        ("trian.epochs=3", "did you mean train.epochs"),
+        ("width=3", "did you mean model.width"),
+        ("train.steps", "section.key=value"),
+        ("train.steps=0", "train.steps must be a whole number from 1, or none"),
+        ("train.batch_size=1.5", "train.batch_size must be"),
+        ("train.learning_rate=nan", "train.learning_rate must be"),
+        ("model.dropout=1", "model.dropout must be"),
+        ("model.width=100", "multiple of model.heads"),
+        ("model.kernel=4", "odd"),
+        ("embedding.pos=yes", "one of off, binary, learned"),
+        ("data.window=100", "data.overlap"),
+        ("data.train=", "data.train must be"),
+    ],
+)
+def test_a_bad_override_is_named(override, message):
+    with pytest.raises(UserError, match=message):
+        load_recipe("qanet").with_overrides([override])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("x = 1", "must define"), ("config = (", "mine.py")]
+)
+def test_a_bad_recipe_is_named(tmp_path, source, message):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(UserError, match=message):
+        load_recipe(tmp_path / "mine.py")
+
+
+def test_each_published_row_has_a_recipe_with_its_score():
+    rows = [name for name in shipped_recipes() if name.startswith("reports/")]
+    texts = [(ROOT / "configs" / f"{name}.py").read_text() for name in rows]
+    scores = {re.search(r"Published: [\d.]+ EM, ([\d.]+) F1", text)[1] for text in texts}
+    assert len(scores) == len({load_recipe(name) for name in rows}) == 12
+
+
+def test_every_setting_is_documented():
+    manual = (ROOT / "docs" / "configuration.md").read_text()
+    keys = {key for name in shipped_recipes() for key in load_recipe(name).settings()}
+    assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []

@@ -1,0 +1,108 @@
+"""Runs that are killed, signalled, moved, or spread over devices and hosts."""
+
+import shutil
+import signal
+import socket
+import time
+
+import pytest
+
+from qa_jax.runs.run import Run
+from tests.samples import assert_same_state, finish, start, tiny_training
+
+# Long enough to be caught running. Adadelta keeps rounding errors small, as Adam's first steps don't.
+LONGER = ["train.steps=40", "train.optimizer=adadelta", "train.learning_rate=1"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    command = [*tiny_training(folder), *LONGER]
+    finish(start(*command[1:], "--workdir", folder / "run", program=["train.py"]))
+    return command, folder / "run"
+
+
+def wait_for_a_checkpoint(folder, *processes):
+    deadline = time.monotonic() + 300
+    while not Run(folder).checkpoints.steps():
+        assert time.monotonic() < deadline and all(process.poll() is None for process in processes)
+        time.sleep(0.01)
+
+
+def test_a_killed_run_ends_with_the_unbroken_runs_weights_in_a_moved_folder(
+    unbroken, tmp_path, cli
+):
+    command, expected = unbroken
+    process = start(*command, "--workdir", tmp_path / "run")
+    wait_for_a_checkpoint(tmp_path / "run", process)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    step = Run(moved).checkpoints.steps()[-1]
+
+    assert f"Resuming from step {step}\n" in cli(*command, "--workdir", moved).out
+    assert_same_state(moved, expected)
+    assert [entry["step"] for entry in Run(moved).read_log()] == [1, 10, 20, 30, 40, 40]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_first(unbroken, tmp_path, cli, number):
+    command, expected = unbroken
+    process = start(*command, "--workdir", tmp_path)
+    wait_for_a_checkpoint(tmp_path, process)
+    process.send_signal(number)
+    output = finish(process, 128 + number)
+    assert (
+        f"step {Run(tmp_path).checkpoints.steps()[-1]} saved" in output
+        and "Traceback" not in output
+    )
+    assert cli(*command, "--workdir", tmp_path).code == 0
+    assert_same_state(tmp_path, expected)
+
+
+def test_four_devices_give_one_devices_update_and_resume_on_one(unbroken, tmp_path, cli):
+    command, expected = [*unbroken[0], "train.batch_size=2", "--workdir", tmp_path], unbroken[1]
+    assert "4 x cpu" in finish(start(*command, devices=4))
+    assert_same_state(tmp_path, expected, tolerance=1e-5)
+
+    shutil.rmtree(tmp_path / "checkpoints/40")
+    assert "Resuming from step 38" in cli(*command).out
+    assert_same_state(tmp_path, expected, tolerance=1e-5)
+
+
+def test_accumulation_gives_the_larger_batchs_update(unbroken, tmp_path, cli):
+    assert (
+        cli(*unbroken[0], "train.batch_size=2", "train.accumulate=4", "--workdir", tmp_path).code
+        == 0
+    )
+    assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
+
+
+def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(unbroken, tmp_path):
+    def hosts():
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            address = f"127.0.0.1:{free.getsockname()[1]}"
+        shared = [
+            *unbroken[0],
+            "train.batch_size=2",
+            "--workdir",
+            tmp_path,
+            "--coordinator",
+            address,
+            "--hosts=2",
+        ]
+        return [start(*shared, f"--host-id={host}", devices=2) for host in range(2)]
+
+    lead, other = hosts()
+    try:
+        wait_for_a_checkpoint(tmp_path, lead, other)
+        other.kill()
+        lead.communicate(timeout=300)
+        assert lead.returncode != 0 and Run(tmp_path).checkpoints.steps()[-1] < 40
+        lead, other = hosts()
+        assert "Resuming from step" in finish(lead) and "questions/s" not in finish(other)
+    finally:
+        lead.kill()
+        other.kill()
+    assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
+    assert [entry["step"] for entry in Run(tmp_path).read_log()] == [1, 10, 20, 30, 40, 40]

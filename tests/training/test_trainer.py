@@ -1,0 +1,166 @@
+import errno
+import logging
+import shutil
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from qa_jax.data.examples import Example
+from qa_jax.runs.run import Run
+from qa_jax.training import devices
+from tests.samples import assert_same_state, passages, write_squad
+
+
+@pytest.fixture
+def train(tiny, cli, tmp_path):
+    return lambda *overrides, into="run": cli(*tiny, *overrides, "--workdir", tmp_path / into)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Run(tmp_path / "run")
+
+
+def test_a_finished_run_is_left_alone_and_other_settings_are_refused(train, run, tmp_path):
+    first = train("train.profile=true", "train.steps=12")
+    assert (
+        first.out.startswith("Devices: 1 x")
+        and "questions/s" in first.out
+        and "\r" not in first.out
+    )
+    assert list(run.folder.glob("profile/**/*.xplane.pb"))
+    scalars = EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("train/loss")
+    assert [s.value for s in scalars] == pytest.approx(
+        [e["loss"] for e in run.read_log() if "loss" in e]
+    )
+
+    files = {path: path.read_bytes() for path in run.folder.rglob("*.json*")}
+    assert "nothing to do" in train("train.steps=12").out
+    message = train("train.seed=1", "model.width=16").refusal()
+    assert all(
+        part in message for part in ("train.seed was 0 and is now 1", "model.width", "train.steps")
+    )
+    assert {path: path.read_bytes() for path in run.folder.rglob("*.json*")} == files
+
+    shutil.rmtree(run.folder / "checkpoints/12")
+    write_squad(tmp_path / "train.json", passages()[:41])
+    assert "data.train has changed" in train("train.steps=12").refusal()
+
+
+def test_each_bucket_compiles_once(train, tmp_path, caplog):
+    write_squad(
+        tmp_path / "train.json",
+        [Example(str(n), "Why?", "so " * (9, 40)[n % 2]) for n in range(20)],
+    )
+    with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
+        jax.config.update("jax_log_compiles", True)  # For the compiling threads too.
+        try:
+            assert "Buckets of 16, 48 tokens" in train("data.buckets=2").out
+        finally:
+            jax.config.update("jax_log_compiles", False)
+    assert (
+        sum("XLA compilation of" in line and "train_step" in line for line in caplog.messages) == 2
+    )
+
+
+def test_a_time_limit_ends_the_run_and_its_schedule(train, run):
+    assert train("train.time_limit=1.5", "train.steps=1", "train.checkpoint_every=9999").code == 0
+    (last,) = run.checkpoints.ranked()
+    assert last.finished and last.step > 1 and last.clock >= 1.5
+    assert [e["learning_rate"] for e in run.read_log() if "loss" in e][-1] < 1e-6
+
+
+@pytest.mark.parametrize("unanswerable", [True, False])
+def test_the_best_checkpoint_is_judged_by_what_training_could_teach(
+    train, run, tmp_path, unanswerable
+):
+    write_squad(tmp_path / "train.json", [e for e in passages()[:42] if e.answers or unanswerable])
+    assert train("train.evaluations=3").code == 0
+    key = "f1" if unanswerable else "no_abstain_HasAns_f1"
+    scored = [(entry[key], entry["step"]) for entry in run.read_log() if entry["kind"] == "dev"]
+    best = run.checkpoints.ranked()[0]
+    assert len(scored) == 3 and (best.merit, best.step) == max(scored)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_the_last_good_checkpoint(
+    train, run, monkeypatch
+):
+    real = devices.ParallelStep.__call__
+
+    def poisoned(self, state, vectors, inputs, signals):
+        return real(self, state, vectors * np.nan if state.step == 4 else vectors, inputs, signals)
+
+    monkeypatch.setattr(devices.ParallelStep, "__call__", poisoned)
+    assert "not finite at step 5" in train().refusal()
+    progress, average, _ = run.checkpoints.restore_newest()
+    assert progress.step == 4 and all(np.isfinite(array).all() for array in average.values())
+
+
+def test_a_full_disk_during_a_save_loses_no_checkpoint(train, run, tmp_path, monkeypatch):
+    real = ocp.Checkpointer.save
+
+    def filling(self, path, *arguments):
+        real(self, path, *arguments)
+        if path.parent.name == "6":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ocp.Checkpointer, "save", filling)
+        assert (
+            "could not save step 6" in (message := train().refusal()) and "disk is full" in message
+        )
+    assert sorted(path.name for path in run.checkpoints.folder.iterdir()) == ["2", "4"]
+    assert "Resuming from step 4" in train().out and train(into="unbroken").code == 0
+    assert_same_state(run.folder, tmp_path / "unbroken")
+
+
+def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
+    assert train().code == 0
+    shutil.copytree(run.folder, tmp_path / "whole")
+    for path in (run.folder / "checkpoints/6/average").rglob("d/*"):
+        path.write_bytes(path.read_bytes()[:20])
+    scored = cli("eval", "--checkpoint", run.folder)
+    assert scored.code == 0 and "is damaged" in scored.err and "Scoring step 4" in scored.err
+    resumed = train()
+    assert "is damaged" in resumed.err and "Resuming from step 4" in resumed.out
+    assert list(run.checkpoints.folder.glob("damaged-6-*/training"))
+    assert_same_state(run.folder, tmp_path / "whole")
+
+
+def test_a_second_trainer_is_refused(train, run):
+    with run.claimed():
+        assert "another trainer" in train().refusal()
+    assert not run.exists()
+
+
+def test_running_out_of_memory_names_the_key(train, monkeypatch):
+    monkeypatch.setattr(
+        devices.ParallelStep, "compile", lambda *_: jax.numpy.zeros(2**48).block_until_ready()
+    )
+    assert "lower train.batch_size" in train().refusal()
+
+
+def test_a_gpu_that_jax_cannot_use_is_reported(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(devices, "_NVIDIA_DEVICE", tmp_path)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    devices.warn_of_unused_gpu()
+    assert "JAX cannot use it" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("data.train=absent.json", "cannot read absent.json"),
+        ("data.dev=README.md", "README.md, line 1"),
+        ("data.vectors=absent.txt", "data.vectors: no such file"),
+        ("data.prepared=absent", "qa-jax prepare"),
+        ("train.init_from=absent", "absent does not exist"),
+        ("train.epoch=1", "train.epochs"),
+    ],
+)
+def test_bad_input_gets_one_line(train, override, message):
+    finished = train(override)
+    assert message in finished.refusal() and len(finished.err.splitlines()) == 1

@@ -27,11 +27,11 @@ def pytest_unconfigure():
 
 @pytest.fixture(scope="session")
 def demo_run():
-    """A reader that has learned the demo's task, trained once for all tests. Copy it to change it."""
+    """A reader that has learned the demo's task, trained once for all tests."""
     folder = Path(os.environ["QA_JAX_CACHE"], "demo_run")
     with FileLock(f"{folder}.lock"):
         settings = [
-            "train.steps=250",
+            "train.steps=360",
             "train.batch_size=16",
             "train.evaluations=2",
             "data.window=64",

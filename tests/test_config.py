@@ -10,9 +10,17 @@ from tests.samples import ROOT
 
 def test_overrides_take_the_type_of_their_setting():
     config = load_recipe("qanet").with_overrides(
-        ["data.train=a b.json,2024", "data.dev=1e3", "data.vectors=none", "train.learning_rate=1e-4",
-         "train.steps=5", "embedding.characters=False", "embedding.pos=learned", "data.vector_bits=8"]
-    )  # fmt: skip
+        [
+            "data.train=a b.json,2024",
+            "data.dev=1e3",
+            "data.vectors=none",
+            "train.learning_rate=1e-4",
+            "train.steps=5",
+            "embedding.characters=False",
+            "embedding.pos=learned",
+            "data.vector_bits=8",
+        ]
+    )
     assert (config.data.train, config.data.dev, config.data.vectors) == (
         "a b.json,2024",
         "1e3",

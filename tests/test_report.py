@@ -13,8 +13,8 @@ from tests.samples import write_squad
 MARKUP = "</script><img src=x onerror=alert(1)>"
 # The reader answers all three rightly, so the two with false labels are its errors.
 EXAMPLES = [
-    Example("right", "Where does Kamora live?", FACTS, (Gold("Port Elton", 16),)),
-    Example("mislabelled", "When was Dorfiju born?", FACTS, (Gold("judge", 72),)),
+    Example("right", "Where does Kamora live?", FACTS, (Gold("Port Elbaton", 16),)),
+    Example("mislabelled", "When was Dorfiju born?", FACTS, (Gold("judge", 74),)),
     Example(MARKUP, "What does Kamora work as?", f"{FACTS} {MARKUP}"),
 ]
 

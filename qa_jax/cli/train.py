@@ -1,7 +1,10 @@
 """Train a reader, or resume a run."""
 
 import argparse
+import atexit
 import logging
+import os
+import re
 from pathlib import Path
 
 from qa_jax.cli.arguments import add_recipe
@@ -28,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
     recipe = load_recipe(options.config)
     recipe.with_overrides(options.overrides)  # Refuses a bad value before anything slow.
     configure_jax()
-    if options.distributed or options.coordinator or options.hosts or options.host_id:
+    if distributed := options.distributed or options.coordinator or options.hosts:
         _join_hosts(options)
 
     from qa_jax.training.interrupts import InterruptedRunError
@@ -40,6 +43,16 @@ def run(options: argparse.Namespace) -> int:
     except InterruptedRunError as stop:
         log.info("%s", stop)
         return stop.exit_code
+    except Exception as error:
+        if distributed:
+            # Or JAX would wait minutes at exit, for hosts that are dead or waiting for this one.
+            atexit.register(os._exit, 1)
+            if re.search("gloo|nccl", str(error), re.IGNORECASE):
+                raise UserError(
+                    f"lost contact with another host ({first_line(error)}); "
+                    "the same commands resume from the last checkpoint"
+                ) from error
+        raise
     return 0
 
 

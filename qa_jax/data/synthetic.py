@@ -75,7 +75,7 @@ def _passage(rng: random.Random, name: str, held_out: bool) -> list[Example]:
             context=context.rstrip(),
             answers=answers.get((person, kind), ()),
         )
-        for person, kind in topics[1:7]
+        for person, kind in rng.sample(topics[:5], 4) + topics[5:7]
     ]
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import shutil
 import tempfile
+import zlib
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import jax
 import numpy as np
 
 from qa_jax.errors import UserError, first_line
-from qa_jax.files import DamagedFileError, fingerprint, published, read_record, write_record
+from qa_jax.files import DamagedFileError, published, read_record, write_record
 
 log = logging.getLogger(__name__)
 
@@ -61,14 +62,12 @@ class Checkpoints:
         return sorted(readable, key=lambda p: (p.merit is not None, p.merit, p.step), reverse=True)
 
     def restore(self, step: int, part: Part) -> Arrays:
-        checksum, path = self._record(step)["checksums"][part], self.folder / str(step) / part
-        try:
-            arrays = _checkpointer().restore(path)
-        except Exception as error:  # Orbax and TensorStore raise many kinds, bare ones included.
-            raise DamagedFileError(path, error) from error
-        if _checksum(arrays) != checksum:
-            raise DamagedFileError(path, ValueError("wrong checksum"))
-        return arrays
+        folder = self.folder / str(step) / part
+        # Checked first, since Orbax may miss damage, and reports what it finds from stray threads.
+        for name, checksum in self._record(step)["checksums"][part].items():
+            if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+                raise DamagedFileError(folder, ValueError(f"{name} is missing or changed"))
+        return _checkpointer().restore(folder)
 
     def restore_newest(self) -> tuple[Progress, Arrays, Arrays]:
         """The newest checkpoint that is whole, with its two parts."""
@@ -104,16 +103,19 @@ class Checkpoints:
             writing.result()
 
     def _write(self, progress: Progress, parts: Mapping[str, Arrays]) -> None:
-        record = {
-            "progress": dataclasses.asdict(progress),
-            "checksums": {part: _checksum(arrays) for part, arrays in parts.items()},
-        }
+        checksums = {}
         try:
             with published(self.folder / str(progress.step)) as draft:
-                write_record(draft / "progress.json", record)
+                draft.mkdir()
                 for part, arrays in parts.items():
                     _checkpointer().save(draft / part, arrays)
-        except Exception as error:  # As in `restore`.
+                    files = (path for path in (draft / part).rglob("*") if path.is_file())
+                    checksums[part] = {
+                        p.relative_to(draft / part).as_posix(): _checksum(p) for p in files
+                    }
+                record = {"progress": dataclasses.asdict(progress), "checksums": checksums}
+                write_record(draft / "progress.json", record)
+        except Exception as error:  # Orbax and TensorStore raise many kinds, bare ones included.
             cause = "the disk is full" if "No space left" in str(error) else first_line(error)
             raise UserError(
                 f"could not save step {progress.step} in {self.folder} ({cause}); "
@@ -138,8 +140,8 @@ class Checkpoints:
             raise DamagedFileError(path, error) from error
 
 
-def _checksum(arrays: Arrays) -> str:
-    return fingerprint(*(np.asarray(arrays[name]) for name in sorted(arrays)))
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
 
 
 def _checkpointer() -> Any:

@@ -31,7 +31,8 @@ def test_eval_prints_only_scores_and_its_files_score_the_same(demo_run, cli, tmp
     assert rows == json.loads((tmp_path / "predictions.json").read_text())
 
     forced = cli("eval", "--checkpoint", demo_run, "--no-abstain").json()
-    assert forced["NoAns_f1"] == 0 and forced["HasAns_f1"] == scores["no_abstain_HasAns_f1"]
+    assert forced["AvNA"] == pytest.approx(100 * 600 / 900)
+    assert forced["HasAns_f1"] == scores["no_abstain_HasAns_f1"]
 
 
 def test_a_spreadsheet_gets_no_formula(tmp_path):
@@ -75,7 +76,7 @@ def test_ask_reads_text_from_standard_input(demo_run, cli, monkeypatch):
         "ask", "--checkpoint", demo_run, "-q", "Where does Kamora live?", "--json", "--top=3"
     ).out
     answers = [json.loads(line) for line in out.splitlines()]
-    assert len(answers) == 3 and FACTS[answers[0]["start"] : answers[0]["end"]] == "Port Elton"
+    assert len(answers) == 3 and FACTS[answers[0]["start"] : answers[0]["end"]] == "Port Elbaton"
 
 
 def test_ask_keeps_asking(demo_run, cli, tmp_path, monkeypatch):
@@ -132,4 +133,4 @@ def test_the_guides_commands_work(demo_run, cli, tmp_path, monkeypatch, capsys):
         assert program == "qa-jax" and (finished := cli(*arguments)).code == 0, finished.err
     assert len(commands) >= 6 and (tmp_path / "my-reader/export.json").exists()
     exec("".join(re.findall(r"```python\n(.*?)```", guide, re.S)), {})
-    assert "Port Elton" in capsys.readouterr().out
+    assert "Port Elbaton" in capsys.readouterr().out

@@ -10,7 +10,7 @@ import sys
 sys.modules.update(spacy=None, nltk=None, tensorflow_datasets=None)
 from qa_jax.cli import main
 run = sys.argv[-1]
-sys.exit(main() or main(["eval", "--checkpoint", run, "--data", "extra.json", "--out", run + "/out"]))
+sys.exit(main() or main(["eval", "--checkpoint", run, "--data=extra.json", f"--out={run}/out"]))
 """
 
 

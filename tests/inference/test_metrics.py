@@ -29,9 +29,19 @@ def test_grades_follow_the_official_rules(golds, prediction, expected):
 def test_a_question_without_a_prediction_counts_as_wrong():
     examples = [example("a", "x y"), example("b", "x"), example("c"), example("d")]
     assert official_scores(examples, {"a": "x", "c": "", "other": "x"}) == pytest.approx(
-        {"exact": 25, "f1": 125 / 3, "total": 4, "HasAns_exact": 0, "HasAns_f1": 100 / 3, "HasAns_total": 2,
-         "NoAns_exact": 50, "NoAns_f1": 50, "NoAns_total": 2, "AvNA": 50}
-    )  # fmt: skip
+        {
+            "exact": 25,
+            "f1": 125 / 3,
+            "total": 4,
+            "HasAns_exact": 0,
+            "HasAns_f1": 100 / 3,
+            "HasAns_total": 2,
+            "NoAns_exact": 50,
+            "NoAns_f1": 50,
+            "NoAns_total": 2,
+            "AvNA": 50,
+        }
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,7 +7,10 @@ import pytest
 from qa_jax import Reader, UserError
 from tests.samples import finish, passages, start, write_squad
 
-FACTS = "Kamora lives in Port Elton. Dorfiju was born in 1931. Kamora works as a judge."
+FACTS = (
+    "Kamora lives in Port Elbaton. Dorfiju was born in 1931. Kamora works as a judge. "
+    "The home of Nulimba is Hotiton. By trade, Nulimba is a pilot."
+)
 OTHERS = "Selbanu works as a nurse. The home of Tihoel is Ganraton. In 1960, Selbanu was born. "
 
 
@@ -18,7 +21,7 @@ def reader(demo_run):
 
 def test_it_answers_abstains_and_can_be_forced(reader):
     answer = reader.answer("Where does Kamora live?", FACTS)
-    assert (answer.text, answer.start, answer.end) == ("Port Elton", 16, 26)
+    assert (answer.text, answer.start, answer.end) == ("Port Elbaton", 16, 28)
     assert answer.no_answer_probability < reader.threshold and 0.5 < answer.score <= 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         answer.text = ""
@@ -130,5 +133,8 @@ def test_misuse_is_refused(reader, demo_run):
 
 
 def test_importing_is_silent_and_loads_nothing_heavy():
-    code = "import os, sys; e = dict(os.environ); import qa_jax; assert e == os.environ; assert not {'jax', 'numpy', 'spacy'} & set(sys.modules)"
+    code = (
+        "import os, sys; before = dict(os.environ); import qa_jax; assert before == os.environ;"
+        "assert not {'jax', 'numpy', 'spacy'} & set(sys.modules)"
+    )
     assert finish(start(program=("-c", code))) == ""

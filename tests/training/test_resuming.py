@@ -10,7 +10,7 @@ import pytest
 from qa_jax.runs.run import Run
 from tests.samples import assert_same_state, finish, start, tiny_training
 
-# Long enough to be caught running. Adadelta keeps rounding errors small, as Adam's first steps don't.
+# Long enough to be caught running. Adadelta, since Adam magnifies rounding in tiny gradients.
 LONGER = ["train.steps=40", "train.optimizer=adadelta", "train.learning_rate=1"]
 
 
@@ -97,8 +97,8 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(unbro
     try:
         wait_for_a_checkpoint(tmp_path, lead, other)
         other.kill()
-        lead.communicate(timeout=300)
-        assert lead.returncode != 0 and Run(tmp_path).checkpoints.steps()[-1] < 40
+        assert "error: lost contact with another host" in finish(lead, 1)
+        assert Run(tmp_path).checkpoints.steps()[-1] < 40
         lead, other = hosts()
         assert "Resuming from step" in finish(lead) and "questions/s" not in finish(other)
     finally:

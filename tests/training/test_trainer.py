@@ -1,5 +1,5 @@
 import errno
-import logging
+import re
 import shutil
 
 import jax
@@ -55,15 +55,13 @@ def test_each_bucket_compiles_once(train, tmp_path, caplog):
         tmp_path / "train.json",
         [Example(str(n), "Why?", "so " * (9, 40)[n % 2]) for n in range(20)],
     )
-    with jax.log_compiles(), caplog.at_level(logging.WARNING, "jax"):
-        jax.config.update("jax_log_compiles", True)  # For the compiling threads too.
-        try:
-            assert "Buckets of 16, 48 tokens" in train("data.buckets=2").out
-        finally:
-            jax.config.update("jax_log_compiles", False)
-    assert (
-        sum("XLA compilation of" in line and "train_step" in line for line in caplog.messages) == 2
-    )
+    jax.config.update("jax_log_compiles", True)  # The context manager would miss other threads.
+    try:
+        assert "Buckets of 16, 48 tokens" in train("data.buckets=2").out
+    finally:
+        jax.config.update("jax_log_compiles", False)
+    # pmap hides the step's name in some versions of JAX.
+    assert len(re.findall(r"XLA compilation of \w+\((_fun|train_step)\)", caplog.text)) == 2
 
 
 def test_a_time_limit_ends_the_run_and_its_schedule(train, run):

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install install-gpu
+
+demo: install
+	$(BIN)/python train.py --config configs/demo.py
+	$(BIN)/python eval.py --checkpoint runs/demo --out runs/demo/scores
+
+test: install
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+install-gpu: install
+	$(BIN)/uv pip install --python $(BIN)/python -r requirements.txt
+
+# uv resolves these dependencies in seconds, where pip takes many minutes.
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -e ".[dev]"
+	touch $@

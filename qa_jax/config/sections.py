@@ -46,6 +46,7 @@ class DataConfig(Section):
     overlap: Whole = 128
     max_question: Count = 64
     max_answer: Count = 30
+    empty_windows: Count | None = None
     buckets: Count = 6
 
     def __post_init__(self) -> None:

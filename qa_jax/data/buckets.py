@@ -1,7 +1,9 @@
 """A few static shapes, and a training order that is a function of (seed, step)."""
 
 import functools
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -41,6 +43,17 @@ def choose_lengths(lengths: Int[np.ndarray, "row"], most: int) -> list[int]:
     return list(cheapest(len(sizes), most)[1])
 
 
+def choose_shapes(
+    contexts: Int[np.ndarray, "row"], questions: Int[np.ndarray, "row"], most: int
+) -> list[Shape]:
+    usual, longest = (
+        round_up(max(1, np.quantile(questions, share, method="higher")), QUESTION_MULTIPLE)
+        for share in (_USUAL_QUESTIONS, 1)
+    )
+    *shorter, last = choose_lengths(contexts, most)
+    return [*(Shape(length, usual) for length in shorter), Shape(last, longest)]
+
+
 def assign_buckets(
     contexts: Int[np.ndarray, "row"], questions: Int[np.ndarray, "row"], shapes: Sequence[Shape]
 ) -> Int[np.ndarray, "row"]:
@@ -53,28 +66,51 @@ def fill(rows: Int[np.ndarray, "row"], size: int) -> Int[np.ndarray, "size"]:
     return np.concatenate([rows, np.full(size - len(rows), FILLER)])
 
 
-class Sampler:
-    """Every usable row once an epoch, in shuffled batches that each come from one bucket."""
+class Pool(NamedTuple):
+    """One bucket's rows."""
 
-    def __init__(self, features: Features, buckets: int, batch_size: int, seed: int) -> None:
+    always: Int[np.ndarray, "row"]
+    spare: Int[np.ndarray, "row"]
+    size: int  # How many rows an epoch takes: all of `always`, and a fresh draw from `spare`.
+
+
+class Sampler:
+    """Shuffled batches that each come from one bucket.
+
+    An epoch has every usable row once. Most windows of a long document lack the answer, though, so
+    `empty_windows` limits those to that many a question, on average.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        buckets: int,
+        batch_size: int,
+        seed: int,
+        empty_windows: int | None = None,
+    ) -> None:
         rows = np.flatnonzero(features.corpus.spans[features.windows.example, 0] != NOT_FOUND)
         contexts, questions = features.context_lengths[rows], features.question_lengths[rows]
-        usual, longest = (
-            round_up(max(1, np.quantile(questions, share, method="higher")), QUESTION_MULTIPLE)
-            for share in (_USUAL_QUESTIONS, 1)
-        )
-        *shorter, last = choose_lengths(contexts, buckets)
-        shapes = [*(Shape(length, usual) for length in shorter), Shape(last, longest)]
+        shapes = choose_shapes(contexts, questions, buckets)
         bucket = assign_buckets(contexts, questions, shapes)
 
-        self._members = {shapes[b]: rows[bucket == b] for b in np.unique(bucket)}
+        example = features.windows.example[rows]
+        is_spare = (features.labels(rows).start == 0) & (np.bincount(example)[example] > 1)
+        is_spare &= empty_windows is not None
+        allowed = (empty_windows or 0) * len(np.unique(example[is_spare]))
+        share = min(1, allowed / max(1, is_spare.sum()))
+
+        self._pools = {}
+        for index in np.unique(bucket):
+            always, spare = (rows[(bucket == index) & (is_spare == kind)] for kind in (False, True))
+            self._pools[shapes[index]] = Pool(
+                always, spare, len(always) + math.ceil(share * len(spare))
+            )
         self._batch_size, self._seed = batch_size, seed
         self._plan = functools.lru_cache(maxsize=1)(self._plan_epoch)
-        self.shapes = list(self._members)
-        self.rows = len(rows)
-        self.steps_per_epoch = sum(-(-len(m) // batch_size) for m in self._members.values())
-        positions = sum(shape.context * len(m) for shape, m in self._members.items())
-        self.padding = float(1 - contexts.sum() / positions)
+        self.shapes = list(self._pools)
+        self.steps_per_epoch = sum(-(-pool.size // batch_size) for pool in self._pools.values())
+        self.padding = float(1 - contexts.sum() / np.array(shapes)[bucket, 0].sum())
 
     def at(self, step: int) -> tuple[Shape, Int[np.ndarray, "batch"]]:
         epoch, index = divmod(step, self.steps_per_epoch)
@@ -83,7 +119,8 @@ class Sampler:
     def _plan_epoch(self, epoch: int) -> list[tuple[Shape, Int[np.ndarray, "batch"]]]:
         rng = np.random.default_rng([self._seed, epoch])
         batches = []
-        for shape, members in self._members.items():
-            rows = fill(rng.permutation(members), round_up(len(members), self._batch_size))
+        for shape, (always, spare, size) in self._pools.items():
+            drawn = np.concatenate([always, rng.permutation(spare)])[:size]
+            rows = fill(rng.permutation(drawn), round_up(size, self._batch_size))
             batches += [(shape, batch) for batch in rows.reshape(-1, self._batch_size)]
         return [batches[index] for index in rng.permutation(len(batches))]

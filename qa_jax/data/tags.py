@@ -28,6 +28,7 @@ _WORTH_PROCESSES = 200_000  # Fewer tokens are done before worker processes have
 def tag_corpus(corpus: Corpus, kind: str, ner_model: str) -> UInt8[np.ndarray, "token"]:
     """The "pos" or "ner" tag of every token, read in its sentence, on all cores."""
     from joblib import Parallel, delayed
+    from joblib.externals.loky import get_reusable_executor
 
     tag = pos_tags if kind == "pos" else functools.partial(entity_tags, model=ner_model)
     tag([])  # Fetches the tagger, or refuses, once and before any worker starts.
@@ -38,6 +39,8 @@ def tag_corpus(corpus: Corpus, kind: str, ner_model: str) -> UInt8[np.ndarray, "
         for done in Parallel(workers, return_as="generator")(jobs):
             tags += done
             bar.update(len(done))
+    if workers != 1:
+        get_reusable_executor(reuse=True).shutdown()  # Or they would hold their taggers in memory.
     return np.array(tags, np.uint8)
 
 
@@ -56,7 +59,7 @@ def entity_tags(texts: list[list[str]], model: str) -> list[int]:
 
     pipeline, numbers = _entity_tagger(model)
     passages = (part for words in texts for part in _chunks(words, _LONGEST_PASSAGE))
-    tagged = pipeline.pipe((Doc(pipeline.vocab, words) for words in passages), batch_size=64)
+    tagged = pipeline.pipe((Doc(pipeline.vocab, words) for words in passages), batch_size=128)
     return [numbers.get(token.ent_type_, 0) for document in tagged for token in document]
 
 
@@ -89,6 +92,8 @@ def _pos_tagger() -> Any:
 @functools.cache
 def _entity_tagger(model: str) -> tuple[Any, dict[str, int]]:
     """The pipeline with only what finds entities running, and its labels numbered from 1."""
+    from thinc.api import NumpyOps
+
     pipeline = load_spacy_model(model, "data.ner_model")
     finders = [
         name for name in pipeline.pipe_names if "doc.ents" in pipeline.get_pipe_meta(name).assigns
@@ -102,4 +107,9 @@ def _entity_tagger(model: str) -> tuple[Any, dict[str, int]]:
         if set(getattr(component, "listening_components", ())) & set(finders)
     ]
     pipeline.select_pipes(enable=finders + feeders)
+    for _, component in pipeline.pipeline:
+        for layer in component.model.walk() if hasattr(component, "model") else ():
+            layer.ops = NumpyOps(
+                use_blis=False
+            )  # NumPy's matrix products are quicker than spaCy's.
     return pipeline, {label: number for number, label in enumerate(labels, 1)}

@@ -120,7 +120,13 @@ def build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Loo
     config = record.config.with_settings({key: requested.settings()[key] for key in FREE_SETTINGS})
     predictor = Predictor(config, vocabulary)
     features, dev = predictor.features(corpus), predictor.features(run.dev_set())
-    sampler = Sampler(features, config.data.buckets, record.global_batch, config.train.seed)
+    sampler = Sampler(
+        features,
+        config.data.buckets,
+        record.global_batch,
+        config.train.seed,
+        config.data.empty_windows,
+    )
     layout = devices.Layout.fitting(record.global_batch, config.train.batch_size)
     budget = Budget.of(config.train, sampler.steps_per_epoch)
 

@@ -140,6 +140,15 @@ def test_an_epoch_holds_every_row_once_and_depends_only_on_seed_and_step():
     assert (again.at(steps + 2)[1] == epochs[1][2][1]).all()
 
 
+def test_a_long_documents_empty_windows_are_sampled_afresh_and_its_answer_always_kept():
+    long = Example("long", "?", "x " * 500 + "y", (Gold("y", 1000),))
+    features = features_of([long, Example("short", "?", "x")], window=11, overlap=0)
+    sampler = Sampler(features, 1, batch_size=5, seed=0, empty_windows=3)
+    first, second = ({*sampler.at(epoch)[1]} for epoch in range(2))
+    assert (len(features), sampler.steps_per_epoch, len(first)) == (52, 1, 5)
+    assert first != second and {50, 51} <= first & second
+
+
 def test_a_corpus_comes_back_from_disk(tmp_path):
     corpus = build_corpus([*passages()[:9], Example("odd", "\ud800?", "")])
     corpus.save(tmp_path / "corpus.npz")

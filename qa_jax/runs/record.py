@@ -55,4 +55,6 @@ def _model_config(name: str) -> type[ModelConfig]:
         kinds += kind.__subclasses__()
     if named := [kind for kind in kinds if reader_name(kind) == name]:
         return named[-1]
-    raise UserError(f"unknown reader {name!r}; import the module that defines {name}Config first")
+    raise UserError(
+        f"unknown reader {name!r}; export {name}Config from qa_jax.models, or import it"
+    )

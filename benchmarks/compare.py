@@ -32,22 +32,24 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     workload = random_workload(config, shape)
 
     steppers: dict[str, Any] = {"jax": OurStep(config, workload)}
-    compiling, failed = {"jax": seconds(steppers["jax"], 1)}, {}
+    compiling = {"jax": seconds(steppers["jax"], 1)}
     for name, form in forms(recurrent=isinstance(config.model, BiDAFConfig), on_gpu=on_gpu).items():
         if options.form and name not in options.form:
             continue
         print(f"Preparing PyTorch: {name}", file=sys.stderr)
         try:
-            stepper = TorchStep(config, workload, form, "cuda" if on_gpu else "cpu")
-            compiling[name], steppers[name] = seconds(stepper, 1), stepper
-        except Exception as error:  # Such as no C++ compiler. The result names what is missing.
-            failed[name] = first_line(error)
+            steppers[name] = TorchStep(config, workload, form, "cuda" if on_gpu else "cpu")
+            compiling[name] = seconds(steppers[name], 1)
+        except Exception as error:  # Going on without it could flatter us.
+            raise UserError(
+                f"PyTorch's {name!r} form failed ({first_line(error)}); choose others with --form"
+            ) from error
 
     timed = rates(steppers, config.train.batch_size, options.rounds)
     theirs = {name: {**rate, "compile_seconds": compiling[name]} for name, rate in timed.items()}
     ours = theirs.pop("jax")
     if not theirs:
-        raise UserError(f"no PyTorch form ran: {failed}")
+        raise UserError("no PyTorch form to time; see --form")
     fastest = max(theirs, key=lambda name: theirs[name]["questions_per_second"])
     return {
         "speedup": ours["questions_per_second"] / theirs[fastest]["questions_per_second"],
@@ -58,7 +60,6 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         "jax": {**ours, "version": jax.__version__},
         "torch": {**theirs[fastest], "form": fastest, "version": torch.__version__},
         "torch_forms": theirs,
-        "torch_forms_that_failed": failed,
     }
 
 
@@ -70,9 +71,6 @@ def describe(results: dict[str, Any]) -> str:
         f"{name:40}{r['questions_per_second']:10,.1f} questions/s ({r['slowest']:,.1f} to "
         f"{r['fastest']:,.1f}), first step after {r['compile_seconds']:.0f} s"
         for name, r in contenders.items()
-    ]
-    lines += [
-        f"PyTorch, {name} failed: {why}" for name, why in results["torch_forms_that_failed"].items()
     ]
     return "\n".join(
         [*lines, f"{results['speedup']:.2f}x the fastest PyTorch form, on {results['device']}"]

@@ -73,6 +73,8 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}
     sample = {shape: step for step, (shape, _) in plan.items()}
 
+    loop.take_step.compile(state, loop.vectors, map(loop.loader.at, sample.values()))
+
     def repeat(inputs: Any, times: int) -> None:
         nonlocal state
         for _ in range(times):

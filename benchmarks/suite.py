@@ -4,9 +4,9 @@ Each job writes a file in --out. A second call takes up whatever the first did n
 """
 
 import argparse
+import contextlib
 import json
 import os
-import signal
 import statistics
 import subprocess
 import sys
@@ -14,6 +14,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from qa_jax.runs.run import Run
 
@@ -153,13 +155,14 @@ class Suite:
                 stderr=stderr,
                 cwd=Path(__file__).parent.parent,
                 env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
-                start_new_session=True,
             )
         try:
             if process.wait(left):
                 return f"failed: see {errors.name} and {draft.name}"
         except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
+            for victim in (*psutil.Process(process.pid).children(recursive=True), process):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    victim.kill()
             process.wait()
             return "out of time"
         draft.rename(result)

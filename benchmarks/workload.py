@@ -70,9 +70,12 @@ class OurStep:
         )
         self._step = ParallelStep(make_step(forward_function(config, WORDS)[0], config.train))
         self._state = replicate(initial_state(initial_weights(config, WORDS), config.train))
-        self._vectors = replicate(workload.vectors)
+        self._vectors, self._programs = replicate(workload.vectors), []
 
     def __call__(self, steps: int) -> None:
+        self._programs = self._programs or self._step.compile(
+            self._state, self._vectors, [self._inputs]
+        )
         for _ in range(steps):
             self._state, metrics = self._step(
                 self._state, self._vectors, self._inputs, Signals(0.5, 0, 0)
@@ -82,8 +85,7 @@ class OurStep:
 
     def peak_bytes(self) -> int:
         """What XLA sets aside for one step: its arguments and its working memory."""
-        (program,) = self._step.compile(self._state, self._vectors, [self._inputs])
-        memory = program.memory_analysis()
+        memory = self._programs[0].memory_analysis()
         return memory.argument_size_in_bytes + memory.temp_size_in_bytes
 
 

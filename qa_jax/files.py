@@ -2,12 +2,11 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -55,6 +54,8 @@ def published(path: Path) -> Iterator[Path]:
 def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists; choose a new or empty folder")
+    if folder.resolve() == Path.cwd() or folder.is_mount():  # A rename cannot take their place.
+        raise UserError(f"{folder} is in use; choose a new folder inside it")
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
@@ -84,11 +85,14 @@ def write_arrays(
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    content = io.BytesIO(path.read_bytes())
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+        with np.lib.npyio.NpzFile(content) as stored:
             arrays = dict(stored)
         return _without_version(path, json.loads(arrays.pop("record").tobytes())), arrays
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError) as error:
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # A changed byte can fail zipfile, zlib or NumPy in a dozen ways.
         raise DamagedFileError(path, error) from error
 
 

@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit flushes again.
             return 141
         except Exception as error:
-            if (message := _explain(error)) is None:
+            if (message := _explain(error, training=module is train)) is None:
                 raise
             print(f"error: {printable(message)}", file=sys.stderr)
             return 1
@@ -62,7 +62,7 @@ def _command_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _explain(error: Exception) -> str | None:
+def _explain(error: Exception, *, training: bool) -> str | None:
     """One line for a problem that the user can mend; None for a fault of ours."""
     if isinstance(error, UserError):
         return str(error)
@@ -73,7 +73,8 @@ def _explain(error: Exception) -> str | None:
         or "RESOURCE_EXHAUSTED" in str(error)
         or "Out of memory" in str(error)
     ):
-        return "out of memory: lower train.batch_size (and raise train.accumulate), or data.window"
+        batch = "train.batch_size (and raise train.accumulate as much), or " * training
+        return f"out of memory: lower {batch}data.window"
     if isinstance(error, ModuleNotFoundError) and error.name in (
         "spacy",
         "nltk",

@@ -29,9 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     recipe = load_recipe(options.config)
-    recipe.with_overrides(options.overrides)  # Refuses a bad value before anything slow.
     configure_jax()
-    if distributed := options.distributed or options.coordinator or options.hosts:
+    if (
+        distributed := options.distributed
+        or options.coordinator
+        or options.hosts
+        or options.host_id
+    ):
         _join_hosts(options)
 
     from qa_jax.training.interrupts import InterruptedRunError

@@ -119,6 +119,7 @@ def _answers(row: Node) -> tuple[Gold, ...]:
     golds = [Gold(text.expect(str), start.expect(int)) for text, start in pairs]
     # Some exporters write an unanswerable question as one empty answer.
     golds = [gold for gold in golds if gold.text.strip()]
-    if impossible and golds:
-        raise row.refuse('"is_impossible" is true, yet "answers" is not empty')
+    if row.has("is_impossible") and impossible == bool(golds):
+        state = "true, yet it has an answer" if impossible else "false, yet it has no answer"
+        raise row.refuse(f'"is_impossible" is {state}')
     return tuple(golds)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,16 @@ from qa_jax.files import published, read_arrays, read_record, write_arrays, writ
 
 log = logging.getLogger(__name__)
 
+# The settings that a prepared folder stands in for.
+SOURCE_SETTINGS = (
+    "data.train",
+    "data.dev",
+    "data.extra",
+    "data.vectors",
+    "data.vector_bits",
+    "data.ner_model",
+)
+
 
 class SetName(NamedTuple):
     """How a set to score is recognised later: by content, or by name if its file is gone."""
@@ -32,22 +42,16 @@ class SetName(NamedTuple):
 
 @dataclass(frozen=True)
 class Prepared:
-    train_names: list[str]
+    sources: dict[str, Any]  # The values of SOURCE_SETTINGS that it was made with.
     train: Corpus
     scored: dict[SetName, Corpus]  # The dev set, then any further ones.
     vocabulary: Vocabulary
-
-    @property
-    def dev(self) -> Corpus:
-        return next(iter(self.scored.values()))
 
     def save(self, folder: Path) -> None:
         with published(folder) as draft:
             self.train.save(draft / "train.npz")
             self.save_for_scoring(draft)
-            write_record(
-                draft / "prepared.json", {"train": self.train_names, "sets": [*self.scored]}
-            )
+            write_record(draft / "prepared.json", {"sources": self.sources, "sets": [*self.scored]})
 
     def save_for_scoring(self, folder: Path) -> None:
         self.vocabulary.save(folder / "vocabulary.npz")
@@ -60,7 +64,7 @@ class Prepared:
             raise UserError(f"data.prepared: {folder} is not a folder made by `qa-jax prepare`")
         record = read_record(folder / "prepared.json")
         return cls(
-            train_names=record["train"],
+            sources=record["sources"],
             train=Corpus.load(folder / "train.npz"),
             scored={
                 SetName(*name): Corpus.load(set_path(folder, number))
@@ -75,16 +79,18 @@ def set_path(folder: Path, number: int) -> Path:
 
 
 def prepare(data: DataConfig, tags: Sequence[str]) -> Prepared:
-    if data.prepared:
-        prepared = Prepared.load(Path(data.prepared).expanduser())
-        if missing := [kind for kind in tags if kind not in prepared.train.tags]:
-            raise UserError(
-                f"{data.prepared} has no such tags; prepare it with embedding.{missing[0]} on"
-            )
-    else:
-        prepared = _prepare_sources(data, tags)
-    _summarise(prepared.train, data.max_question)
+    prepared = (
+        _load_prepared(data.prepared, tags) if data.prepared else _prepare_sources(data, tags)
+    )
+    _summarise(prepared, data)
     return prepared
+
+
+def training_corpus(data: DataConfig, tags: Sequence[str]) -> Corpus:
+    """All that a resumed run needs beyond its own folder."""
+    if data.prepared:
+        return _load_prepared(data.prepared, tags).train
+    return load_corpus(split_sources(data.train), tags, data.ner_model, keep_text=False)
 
 
 def load_corpus(
@@ -100,16 +106,20 @@ def load_corpus(
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
 
 
+def _load_prepared(folder: str, tags: Sequence[str]) -> Prepared:
+    prepared = Prepared.load(Path(folder).expanduser())
+    if missing := [kind for kind in tags if kind not in prepared.train.tags]:
+        raise UserError(f"{folder} has no such tags; prepare it with embedding.{missing[0]} on")
+    return prepared
+
+
 def _prepare_sources(data: DataConfig, tags: Sequence[str]) -> Prepared:
-    train_sources, scored_sources = (
-        split_sources(data.train),
-        [data.dev, *split_sources(data.extra)],
-    )
+    scored_sources = [data.dev, *split_sources(data.extra)]
     # A wrong path should be refused before the slow work, not after it.
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    train = load_corpus(train_sources, tags, data.ner_model, keep_text=False)
+    train = training_corpus(data, tags)
     scored = {name: load_corpus([source], tags, data.ner_model) for name, source in names.items()}
 
     def write(folder: Path) -> None:
@@ -120,7 +130,8 @@ def _prepare_sources(data: DataConfig, tags: Sequence[str]) -> Prepared:
     vocabulary = cached(
         "vocabularies", inputs, write, lambda f: Vocabulary.load(f / "vocabulary.npz")
     )
-    return Prepared([short_name(source) for source in train_sources], train, scored, vocabulary)
+    sources = {key: getattr(data, key.removeprefix("data.")) for key in SOURCE_SETTINGS}
+    return Prepared(sources, train, scored, vocabulary)
 
 
 def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
@@ -133,7 +144,8 @@ def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
     return cached("tags", inputs, write, lambda folder: read_arrays(folder / "tags.npz")[1]["tags"])
 
 
-def _summarise(train: Corpus, max_question: int) -> None:
+def _summarise(prepared: Prepared, data: DataConfig) -> None:
+    train, vocabulary = prepared.train, prepared.vocabulary
     unanswerable = int((train.spans[:, 0] == UNANSWERABLE).sum())
     parts = [f"Training data: {len(train):,} questions, {unanswerable:,} unanswerable"]
     for ids, what in (
@@ -142,8 +154,17 @@ def _summarise(train: Corpus, max_question: int) -> None:
     ):
         if ids:
             parts.append(f"{len(ids):,} {what} (such as {', '.join(map(repr, ids[:3]))})")
-    if cut := int((train.lengths(train.questions) > max_question).sum()):
-        parts.append(f"{cut:,} cut to data.max_question={max_question} tokens")
+    if cut := int((train.lengths(train.questions) > data.max_question).sum()):
+        parts.append(f"{cut:,} cut to data.max_question={data.max_question} tokens")
+    if long := int((train.spans[:, 1] - train.spans[:, 0] >= data.max_answer).sum()):
+        parts.append(
+            f"{long:,} with an answer longer than data.max_answer={data.max_answer} tokens"
+        )
+    if vocabulary.table.width:
+        covered = sum(vocabulary.counts.get(word, 0) for word in vocabulary.words)
+        parts.append(
+            f"{covered / max(1, len(train.tokens)):.1%} of tokens have a pretrained vector"
+        )
     log.info("%s", "; ".join(parts))
     if len(train.not_found) == len(train):
         raise UserError("nothing to train on: no answer of data.train occurs in its context")

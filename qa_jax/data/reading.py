@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -44,7 +45,7 @@ def read_stream(stream: BinaryIO | gzip.GzipFile, name: str | Path) -> str:
 
 def read_json_values(path: str | Path) -> list[tuple[int, Any]]:
     """Each top-level value and its first line: one for JSON, one a row for JSON Lines."""
-    text, decoder = read_text(path), json.JSONDecoder()
+    text, decoder = read_text(path), json.JSONDecoder(object_pairs_hook=_without_repeats)
     values, line, counted, at = [], 1, 0, 0
     while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
@@ -61,6 +62,13 @@ def read_json_values(path: str | Path) -> list[tuple[int, Any]]:
     if not values:
         raise UserError(f"{path} is empty")
     return values
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key[:80]!r} is repeated")
+    return record
 
 
 def _too_large(name: str | Path) -> UserError:

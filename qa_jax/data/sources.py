@@ -7,6 +7,7 @@ from pathlib import Path
 from qa_jax.data import reading, squad, synthetic
 from qa_jax.data.examples import Example
 from qa_jax.data.formats import read_examples
+from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
 
 
@@ -31,6 +32,8 @@ def identify(source: str) -> str:
         return source
     if source in synthetic.PASSAGES:
         return fingerprint(synthetic.generate(source))
+    if Path(source).is_fifo():
+        raise UserError(f"{source} is a pipe, which can be read only once; save it as a file")
     return hashlib.sha256(reading.read_text(source).encode()).hexdigest()
 
 

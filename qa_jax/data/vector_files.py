@@ -35,10 +35,12 @@ def _parse(path: Path, file: IO[str]) -> Iterator[tuple[str, Float[np.ndarray, "
         raise UserError(f"{path} is empty")
     fields = first[1].split(" ")
     if len(fields) == 2 and all(field.isdecimal() for field in fields):  # word2vec's header
-        width, body = int(fields[1]), itertools.chain(lines)
+        promised, width, body = int(fields[0]), int(fields[1]), itertools.chain(lines)
     else:
-        width, body = len(fields) - 1, itertools.chain([first], lines)
+        promised, width, body = 0, len(fields) - 1, itertools.chain([first], lines)
+    count = 0
     for number, line in body:
+        count += 1
         # From the right, since GloVe 840B has words that contain spaces.
         word, *numbers = line.rsplit(" ", width)
         try:
@@ -48,6 +50,10 @@ def _parse(path: Path, file: IO[str]) -> Iterator[tuple[str, Float[np.ndarray, "
         if not 0 < len(vector) == width or not np.abs(vector).max() <= _LARGEST:
             raise UserError(f"{path}, line {number}: expected a word and {width or 'some'} numbers")
         yield word, vector
+    if count < promised:
+        raise UserError(
+            f"{path} is cut: its first line promises {promised} vectors, and it has {count}"
+        )
 
 
 @contextlib.contextmanager

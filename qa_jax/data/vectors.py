@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import logging
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -26,7 +27,8 @@ class VectorIndex:
 
     def __init__(self, folder: Path) -> None:
         record, arrays = read_arrays(folder / "index.npz")
-        self._hashes, self._rows = arrays["hashes"], arrays["rows"]
+        self._hashes, self._rows, self._sums = arrays["hashes"], arrays["rows"], arrays["sums"]
+        self._folder = folder
         self.width: int = record["width"]
         try:
             shape = (record["count"], self.width)
@@ -40,7 +42,11 @@ class VectorIndex:
         """Which words have a vector, as written or else in lower case, and those vectors."""
         rows = self._find(words)
         rows = np.where(rows >= 0, rows, self._find([word.lower() for word in words]))
-        return rows >= 0, np.array(self._table[rows[rows >= 0]])
+        vectors = np.array(self._table[rows[rows >= 0]])
+        if (_checksums(vectors) != self._sums[rows[rows >= 0]]).any():
+            shutil.rmtree(self._folder, ignore_errors=True)
+            raise UserError(f"the cache in {self._folder} was damaged; run again to rebuild it")
+        return rows >= 0, vectors
 
     def _find(self, words: Sequence[str]) -> np.ndarray:
         hashes = _hash(words)
@@ -85,7 +91,8 @@ def _write_index(source: str, download: bool, folder: Path) -> None:
         raise UserError(f"data.vectors: {source} holds no word vectors")
     hashes, rows = np.unique(_hash(words), return_index=True)  # A word's first vector wins.
     record = {"count": len(words), "width": width}
-    write_arrays(folder / "index.npz", record, {"hashes": hashes, "rows": rows})
+    sums = _checksums(np.memmap(folder / "table.bin", np.float16, "r", shape=(len(words), width)))
+    write_arrays(folder / "index.npz", record, {"hashes": hashes, "rows": rows, "sums": sums})
 
 
 def _entries(source: str, download: bool) -> Iterator[tuple[str, Float[np.ndarray, "width"]]]:
@@ -98,6 +105,10 @@ def _entries(source: str, download: bool) -> Iterator[tuple[str, Float[np.ndarra
         return read_vector_file(path)
     vocabulary = load_spacy_model(source, "data.vectors").vocab
     return ((vocabulary.strings[key], vector) for key, vector in vocabulary.vectors.items())
+
+
+def _checksums(vectors: Float[np.ndarray, "row width"]) -> np.ndarray:
+    return vectors.view(np.uint16).sum(1, dtype=np.uint32)
 
 
 def _hash(words: Iterable[str]) -> UInt64[np.ndarray, "word"]:

@@ -55,11 +55,15 @@ class Vocabulary:
         ids = np.where(rows >= 0, RESERVED_WORDS + rows, UNKNOWN)
         vectors = np.zeros((len(words), self.table.width), np.float16)
         vectors[rows >= 0] = self.vectors[rows[rows >= 0]]
+        # With pretrained vectors, a model asks of an id only whether it is a reserved one.
         new = [at for at in np.flatnonzero(rows < 0).tolist() if words[at] not in self.counts]
         if new and self._index is not None:
             found, fetched = self._index.look_up([words[at] for at in new])
-            # With pretrained vectors, a model asks of an id only whether it is a reserved one.
             ids[np.array(new)[found]], vectors[np.array(new)[found]] = RESERVED_WORDS, fetched
+        elif self.table.width:  # Without the source, its fallback to lower case still applies.
+            for at in new:
+                if (row := self._rows.get(words[at].lower())) is not None:
+                    ids[at], vectors[at] = RESERVED_WORDS, self.vectors[row]
         counts = np.array([self.counts.get(word, 0) for word in words], np.int64)
         return WordFacts(ids, counts, vectors)
 
@@ -131,5 +135,7 @@ def build_vocabulary(
         return Vocabulary(learned, np.zeros((len(learned), 0), np.float16), dict(counts), None)
     words = list(dict.fromkeys(word for corpus in (train, *scored) for word in corpus.words))
     found, vectors = open_vectors(source).look_up(words)
+    if not found.any():
+        raise UserError(f"data.vectors: {source} has a vector for no word of the data")
     known = [word for word, has_vector in zip(words, found, strict=True) if has_vector]
     return Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -25,4 +26,7 @@ def write_predictions(
 
 def _as_text(cell: str) -> str:
     """Keeps a spreadsheet from running a cell as a formula. Scoring ignores the apostrophe."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(
+        r"-[\d.]+", cell
+    )
+    return f"'{cell}" if is_formula else cell

@@ -24,7 +24,10 @@ from qa_jax.ops.forms import compute_dtype
 _USUAL_QUESTION = 32
 _BATCH_TOKENS = {"cpu": 2**11}  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
+_MIDDLE_BATCH = 16
 _BATCHES_IN_FLIGHT = 2
+# The commands set this for the whole process; a Reader must not.
+_NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
 
 
 def inference_shapes(window: int, max_question: int) -> list[Shape]:
@@ -32,7 +35,8 @@ def inference_shapes(window: int, max_question: int) -> list[Shape]:
     top = Shape(round_up(window, CONTEXT_MULTIPLE), round_up(max_question, QUESTION_MULTIPLE))
     rungs = [64, 128, 192, *(256 * 2**doubling for doubling in range(top.context.bit_length()))]
     usual = min(_USUAL_QUESTION, top.question)
-    return [*(Shape(length, usual) for length in rungs if length < top.context), top]
+    shapes = [Shape(length, usual if length <= 256 else top.question) for length in rungs]
+    return [*(shape for shape in shapes if shape.context < top.context), top]
 
 
 class Predictor:
@@ -45,7 +49,7 @@ class Predictor:
         def pointers(weights: Weights, batch: Batch) -> tuple[Array, Array]:
             return forward(weights, batch, mode)[:2]
 
-        self._pointers = jax.jit(pointers)
+        self._pointers = jax.jit(pointers, compiler_options=_NO_AUTOTUNING)
         self._attention = jax.jit(lambda weights, batch: forward(weights, batch, mode).attention)
 
     def features(self, corpus: Corpus) -> Features:
@@ -97,12 +101,13 @@ class Predictor:
         return weights_by_token[1 : features.context_lengths[row], : features.question_lengths[row]]
 
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
-        """Two batch sizes a shape: full, or 1 where a full batch would be mostly filler."""
+        """Of three batch sizes a shape, the largest that would not be mostly filler."""
         tokens = _BATCH_TOKENS.get(jax.default_backend(), _ACCELERATOR_BATCH_TOKENS)
         buckets = assign_buckets(features.context_lengths, features.question_lengths, self.shapes)
         for bucket in np.unique(buckets):
             shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
             full = max(1, tokens // shape.context)
-            size = full if len(rows) > max(1, full // 4) else 1
+            sizes = (full, min(full, _MIDDLE_BATCH))
+            size = next((size for size in sizes if len(rows) > max(1, size // 4)), 1)
             for start in range(0, len(rows), size):
                 yield rows[start : start + size], shape, size

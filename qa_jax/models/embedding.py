@@ -11,17 +11,11 @@ from qa_jax.data.batch import ALPHABET, NO_ANSWER, TAG_BITS, UNKNOWN, Batch, Tex
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, Highway, random_weights
 from qa_jax.ops.convolution import neighbourhoods
+from qa_jax.ops.linear import look_up
 
 CHARACTER_KERNEL = 5
 LEARNED_WORD_WIDTH = 64
 LEARNED_TAG_WIDTH = 16
-
-
-def look_up(
-    table: Float[Array, "row dim"], ids: Int[Array, "*batch"], dtype: DTypeLike
-) -> Float[Array, "*batch dim"]:
-    """For small tables. A gather's gradient is a scatter, which a GPU serialises on so few rows."""
-    return jax.nn.one_hot(ids, len(table), dtype=dtype) @ table.astype(dtype)
 
 
 def binary_code(ids: Int[Array, "*batch"], bits: int) -> Int[Array, "*batch bits"]:
@@ -46,7 +40,8 @@ class Words(nnx.Module):
     def __call__(self, text: Text, dtype: DTypeLike) -> Float[Array, "batch len width"]:
         if not self.pretrained:
             return self.table[...][text.words].astype(dtype)
-        return text.vectors.astype(dtype) + look_up(self.table[...], text.words - NO_ANSWER, dtype)
+        reserved = jax.nn.one_hot(text.words - NO_ANSWER, len(self.table), dtype=dtype)
+        return text.vectors.astype(dtype) + reserved @ self.table[...].astype(dtype)
 
 
 class Characters(nnx.Module):

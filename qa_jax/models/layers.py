@@ -8,10 +8,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.models.contract import Mode
+from qa_jax.ops.linear import affine
 from qa_jax.ops.lstm import bilstm
 from qa_jax.ops.masking import MASKED, length_mask
 from qa_jax.ops.norm import layer_norm
-from qa_jax.ops.sublayers import affine
 
 
 def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:

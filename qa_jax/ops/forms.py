@@ -14,11 +14,24 @@ log = logging.getLogger(__name__)
 Kernels: TypeAlias = Literal["auto", "reference", "experimental"]
 
 
-def has_bfloat16_gpu() -> bool:
-    """Whether JAX runs on an NVIDIA card from Ampere on, as cuDNN attention and Triton need."""
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def gpu_generation() -> int:
+    """The major compute capability of the NVIDIA card that JAX runs on, or 0."""
     device = jax.local_devices()[0]
     is_cuda = "cuda" in device.client.platform_version.lower()
-    return is_cuda and float(device.compute_capability) >= 8
+    return int(float(device.compute_capability)) if is_cuda else 0
+
+
+def has_bfloat16_gpu() -> bool:
+    """From Ampere on, as cuDNN attention and Triton need."""
+    return gpu_generation() >= 8
+
+
+def has_hopper_gpu() -> bool:
+    return gpu_generation() == 9
 
 
 def fast_forms_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
@@ -27,8 +40,7 @@ def fast_forms_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
 
 def experiments_allowed(kernels: Kernels, dtype: DTypeLike) -> bool:
     """On a CPU the kernels are interpreted, which is slow, and good only for checking them."""
-    on_cpu = jax.default_backend() == "cpu"
-    return kernels == "experimental" and (on_cpu or fast_forms_allowed(kernels, dtype))
+    return kernels == "experimental" and (on_cpu() or fast_forms_allowed(kernels, dtype))
 
 
 def fits_on_chip(*sizes: int) -> bool:
@@ -45,5 +57,5 @@ def compute_dtype(precision: str) -> jnp.dtype:
 @functools.cache
 def announce(op: str, form: str) -> None:
     """Called while tracing, so that it tells of what was compiled."""
-    interpreted = form.endswith("kernel") and jax.default_backend() == "cpu"
+    interpreted = form.endswith("kernel") and on_cpu()
     log.info("Form of %s: %s%s", op, form, ", interpreted" if interpreted else "")

@@ -4,7 +4,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.forms import Kernels, announce, experiments_allowed, fast_forms_allowed
+from qa_jax.ops.forms import (
+    Kernels,
+    announce,
+    experiments_allowed,
+    fast_forms_allowed,
+    has_hopper_gpu,
+)
 from qa_jax.ops.masking import length_mask
 
 
@@ -18,7 +24,9 @@ def bilstm(
 
     Zero on padding, in every form.
     """
-    if fast_forms_allowed(kernels, gates.dtype) or experiments_allowed(kernels, gates.dtype):
+    # The kernel keeps 128 KB on chip, which many other cards lack.
+    proven = fast_forms_allowed(kernels, gates.dtype) and has_hopper_gpu()
+    if proven or experiments_allowed(kernels, gates.dtype):
         try:
             from qa_jax.ops.kernels import lstm
         except ImportError:  # JAX has deprecated the backend that the kernel uses.

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 from qa_jax.ops.convolution import depthwise_convolution
 from qa_jax.ops.dropout import Noise, dropout
 from qa_jax.ops.forms import Kernels, announce, experiments_allowed, fits_on_chip
+from qa_jax.ops.linear import affine
 from qa_jax.ops.masking import zero_padding
 from qa_jax.ops.norm import layer_norm
 from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
@@ -67,11 +68,3 @@ def add_residual(
         return x + update
     update = dropout(update, noise.seeds, rate) if rate else update
     return x + update * noise.gain[:, None, None].astype(x.dtype)
-
-
-def affine(
-    x: Float[Array, "*batch dim"], kernel: Float[Array, "dim out"], bias: Float[Array, "out"] | None
-) -> Float[Array, "*batch out"]:
-    """In the type of `x`, whatever the weights are kept in."""
-    product = x @ kernel.astype(x.dtype)
-    return product if bias is None else product + bias.astype(x.dtype)

@@ -105,7 +105,8 @@ def _ranges(
         for low, high in itertools.pairwise(edges)
     ]
     names = [lowest, *middle, f"{edges[-1]} or more"]
-    return lambda example: (rank := bisect.bisect(edges, size(example)), names[rank])
+    ranked = list(enumerate(names))
+    return lambda example: ranked[bisect.bisect(edges, size(example))]
 
 
 def _groups(

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import jax
 import numpy as np
@@ -49,7 +49,7 @@ class Checkpoints:
         return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
     def progress(self, step: int) -> Progress:
-        return Progress(**self._record(step)["progress"])
+        return self._record(step)[0]
 
     def ranked(self) -> list[Progress]:
         """Best first, with ties to the latest, and then the unscored from the newest."""
@@ -64,7 +64,7 @@ class Checkpoints:
     def restore(self, step: int, part: Part) -> Arrays:
         folder = self.folder / str(step) / part
         # Checked first, since Orbax may miss damage, and reports what it finds from stray threads.
-        for name, checksum in self._record(step)["checksums"][part].items():
+        for name, checksum in self._record(step)[1][part].items():
             if not (folder / name).is_file() or _checksum(folder / name) != checksum:
                 raise DamagedFileError(folder, ValueError(f"{name} is missing or changed"))
         return _checkpointer().restore(folder)
@@ -132,11 +132,14 @@ class Checkpoints:
                 doomed = self.folder / f".partial-{progress.step}"
                 shutil.rmtree((self.folder / str(progress.step)).replace(doomed))
 
-    def _record(self, step: int) -> dict[str, Any]:
+    def _record(self, step: int) -> tuple[Progress, dict[str, dict[str, int]]]:
         path = self.folder / str(step) / "progress.json"
         try:
-            return read_record(path)
-        except FileNotFoundError as error:
+            record = read_record(path)
+            return Progress(**record["progress"]), {
+                p: record["checksums"][p] for p in get_args(Part)
+            }
+        except (FileNotFoundError, KeyError, TypeError) as error:
             raise DamagedFileError(path, error) from error
 
 

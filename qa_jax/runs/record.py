@@ -14,8 +14,7 @@ from qa_jax.files import DamagedFileError, read_record, write_record
 @dataclass(frozen=True)
 class RunRecord:
     recipe: str
-    requested: dict[str, Any]  # What the command asked for, which a resuming one must repeat.
-    settings: dict[str, Any]  # What is used. Fine-tuning inherits some from its starting point.
+    settings: dict[str, Any]
     train_data: list[str]
     train_fingerprint: str
     sets: list[list[str]]  # The name and identity of the dev set, then of any further ones.

@@ -13,6 +13,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from qa_jax.ops.forms import on_cpu
+from qa_jax.training.allocator import keep_working_memory
 from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step, TrainState
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class Layout(NamedTuple):
     @classmethod
     def fitting(cls, global_batch: int, most_rows: int) -> "Layout":
         """On fewer devices than a run began with, it takes more parts and gives the same update."""
-        if jax.default_backend() == "cpu":
+        if on_cpu():
             most_rows = min(most_rows, _MOST_CPU_ROWS)
         per_device = -(-global_batch // jax.device_count())
         parts = -(-per_device // most_rows)
@@ -58,7 +60,10 @@ class ParallelStep:
         signals = _on_each_device(Signals(0, 0, 0))
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             lowered = (self._step.lower(state, vectors, inputs, signals) for inputs in buckets)
-            return list(pool.map(lambda program: program.compile(), lowered))
+            programs = list(pool.map(lambda program: program.compile(), lowered))
+        if on_cpu():
+            keep_working_memory(max(p.memory_analysis().temp_size_in_bytes for p in programs))
+        return programs
 
 
 def replicate(tree: Any) -> Any:
@@ -88,7 +93,7 @@ def describe_devices() -> str:
 
 
 def warn_of_unused_gpu() -> None:
-    if jax.default_backend() == "cpu" and _NVIDIA_DEVICE.exists():
+    if on_cpu() and _NVIDIA_DEVICE.exists():
         log.warning(
             "This machine has an NVIDIA GPU, but JAX cannot use it. Install the GPU stack with "
             "`pip install -r requirements.txt`, and check JAX_PLATFORMS and CUDA_VISIBLE_DEVICES"

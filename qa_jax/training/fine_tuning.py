@@ -1,27 +1,34 @@
 """Starting from a trained reader."""
 
+import contextlib
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 from qa_jax.config import Config
 from qa_jax.data.prepared import Prepared
+from qa_jax.data.squad import SPLITS
 from qa_jax.data.vectors import source_identity
 from qa_jax.errors import UserError
 from qa_jax.models.contract import Weights
 from qa_jax.runs.trained import Trained
 from qa_jax.runs.trees import unflatten
 
+log = logging.getLogger(__name__)
 
-def inherit_settings(config: Config, overrides: Sequence[str], base: Trained) -> Config:
+
+def inherit_settings(
+    recipe: Config, overrides: Sequence[str], base: Config, vectors: str | None
+) -> Config:
     """The base's reader, features and vectors in place of the recipe's. Overrides still win."""
-    theirs = base.record.config
-    data = dataclasses.replace(
-        config.data, vectors=_source_at_hand(base), ner_model=theirs.data.ner_model
-    )
-    inherited = dataclasses.replace(
-        config, model=theirs.model, embedding=theirs.embedding, data=data
-    )
-    return inherited.with_overrides(overrides)
+    data = dataclasses.replace(recipe.data, vectors=vectors, ner_model=base.data.ner_model)
+    inherited = dataclasses.replace(recipe, model=base.model, embedding=base.embedding, data=data)
+    config = inherited.with_overrides(overrides)
+    if config.data.dev in SPLITS and config.data.train not in SPLITS and not config.data.prepared:
+        log.warning(
+            "SQuAD will choose the checkpoint and threshold; give your own with data.dev=FILE"
+        )
+    return config
 
 
 def inherit_vocabulary(prepared: Prepared, base: Trained) -> Prepared:
@@ -44,13 +51,10 @@ def inherit_weights(base: Trained, shapes: Weights) -> Weights:
         ) from error
 
 
-def _source_at_hand(base: Trained) -> str | None:
-    """None where the base came from another machine; its vocabulary then warns of new words."""
-    try:
-        return (
-            base.vocabulary.source
-            if base.vocabulary.source and source_identity(base.vocabulary.source)
-            else None
-        )
-    except (UserError, ImportError):
-        return None
+def source_at_hand(base: Trained) -> str | None:
+    """The base's source of vectors, unless that is a file or model on another machine."""
+    if source := base.vocabulary.source:
+        with contextlib.suppress(UserError, ImportError):
+            source_identity(source)
+            return source
+    return None

@@ -1,6 +1,7 @@
 """From a config to a finished run: start or resume it, and hand its parts to the loop."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import time
@@ -13,7 +14,8 @@ from qa_jax.config import Config
 from qa_jax.data.buckets import Sampler
 from qa_jax.data.corpus import UNANSWERABLE, Corpus
 from qa_jax.data.features import Features
-from qa_jax.data.prepared import prepare
+from qa_jax.data.prepared import prepare, training_corpus
+from qa_jax.data.sources import short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.predictor import Predictor
@@ -21,8 +23,8 @@ from qa_jax.models.contract import Weights, count_parameters, forward_function, 
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.runs.checkpoints import Progress
 from qa_jax.runs.record import RunRecord, describe
-from qa_jax.runs.run import FREE_SETTINGS, Run
-from qa_jax.runs.trained import load_trained
+from qa_jax.runs.run import Run
+from qa_jax.runs.trained import Trained, load_trained
 from qa_jax.runs.trees import unflatten
 from qa_jax.training import devices, fine_tuning
 from qa_jax.training.budget import Budget
@@ -38,7 +40,8 @@ def train(
     recipe: Config, workdir: str | Path, overrides: Sequence[str] = (), name: str = "custom"
 ) -> None:
     """Train `recipe`, as changed by `overrides`, in `workdir`, resuming any run that is there."""
-    began, run, config = time.monotonic(), Run(workdir), recipe.with_overrides(overrides)
+    began, run = time.monotonic(), Run(workdir)
+    config, base = _resolve(recipe, overrides, run)
     log.info(
         "Devices: %s, computing in %s",
         devices.describe_devices(),
@@ -47,14 +50,18 @@ def train(
     devices.warn_of_unused_gpu()
     with run.claimed() if devices.is_lead_host() else contextlib.nullcontext():
         if run.has_started():
-            state, progress = _resume(run, config)
+            run.require_settings(config)
+            state, progress = _resume(run)
+            # A finished run needs no data, but must not pass for a run on other data.
+            sources = {c.data.prepared or c.data.train for c in (config, run.record().config)}
+            if not progress.finished or len(sources) > 1:
+                corpus = _training_data(run, config)
             if progress.finished:
                 log.info("%s is finished, at step %d: nothing to do", run.folder, progress.step)
                 return
             log.info("Resuming from step %d", progress.step)
-            corpus = _training_data(run)
         else:
-            (state, corpus), progress = _start(run, config, overrides, name), Progress()
+            (state, corpus), progress = _start(run, config, base, overrides, name), Progress()
         devices.wait_for_hosts("the run is on disk")
         if devices.is_lead_host():
             run.checkpoints.tidy(progress.step)
@@ -67,12 +74,27 @@ def train(
         log.info("Best: step %d  %s", best.step, format_scores(best.scores or {}))
 
 
+def _resolve(recipe: Config, overrides: Sequence[str], run: Run) -> tuple[Config, Trained | None]:
+    """The settings to use, and the reader to fine-tune unless that has already begun."""
+    naming = [override for override in overrides if override.startswith("train.init_from=")]
+    if (source := recipe.with_overrides(naming).train.init_from) is None:
+        return recipe.with_overrides(overrides), None
+    if run.has_started():
+        theirs = run.record().config
+        return fine_tuning.inherit_settings(recipe, overrides, theirs, theirs.data.vectors), None
+    base = load_trained(source)
+    vectors = fine_tuning.source_at_hand(base)
+    return fine_tuning.inherit_settings(recipe, overrides, base.record.config, vectors), base
+
+
 def _start(
-    run: Run, requested: Config, overrides: Sequence[str], name: str
+    run: Run, config: Config, base: Trained | None, overrides: Sequence[str], name: str
 ) -> tuple[TrainState, Corpus]:
-    base = load_trained(requested.train.init_from) if requested.train.init_from else None
-    config = fine_tuning.inherit_settings(requested, overrides, base) if base else requested
     prepared = prepare(config.data, config.embedding.tags)
+    for key, value in prepared.sources.items():
+        if value != config.settings()[key] and any(o.startswith(f"{key}=") for o in overrides):
+            log.warning("%s is ignored: data.prepared was made with %s=%s", key, key, value)
+    config = config.with_settings(prepared.sources)
     if base:
         log.info("Fine-tuning the %s of %s", base.record.settings["model"], config.train.init_from)
         prepared = fine_tuning.inherit_vocabulary(prepared, base)
@@ -82,9 +104,8 @@ def _start(
         weights = initial_weights(config, prepared.vocabulary.table)
     record = RunRecord(
         recipe=name,
-        requested=describe(requested),
         settings=describe(config),
-        train_data=prepared.train_names,
+        train_data=[short_name(source) for source in split_sources(config.data.train)],
         train_fingerprint=prepared.train.fingerprint(),
         sets=[list(set_name) for set_name in prepared.scored],
         global_batch=config.train.batch_size * config.train.accumulate * jax.device_count(),
@@ -96,8 +117,7 @@ def _start(
     return jax.jit(initial_state, static_argnums=1)(weights, config.train), prepared.train
 
 
-def _resume(run: Run, requested: Config) -> tuple[TrainState, Progress]:
-    run.require_settings(requested)
+def _resume(run: Run) -> tuple[TrainState, Progress]:
     config = run.record().config
     progress, average, training = run.checkpoints.restore_newest()
     _, shapes = forward_function(config, run.vocabulary().table)
@@ -106,18 +126,18 @@ def _resume(run: Run, requested: Config) -> tuple[TrainState, Progress]:
     return state._replace(average=unflatten(average, shapes)), progress
 
 
-def _training_data(run: Run) -> Corpus:
-    record = run.record()
-    corpus = prepare(record.config.data, record.config.embedding.tags).train
-    if corpus.fingerprint() != record.train_fingerprint:
-        raise UserError(f"data.train has changed since {run.folder} began; use another --workdir")
+def _training_data(run: Run, config: Config) -> Corpus:
+    corpus = training_corpus(config.data, config.embedding.tags)
+    if corpus.fingerprint() != run.record().train_fingerprint:
+        key = "data.prepared" if config.data.prepared else "data.train"
+        raise UserError(f"{key} has changed since {run.folder} began; use another --workdir")
     return corpus
 
 
 def build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Loop:
     """From what the run's folder holds, so that a first start and a resumed one are the same."""
     record, vocabulary = run.record(), run.vocabulary()
-    config = record.config.with_settings({key: requested.settings()[key] for key in FREE_SETTINGS})
+    config = dataclasses.replace(record.config, train=requested.train)
     predictor = Predictor(config, vocabulary)
     features, dev = predictor.features(corpus), predictor.features(run.dev_set())
     sampler = Sampler(

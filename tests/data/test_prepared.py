@@ -31,6 +31,9 @@ def test_a_prepared_folder_stands_alone_and_gives_the_same_run(tiny, cli, tmp_pa
             program=("-c", WITHOUT_TEXT_LIBRARIES),
         )
     )
+    assert (
+        "cannot read" in cli("eval", "--checkpoint", run, "--data", "mistyped/extra.json").refusal()
+    )
     assert_same_state(run, tmp_path / "direct")
     assert len(json.loads((run / "out/predictions.json").read_text())) == 7
     assert (

@@ -41,6 +41,7 @@ def test_text_files_are_read_with_spaces_in_words_and_a_lower_case_fallback(
     ("content", "message"),
     [
         (b"", "is empty"),
+        (b"3 2\na 1 2", "promises 3"),
         (b"a 1 2\nb 1", "line 2"),
         (b"a 1 nan", "line 1"),
         (b"2 3\n\xff\xfe", "binary"),
@@ -50,6 +51,16 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
     (tmp_path / "bad.txt").write_bytes(content)
     with pytest.raises(UserError, match=message):
         open_vectors(str(tmp_path / "bad.txt"))
+
+
+def test_a_changed_byte_in_the_cached_table_is_noticed(tmp_path, own_cache):
+    (source := tmp_path / "glove.txt").write_text(GLOVE)
+    open_vectors(str(source))
+    table = next(own_cache.rglob("table.bin"))
+    table.write_bytes(b"\1" + table.read_bytes()[1:])
+    with pytest.raises(UserError, match="run again to rebuild"):
+        open_vectors(str(source)).look_up(["the"])
+    assert open_vectors(str(source)).look_up(["the"])[1].tolist() == [[1, 2]]
 
 
 def test_a_spacy_model_supplies_vectors(tmp_path):
@@ -70,7 +81,7 @@ def test_a_new_word_gets_its_vector_while_the_source_is_at_hand(tmp_path, caplog
 
     source.unlink()
     assert (
-        dataclasses.replace(vocabulary).describe(["Zebra", "baker"]).ids == UNKNOWN
+        dataclasses.replace(vocabulary).describe(["Zebra", "BAKER"]).ids == UNKNOWN
     ).tolist() == [True, False]
     assert "no pretrained vector" in caplog.text
 

@@ -140,7 +140,7 @@ def test_kernel_lowers_to_triton(case, monkeypatch):
     ],
 )
 def test_form_chosen_for_a_gpu(case, kernels, expected, monkeypatch):
-    monkeypatch.setattr(forms, "has_bfloat16_gpu", lambda: True)
+    monkeypatch.setattr(forms, "gpu_generation", lambda: 9)
     called = []
     monkeypatch.setattr(
         jax.nn, "dot_product_attention", lambda q, *_, **__: called.append("cudnn") or q

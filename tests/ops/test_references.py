@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from qa_jax.models import Mode
+from qa_jax.ops import linear
 from qa_jax.ops.attention import reference_attention
 from qa_jax.ops.convolution import depthwise_convolution
 from qa_jax.ops.lstm import reference_bilstm
@@ -51,6 +52,26 @@ def test_shifted_sums_equal_a_correlation():
     x, taps = rng(0).normal(size=(1, 9, 3)), rng(1).normal(size=(5, 3))
     expected = np.stack([np.correlate(x[0, :, c], taps[:, c], "same") for c in range(3)], 1)
     np.testing.assert_allclose(jax.jit(depthwise_convolution)(x, taps)[0], expected, atol=1e-5)
+
+
+def test_the_cpu_and_gpu_forms_of_a_product_and_a_look_up_agree(monkeypatch):
+    ids, table, kernel = (
+        rng(0).integers(5, size=(2, 6, 3)),
+        rng(1).normal(size=(5, 4)),
+        rng(2).normal(size=(4, 3)),
+    )
+    results = []
+    for on_cpu in (True, False):
+        monkeypatch.setattr(linear, "on_cpu", lambda on_cpu=on_cpu: on_cpu)
+
+        def total(table, kernel):
+            return jnp.sin(
+                linear.affine(linear.look_up(table, ids, jnp.float32), kernel, None)
+            ).sum()
+
+        results.append(jax.tree.leaves(jax.jit(jax.value_and_grad(total, (0, 1)))(table, kernel)))
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_the_norm_runs_over_each_token_alone():

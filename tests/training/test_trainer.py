@@ -128,6 +128,24 @@ def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
     assert_same_state(run.folder, tmp_path / "whole")
 
 
+def test_a_run_resumes_in_smaller_parts_from_moved_training_data_alone(train, run, tmp_path):
+    assert train().code == 0
+    shutil.rmtree(run.folder / "checkpoints/6")
+    moved = (tmp_path / "train.json").rename(tmp_path / "moved.json")
+    for name in ("dev.json", "vectors.txt"):
+        (tmp_path / name).unlink()
+    assert "train.batch_size" in train(f"data.train={moved}", "train.batch_size=4").refusal()
+    resumed = train(f"data.train={moved}", "train.batch_size=4", "train.accumulate=2")
+    assert resumed.code == 0 and "Resuming from step 4" in resumed.out
+    other = write_squad(tmp_path / "other.json", passages()[:9])
+    assert "data.train has changed" in train(f"data.train={other}").refusal()
+
+
+def test_checkpoints_without_a_run_are_left_alone(train, run):
+    (run.folder / "checkpoints/500").mkdir(parents=True)
+    assert "use another --workdir" in train().refusal() and run.checkpoints.steps() == [500]
+
+
 def test_a_second_trainer_is_refused(train, run):
     with run.claimed():
         assert "another trainer" in train().refusal()

@@ -9,11 +9,13 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 from jaxtyping import Array, Float
 
+from qa_jax.ops.forms import on_cpu
+
 Ref = Any  # A Pallas reference: a block of an array that a kernel loads from or stores to.
 
 
 def interpreted() -> bool:
-    return jax.default_backend() == "cpu"
+    return on_cpu()
 
 
 def launch(

@@ -1,0 +1,44 @@
+"""Products with a matrix of weights, and look-ups in a small table."""
+
+import math
+
+import jax
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
+
+from qa_jax.ops.forms import on_cpu
+
+
+def affine(
+    x: Float[Array, "*batch dim"], kernel: Float[Array, "dim out"], bias: Float[Array, "out"] | None
+) -> Float[Array, "*batch out"]:
+    """In the type of `x`, whatever the weights are kept in."""
+    kernel = kernel.astype(x.dtype)
+    is_small = kernel.size <= math.prod(x.shape[1:-1]) * sum(kernel.shape)
+    product = _narrow_product(x, kernel) if on_cpu() and is_small else x @ kernel
+    return product if bias is None else product + bias.astype(x.dtype)
+
+
+def look_up(
+    table: Float[Array, "row dim"], ids: Int[Array, "*batch"], dtype: DTypeLike
+) -> Float[Array, "*batch dim"]:
+    """Every id must be in the table."""
+    if on_cpu():
+        return table[ids].astype(dtype)
+    # A gather's gradient is a scatter, which a GPU serialises on so few rows.
+    return jax.nn.one_hot(ids, len(table), dtype=dtype) @ table.astype(dtype)
+
+
+@jax.custom_vjp
+def _narrow_product(x: Array, kernel: Array) -> Array:
+    return x @ kernel
+
+
+def _backward(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
+    """The kernel's gradient, text by text. XLA's CPU product is slow on a transposed left side."""
+    x, kernel = saved
+    transposed = jax.lax.optimization_barrier(x.reshape(len(x), -1, x.shape[-1]).mT)
+    return d_y @ kernel.T, (transposed @ d_y.reshape(len(x), -1, d_y.shape[-1])).sum(0)
+
+
+_narrow_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _backward)

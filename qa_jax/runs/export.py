@@ -36,7 +36,7 @@ def _model_card(trained: Trained, words: int) -> str:
         "Started from": _as_text(short_name(start)) if start else "random weights",
         "Training": f"{progress.step:,} steps in {progress.minutes:.1f} minutes on {record.device}",
         "Word vectors": f"{_as_text(short_name(source)) if source else 'learned'}, {words:,} words",
-        "No-answer threshold": f"{trained.threshold:.4f}",
+        "No-answer threshold": f"{trained.threshold:.4g}",
     }
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""# A {record.settings["model"]} reader

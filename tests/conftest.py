@@ -1,28 +1,31 @@
 import os
 import shutil
 import tempfile
-
-import pytest
-
-# Before JAX loads. Tests and their subprocesses share one fresh cache, and compile without tuning.
-if "PYTEST_XDIST_WORKER" not in os.environ:
-    os.environ["QA_JAX_CACHE"] = tempfile.mkdtemp(prefix="qa_jax-tests-")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(os.environ["QA_JAX_CACHE"], "xla")  # noqa: PTH118
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    if not shutil.which("nvidia-smi"):
-        os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-
 from pathlib import Path
 
+import jax
+import pytest
 from filelock import FileLock
 
 from qa_jax.cli import main
 from tests import samples
 
 
-def pytest_unconfigure():
+def pytest_configure(config):
+    """All tests and their subprocesses share one fresh cache."""
     if "PYTEST_XDIST_WORKER" not in os.environ:
-        shutil.rmtree(os.environ["QA_JAX_CACHE"], ignore_errors=True)
+        os.environ["QA_JAX_CACHE"] = cache = tempfile.mkdtemp(prefix="qa_jax-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    settings = {
+        "jax_compilation_cache_dir": str(Path(os.environ["QA_JAX_CACHE"], "xla")),
+        "jax_persistent_cache_min_compile_time_secs": 0.0,
+    }
+    if config.option.markexpr != "gpu":
+        settings["jax_platforms"] = "cpu"
+        os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiling is most of it.
+    for name, value in settings.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture(scope="session")

@@ -109,7 +109,7 @@ def start(*arguments, devices=1, program=("-m", "qa_jax")):
         stderr=subprocess.STDOUT,
         text=True,
         cwd=ROOT,
-        env=os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"},
+        env=os.environ | {"XLA_FLAGS": flags},
     )
 
 

@@ -1,6 +1,7 @@
 """The `qa-jax` command."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -39,7 +40,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     options = parser.parse_intermixed_args(arguments)
 
     # Training's messages are its output. Other commands keep standard output for their results.
-    with show_logs(sys.stdout if module is train else sys.stderr):
+    stream = sys.stdout if module is train else sys.stderr
+    with show_logs(stream, logging.WARNING if module is ask else logging.INFO):
         try:
             return module.run(options) or 0
         except KeyboardInterrupt:

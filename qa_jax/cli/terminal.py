@@ -31,10 +31,10 @@ class _AboveTheBar(logging.Handler):
 
 
 @contextlib.contextmanager
-def show_logs(stream: TextIO) -> Iterator[None]:
+def show_logs(stream: TextIO, least: int) -> Iterator[None]:
     logger, handler = logging.getLogger("qa_jax"), _AboveTheBar(stream)
     level, propagate = logger.level, logger.propagate
-    logger.setLevel(logging.INFO)
+    logger.setLevel(least)
     logger.propagate = False  # Libraries add a root handler, which would repeat every line.
     logger.addHandler(handler)
     try:

@@ -139,7 +139,9 @@ def test_kernel_lowers_to_triton(case, monkeypatch):
         (convolution_case, "auto", None),
     ],
 )
-def test_form_chosen_for_a_gpu(case, kernels, expected, monkeypatch):
+def test_form_chosen_for_a_gpu(case, kernels, expected, monkeypatch, caplog):
+    forms.announce.cache_clear()
+    caplog.set_level("INFO", "qa_jax")
     monkeypatch.setattr(forms, "gpu_generation", lambda: 9)
     called = []
     monkeypatch.setattr(
@@ -148,6 +150,7 @@ def test_form_chosen_for_a_gpu(case, kernels, expected, monkeypatch):
     op, x, weights = case(4, 16, 32)
     program = str(jax.make_jaxpr(lambda x: op(x.astype(jnp.bfloat16), weights, kernels))(x))
     assert called + ["pallas_call"] * ("pallas_call" in program) == [expected] * bool(expected)
+    assert {"cudnn": "cuDNN", "pallas_call": "kernel", None: "reference"}[expected] in caplog.text
 
 
 @pytest.mark.gpu

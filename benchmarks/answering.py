@@ -37,10 +37,13 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     results["latency_milliseconds"] = 1000 * statistics.median(latencies)
 
     words = " ".join(dict.fromkeys(example.context for example in dev.examples)).split()
-    for count in (10_000, 100_000):
-        text = " ".join(itertools.islice(itertools.cycle(words), count))
-        times = [seconds(reader.answer, sample[0].question, text) for _ in range(4)]
-        results[f"seconds_for_{count}_words"] = statistics.median(times[1:])
+    text = " ".join(itertools.islice(itertools.cycle(words), 10_000)) + " "
+    # In turns, so that a noisy machine slows both alike. The first turn compiles.
+    turns = [
+        [seconds(reader.answer, sample[0].question, text * n) for n in (1, 10)] for _ in range(8)
+    ]
+    short, long = map(statistics.median, zip(*turns[1:], strict=True))
+    results |= {"seconds_for_10000_words": short, "seconds_for_100000_words": long}
     return results | {
         "peak_host_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     }

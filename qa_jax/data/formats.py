@@ -1,5 +1,6 @@
 """SQuAD JSON and Hugging Face's flat rows to examples, and prediction files to answers."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,6 +51,12 @@ class Node(NamedTuple):
     def items(self) -> list["Node"]:
         values = enumerate(self.expect(list))
         return [Node(value, self.source, f"{self.place}[{index}]") for index, value in values]
+
+    def offset(self) -> int:
+        """Tables that pass through pandas or a spreadsheet write 12 as 12.0 or "12"."""
+        if found := re.fullmatch(r"(-?[0-9]{1,15})(\.0)?", str(self.expect(int, float, str))):
+            return int(found[1])
+        raise self.refuse(f"expected a whole number, found {str(self.value)[:20]!r}")
 
     def text(self, limit: int) -> str:
         if len(self.expect(str)) > limit:
@@ -116,7 +123,7 @@ def _answers(row: Node) -> tuple[Gold, ...]:
         if len(texts) != len(starts):
             raise answers.refuse('"text" and "answer_start" differ in length')
         pairs = list(zip(texts, starts, strict=True))
-    golds = [Gold(text.expect(str), start.expect(int)) for text, start in pairs]
+    golds = [Gold(text.expect(str), start.offset()) for text, start in pairs]
     # Some exporters write an unanswerable question as one empty answer.
     golds = [gold for gold in golds if gold.text.strip()]
     if row.has("is_impossible") and impossible == bool(golds):

@@ -44,6 +44,8 @@ SHAPES = {
     "squad": dumps(squad_json(EXAMPLES), indent=1),
     "lines": "\n".join(map(dumps, ROWS)),
     "list": dumps(ROWS),
+    "decimal offsets": dumps(ROWS).replace("[12]", "[12.0]"),
+    "offsets as text": dumps(ROWS).replace("[12]", '["12"]'),
     "under data": dumps({"data": ROWS}),
     "records, integer ids and plausible answers": dumps(RECORDS),
     "untitled": dumps({"data": [{"paragraphs": [{"context": CONTEXT, "qas": RECORDS}]}]}),
@@ -71,6 +73,7 @@ def test_every_form_reads_as_the_clean_file(tmp_path, shape, saving):
     [
         (b" \n", "is empty"),
         (b"[]", "no questions"),
+        (dumps(ROWS).replace("[12]", "[12.5]").encode(), "expected a whole number, found '12.5'"),
         (SHAPES["squad"].encode()[:-30], r"line \d+, column \d+: broken or cut"),
         (gzip.compress(SHAPES["list"].encode())[:-9], "cut or damaged gzip"),
         (b"[" * 200_000, "nested too deeply"),

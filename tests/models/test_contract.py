@@ -43,13 +43,17 @@ READERS = {
         embedding=dataclasses.replace(EMBEDDING, separate_width=8),
     ),
 }
-ROWS, SHAPE = np.array([0, 1, 2, 3, 4, FILLER]), Shape(40, 16)
+ROWS = np.array([0, 1, 2, 3, 4, FILLER])
 
 
 class Subject:
     def __init__(self, config):
         examples = [*passages()[:24:7], Example("short", "", "Hello")]
         self.features, words = features_of(examples, config.embedding), WordTable(3, 8)
+        # The longest texts have no padding here, so that any leak from it shows in a wider shape.
+        self.tight = Shape(
+            self.features.context_lengths.max(), self.features.question_lengths.max()
+        )
         self.vectors = (
             np.random.default_rng(0).normal(size=(len(self.features.vectors), 8)).astype(np.float16)
         )
@@ -69,10 +73,10 @@ class Subject:
             )
         )
 
-    def batch(self, rows=ROWS, shape=SHAPE):
-        return self.features.batch(rows, shape).with_vectors(self.vectors)
+    def batch(self, rows=ROWS, shape=None):
+        return self.features.batch(rows, shape or self.tight).with_vectors(self.vectors)
 
-    def logits(self, weights=None, rows=ROWS, shape=SHAPE, dtype=jnp.float32):
+    def logits(self, weights=None, rows=ROWS, shape=None, dtype=jnp.float32):
         return np.array(
             self.forward(weights or self.weights, self.batch(rows, shape), Mode(dtype=dtype))[:2]
         )

@@ -123,8 +123,10 @@ def test_kernel_lowers_to_triton(case, monkeypatch):
     """Interpret mode accepts operations that the Triton backend lacks. Lowering does not."""
     monkeypatch.setattr(triton, "interpreted", lambda: False)
     op, x, weights = case(16, 64, 128)
-    traced = jax.jit(output_and_gradients(op, "experimental", jnp.bfloat16)).trace(x, weights)
-    assert "triton" in traced.lower(lowering_platforms=("cuda",)).as_text()
+    card = jax.sharding.AbstractDevice("NVIDIA H100", None, "gpu")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=card)):
+        traced = jax.jit(output_and_gradients(op, "experimental", jnp.bfloat16)).trace(x, weights)
+        assert "triton" in traced.lower(lowering_platforms=("cuda",)).as_text()
 
 
 @pytest.mark.parametrize(

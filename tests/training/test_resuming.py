@@ -97,7 +97,9 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(unbro
     try:
         wait_for_a_checkpoint(tmp_path, lead, other)
         other.kill()
-        assert "error: lost contact with another host" in finish(lead, 1)
+        output, _ = lead.communicate(timeout=300)
+        # The survivor learns of it from a failed collective, or else from JAX's heartbeats.
+        assert lead.returncode and ("lost contact" in output or "tasks are unhealthy" in output)
         assert Run(tmp_path).checkpoints.steps()[-1] < 40
         lead, other = hosts()
         assert "Resuming from step" in finish(lead) and "questions/s" not in finish(other)

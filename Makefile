@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/python eval.py --checkpoint runs/demo --out runs/demo/scores
 
 test: install
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -52,9 +52,9 @@ def test_a_missing_tagger_gives_the_command_that_installs_it(monkeypatch):
 
 @pytest.mark.taggers
 def test_nltk_tags_a_word_in_its_sentence():
-    corpus = build_corpus([Example("a", "Who?", "They will book a room. I read the book.")])
+    corpus = build_corpus([Example("a", "Who?", "They want to permit it. I lost the permit.")])
     found = [POS_TAGS[number] for number in tag_corpus(corpus, "pos", "")]
-    assert (found[2], found[9], found[-2:]) == ("VB", "NN", ["WP", "."])
+    assert (found[3], found[9], found[-2:]) == ("VB", "NN", ["WP", "."])
     assert len(POS_TAGS) == 46 and set(POS_TAGS[1:]) == tags._pos_tagger().classes
 
 

@@ -21,9 +21,8 @@ _LARGEST = float(np.finfo(np.float16).max)
 def read_vector_file(path: Path) -> Iterator[tuple[str, Float[np.ndarray, "width"]]]:
     try:
         with _open(path) as stream:
-            yield from _parse(path, io.TextIOWrapper(stream, encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text; data.vectors takes no binary file") from error
+            # Real files have a few words that are not UTF-8. Those alone go unmatched.
+            yield from _parse(path, io.TextIOWrapper(stream, "utf-8-sig", "backslashreplace"))
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise UserError(f"{path} is cut or damaged ({first_line(error)})") from error
 
@@ -48,7 +47,10 @@ def _parse(path: Path, file: IO[str]) -> Iterator[tuple[str, Float[np.ndarray, "
         except ValueError:
             vector = np.empty(0, np.float32)
         if not 0 < len(vector) == width or not np.abs(vector).max() <= _LARGEST:
-            raise UserError(f"{path}, line {number}: expected a word and {width or 'some'} numbers")
+            raise UserError(
+                f"{path}, line {number}: expected a word and {width or 'some'} numbers, "
+                "as in a text file of vectors and not a binary one"
+            )
         yield word, vector
     if count < promised:
         raise UserError(

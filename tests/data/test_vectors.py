@@ -23,6 +23,7 @@ CORPUS = build_corpus([Example("a", "Who lives in Qqq?", "The baker lives in Por
         ("glove.txt", GLOVE.encode()),
         ("word2vec.txt", ("6 2\n" + GLOVE.replace("\n", " \n")).encode()),
         ("windows.txt", (GLOVE + "\n\n").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("stray bytes.txt", b"\x96 0 0\n" + GLOVE.encode()),
         ("glove.txt.gz", gzip.compress(GLOVE.encode())),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

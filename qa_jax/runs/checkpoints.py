@@ -24,6 +24,7 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 Part: TypeAlias = Literal["average", "training"]
 
 _NEWEST_KEPT = 2  # The second stands in if the first is damaged.
+_METADATA_BYTES = 2**21  # More than Orbax writes beside the arrays.
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,13 @@ class Checkpoints:
 
     def _write(self, progress: Progress, parts: Mapping[str, Arrays]) -> None:
         checksums = {}
+        size = sum(array.nbytes for arrays in parts.values() for array in arrays.values())
         try:
             with published(self.folder / str(progress.step)) as draft:
                 draft.mkdir()
+                # Orbax would find out too, but with a traceback from each of its threads.
+                if shutil.disk_usage(draft).free < size + _METADATA_BYTES:
+                    raise OSError("No space left on device")
                 for part, arrays in parts.items():
                     _checkpointer().save(draft / part, arrays)
                     files = (path for path in (draft / part).rglob("*") if path.is_file())

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,6 +31,14 @@ def test_a_damaged_record_is_passed_over_and_nothing_is_deleted_when_all_are(tmp
     with pytest.raises(UserError, match="every checkpoint"):
         checkpoints.restore_newest()
     assert checkpoints.steps() == [1, 2]
+
+
+def test_a_save_that_cannot_fit_is_refused_before_it_starts(tmp_path, monkeypatch):
+    save(tmp_path, 1, None)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
+    with pytest.raises(UserError, match="the disk is full"):
+        save(tmp_path, 2, None)
+    assert [path.name for path in tmp_path.iterdir()] == ["1"]
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path):

@@ -15,7 +15,7 @@ import jax
 from benchmarks.command import run_script
 from benchmarks.workload import seconds
 from qa_jax.cli.arguments import add_recipe
-from qa_jax.data.prepared import prepare
+from qa_jax.data.prepared import training_corpus
 from qa_jax.models.contract import initial_weights
 from qa_jax.runs.run import Run
 from qa_jax.training.devices import replicate
@@ -67,7 +67,7 @@ def _train(
 def _bare_steps(run: Run) -> tuple[int, int, float]:
     """The run's steps after the first, their rows, and their time with inputs on the device."""
     config = run.record().config
-    loop = build_loop(run, config, prepare(config.data, config.embedding.tags).train, 0)
+    loop = build_loop(run, config, training_corpus(config.data, config.embedding.tags), 0)
     state = replicate(initial_state(initial_weights(config, run.vocabulary().table), config.train))
     last = max(entry["step"] for entry in run.read_log())
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from qa_jax.data.examples import Example
 from qa_jax.data.features import Features
 from qa_jax.inference.answers import Answer
-from qa_jax.inference.metrics import official_scores, tune_threshold
+from qa_jax.inference.metrics import no_answer_auc, official_scores, tune_threshold
 from qa_jax.inference.predictor import Predictor
 from qa_jax.models.contract import Weights
 from qa_jax.runs.trained import UNTUNED_THRESHOLD
@@ -54,4 +54,6 @@ class Evaluation:
         }
         if "HasAns_f1" in forced:
             scores["no_abstain_HasAns_f1"] = forced["HasAns_f1"]
+            if "NoAns_f1" in forced:
+                scores["NoAns_auc"] = no_answer_auc(self.examples, self.no_answer)
         return scores

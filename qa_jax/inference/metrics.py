@@ -69,6 +69,17 @@ def tune_threshold(
     return float(thresholds[f1 >= f1.max() - 1e-9][-1])
 
 
+def no_answer_auc(examples: Sequence[Example], no_answer: Sequence[float]) -> float:
+    """How often an unanswerable question has a higher probability than an answerable one.
+
+    In percent, with ties counting half. It needs no threshold, and both kinds of question.
+    """
+    answerable = np.array([bool(example.answers) for example in examples])
+    others, ours = np.sort(np.array(no_answer)[answerable]), np.array(no_answer)[~answerable]
+    below = (others.searchsorted(ours, "left") + others.searchsorted(ours, "right")) / 2
+    return 100 * float(below.mean()) / len(others)
+
+
 def _f1(predicted: list[str], gold: list[str]) -> float:
     if not predicted or not gold:
         return float(predicted == gold)

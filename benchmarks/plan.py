@@ -1,0 +1,73 @@
+"""A plan: a TOML file that lists runs to train and compare. See docs/experiments.md."""
+
+import shlex
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from qa_jax.errors import UserError, first_line
+
+PLANS = Path(__file__).parent / "plans"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One row of a plan with one seed."""
+
+    plan: str
+    row: str
+    recipe: str
+    overrides: tuple[str, ...]
+    seed: int
+    score_on: tuple[str, ...]  # Sets to score once, after training. None: the dev set.
+    no_abstain: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.plan}.{self.row}.{self.seed}"
+
+
+def read_plan(name: str | Path) -> list[Trial]:
+    """From a file, or a shipped plan's name. Every row's first seed comes before any second."""
+    path = Path(name) if Path(name).suffix else PLANS / f"{name}.toml"
+    try:
+        plan = tomllib.loads(path.read_text("utf-8-sig"))
+        rows = plan.pop("runs")
+        if not rows:
+            raise ValueError("it lists no run")
+        trials = [
+            trial
+            for row, entry in rows.items()
+            for trial in _trials(
+                path.stem, row, entry if isinstance(entry, dict) else {"run": entry}, plan
+            )
+        ]
+    except KeyError as error:
+        raise UserError(f"{path} is not a plan: {error} is missing") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is not a plan: {first_line(error)}") from error
+    return sorted(trials, key=lambda trial: trial.seed)
+
+
+def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
+    defaults = {"run": "", "overrides": "", "seeds": [0], "score_on": [], "no_abstain": False}
+    options = defaults | shared | entry
+    for key, value in options.items():
+        if key not in defaults or type(value) is not type(defaults[key]):
+            raise ValueError(f"{key} = {value!r} is not understood")
+    if not row.replace("_", "").replace("-", "").isalnum() or not options["run"].strip():
+        raise ValueError(f"{row!r} needs a recipe, and a name of letters, digits, _ and -")
+    recipe, *own = shlex.split(options["run"])
+    by_key = {text.partition("=")[0]: text for text in [*shlex.split(options["overrides"]), *own]}
+    return [
+        Trial(
+            plan,
+            row,
+            recipe,
+            (*by_key.values(), f"train.seed={seed}"),
+            seed,
+            tuple(options["score_on"]),
+            options["no_abstain"],
+        )
+        for seed in options["seeds"]
+    ]

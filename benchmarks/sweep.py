@@ -1,0 +1,168 @@
+"""Train the runs of some plans, several at a time, and write a JSON result for each.
+
+It stops at its time limit. A second call resumes whatever the first did not finish.
+"""
+
+import argparse
+import contextlib
+import fnmatch
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.plan import Trial, read_plan
+from qa_jax.config import load_recipe
+from qa_jax.data.sources import short_name
+from qa_jax.errors import UserError
+from qa_jax.files import write_record
+from qa_jax.runs.run import Run
+
+ROOT = Path(__file__).parent.parent
+_SECONDS_TO_SAVE = 20  # Between asking a trainer to stop and killing it.
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Sweep:
+    data: Path
+    work: Path
+    out: Path
+    commit: str
+    deadline: float  # By time.monotonic.
+
+    def attempt(self, trial: Trial) -> str:
+        try:
+            self._complete(trial)
+            state = "done"
+        except OutOfTimeError:
+            state = "out of time"
+        except subprocess.CalledProcessError:
+            state = f"failed, see {self._log(trial)}"
+        print(f"{trial.name}: {state}", flush=True)
+        return state
+
+    def _complete(self, trial: Trial) -> None:
+        paths = {source: result_path(self.out, trial, source) for source in trial.score_on or [""]}
+        missing = {source: path for source, path in paths.items() if not path.exists()}
+        if not missing:
+            return
+        run = Run(self.work / trial.name)
+        self._call(
+            trial, "train", "--config", trial.recipe, "--workdir", run.folder, *trial.overrides
+        )
+        for source, path in missing.items():
+            if source or trial.no_abstain:
+                flags = ["--data", source] * bool(source) + ["--no-abstain"] * trial.no_abstain
+                scores = json.loads(self._call(trial, "eval", "--checkpoint", run.folder, *flags))
+            else:
+                scores = run.checkpoints.ranked()[0].scores
+            write_record(path, self._describe(trial, run, source) | scores)
+
+    def _describe(self, trial: Trial, run: Run, source: str) -> dict[str, Any]:
+        record, last = run.record(), run.checkpoints.progress(run.checkpoints.steps()[-1])
+        vectors = record.settings["data.vectors"]
+        return {
+            "recipe": trial.recipe,
+            "overrides": trial.overrides,
+            "train_data": record.train_data,
+            "dev_data": short_name(source) or record.sets[0][0],
+            "tuned_on": record.sets[0][0],
+            "vectors": vectors and short_name(vectors),
+            "no_abstain": trial.no_abstain,
+            "device": record.device,
+            "minutes": round(last.minutes, 2),
+            "steps": last.step,
+            "parameters": record.parameters,
+            "seed": trial.seed,
+            "commit": self.commit,
+        }
+
+    def _call(self, trial: Trial, command: str, *arguments: str | Path) -> bytes | None:
+        """What eval prints. All else goes to the trial's log."""
+        if (seconds := self.deadline - _SECONDS_TO_SAVE - time.monotonic()) <= 0:
+            raise OutOfTimeError
+        # Each process takes only the GPU memory that it needs, so that several fit.
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
+        with (
+            self._log(trial).open("ab") as log,
+            subprocess.Popen(
+                [sys.executable, ROOT / f"{command}.py", *arguments],
+                cwd=self.data,
+                env=environment,
+                stdout=subprocess.PIPE if command == "eval" else log,
+                stderr=log,
+            ) as process,
+        ):
+            try:
+                output, _ = process.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired as error:
+                process.terminate()  # A trainer saves a checkpoint first.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_SECONDS_TO_SAVE)
+                process.kill()
+                raise OutOfTimeError from error
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        return output
+
+    def _log(self, trial: Trial) -> Path:
+        return self.work / f"{trial.name}.log"
+
+
+def result_path(folder: Path, trial: Trial, source: str) -> Path:
+    """`source` is one of the trial's `score_on`, or empty for its dev set."""
+    return folder / ".".join(filter(None, [trial.name, Path(source).stem, "json"]))
+
+
+def current_commit() -> str:
+    described = subprocess.run(
+        ["git", "describe", "--always", "--dirty", "--exclude=*"], cwd=ROOT, capture_output=True
+    )
+    if described.returncode:
+        raise UserError("this is not a git checkout, so give --commit")
+    return described.stdout.decode().strip()
+
+
+def main(options: argparse.Namespace) -> int:
+    deadline = time.monotonic() + 60 * options.minutes
+    trials = [
+        trial
+        for plan in options.plans
+        for trial in read_plan(plan)
+        if any(fnmatch.fnmatch(trial.name, pattern) for pattern in options.only or ["*"])
+    ]
+    if not trials:
+        raise UserError("--only matches no run; they are named PLAN.ROW.SEED")
+    with contextlib.chdir(options.data):
+        for trial in trials:  # A mistake is refused before any time is spent.
+            load_recipe(trial.recipe).with_overrides(trial.overrides)
+    folders = (path.absolute() for path in (options.data, options.work, options.out))
+    sweep = Sweep(*folders, options.commit or current_commit(), deadline)
+    sweep.work.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(max(1, options.jobs)) as pool:
+        return int(set(pool.map(sweep.attempt, trials)) != {"done"})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("plans", nargs="+", metavar="PLAN", help="a TOML file, or a plan's name")
+    parser.add_argument("--data", type=Path, default=Path(), help="where a plan's paths start")
+    parser.add_argument("--work", type=Path, default=Path("runs"), help="for runs and their logs")
+    parser.add_argument("--out", type=Path, default=Path("docs/results"), help="for results")
+    parser.add_argument("--jobs", type=int, default=1, help="how many runs share the device")
+    parser.add_argument("--minutes", type=float, default=24 * 60, help="the time limit")
+    parser.add_argument("--only", action="append", metavar="PATTERN", help="such as 'leads.*.0'")
+    parser.add_argument("--commit", help="what to record where git cannot tell")
+    try:
+        raise SystemExit(main(parser.parse_args()))
+    except (UserError, OSError) as error:
+        raise SystemExit(f"error: {error}") from error

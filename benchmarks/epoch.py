@@ -67,7 +67,8 @@ def _train(
 def _bare_steps(run: Run) -> tuple[int, int, float]:
     """The run's steps after the first, their rows, and their time with inputs on the device."""
     config = run.record().config
-    loop = build_loop(run, config, training_corpus(config.data, config.embedding.tags), 0)
+    corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
+    loop = build_loop(run, config, corpus, 0)
     state = replicate(initial_state(initial_weights(config, run.vocabulary().table), config.train))
     last = max(entry["step"] for entry in run.read_log())
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}

@@ -2,6 +2,8 @@
 
 import argparse
 
+_CHECKPOINT = "a run's folder, an export, or a published model's hub name or folder"
+
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -16,13 +18,21 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_checkpoint(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", required=True, metavar="DIR", help=_CHECKPOINT)
+
+
+def add_checkpoints(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
-        "--checkpoint", required=required, metavar="DIR", help="a run's folder, or an export"
+        "--checkpoint",
+        action="append",
+        required=required,
+        metavar="DIR",
+        help=f"{_CHECKPOINT}; repeat it for an ensemble",
     )
 
 
-def add_threshold(parser: argparse.ArgumentParser) -> None:
+def add_threshold(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--threshold",
         type=float,

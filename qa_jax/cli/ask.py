@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qa_jax.cli.arguments import add_checkpoint, add_threshold
+from qa_jax.cli.arguments import add_checkpoints, add_threshold
 from qa_jax.cli.runtime import configure_jax
 from qa_jax.cli.terminal import printable
 from qa_jax.data.reading import read_stream, read_text
@@ -25,7 +25,7 @@ _MOST_AROUND = 300  # Characters shown on each side of an answer whose sentence 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoint(parser)
+    add_checkpoints(parser)
     parser.add_argument(
         "files", nargs="*", default=[], metavar="FILE", help="UTF-8 text (default: standard input)"
     )

@@ -4,10 +4,10 @@ import argparse
 import json
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from qa_jax.cli.arguments import add_checkpoint, add_overrides
+from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold
 from qa_jax.cli.runtime import configure_jax
-from qa_jax.config import Config
 from qa_jax.data.corpus import Corpus
 from qa_jax.data.formats import read_predictions
 from qa_jax.data.prepared import load_corpus
@@ -16,11 +16,14 @@ from qa_jax.errors import UserError
 from qa_jax.inference.metrics import official_scores
 from qa_jax.inference.outputs import write_predictions
 
+if TYPE_CHECKING:
+    from qa_jax.inference.predictor import Predictor
+
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoint(parser, required=False)
+    add_checkpoints(parser, required=False)
     parser.add_argument(
         "--data", metavar="FILE", help="labelled questions (default: the run's dev set)"
     )
@@ -30,7 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="write predictions and a report here"
     )
-    parser.add_argument("--no-abstain", action="store_true", help="answer every question")
+    abstaining = parser.add_mutually_exclusive_group()
+    abstaining.add_argument("--no-abstain", action="store_true", help="answer every question")
+    abstaining.add_argument(
+        "--tune-threshold", action="store_true", help="use the threshold that suits this data best"
+    )
+    add_threshold(abstaining)
     add_overrides(parser)
 
 
@@ -38,7 +46,8 @@ def run(options: argparse.Namespace) -> None:
     if options.checkpoint and not options.predictions:
         scores = _score_checkpoint(options)
     elif options.predictions and options.data:
-        if options.checkpoint or options.out or options.no_abstain or options.overrides:
+        abstaining = options.no_abstain or options.tune_threshold or options.threshold is not None
+        if options.checkpoint or options.out or abstaining or options.overrides:
             raise UserError("--predictions goes with --data alone")
         scores = _score_predictions(options.data, options.predictions)
     else:
@@ -61,45 +70,64 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
 
 
 def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
+    from qa_jax.inference.ensemble import combine, shared_threshold
     from qa_jax.inference.evaluation import NEVER_ABSTAIN, Evaluation
-    from qa_jax.inference.reader import restore_predictor
+    from qa_jax.inference.reader import checked_threshold, restore_predictor
     from qa_jax.report.attention import attention_maps
     from qa_jax.report.page import write_report
     from qa_jax.runs.run import Run
     from qa_jax.runs.trained import load_trained
 
     configure_jax()
-    trained = load_trained(options.checkpoint)
-    predictor, weights = restore_predictor(trained, options.overrides)
-    features = predictor.features(_corpus(options.checkpoint, options.data, predictor.config))
+    names = options.checkpoint
+    members = [load_trained(name) for name in names]
+    stored = (
+        NEVER_ABSTAIN if options.no_abstain else shared_threshold([m.threshold for m in members])
+    )
+    threshold = checked_threshold(options.threshold, stored)
+    readers = []
+    for name, trained in zip(names, members, strict=True):
+        predictor, weights = restore_predictor(trained, options.overrides)
+        readers.append(
+            (predictor, weights, predictor.features(_corpus(name, options.data, predictor)))
+        )
+    examples = readers[0][2].corpus.examples
+    if any(features.corpus.examples != examples for _, _, features in readers):
+        raise UserError("these runs have different dev sets; give --data FILE")
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)  # Fails now, not after the slow part.
-    log.info("Scoring step %d on %s questions", trained.progress.step, f"{len(features.corpus):,}")
+    steps = [m.progress.step for m in members]
+    scored = (f"{name} at step {n}" if n else name for name, n in zip(names, steps, strict=True))
+    log.info("Scoring %s on %s questions", " and ".join(scored), f"{len(examples):,}")
 
-    evaluation = Evaluation.run(predictor, weights, features)
-    threshold = NEVER_ABSTAIN if options.no_abstain else trained.threshold
+    views = [predictor.candidates(weights, features) for predictor, weights, features in readers]
+    evaluation = Evaluation.of(examples, map(combine, zip(*views, strict=True)))
+    if options.tune_threshold:
+        threshold = evaluation.tuned_threshold()
     if options.out:
         write_predictions(options.out, evaluation.predictions(threshold), evaluation.no_answer)
-        data_name = short_name(options.data or trained.record.sets[0][0])
+        title = " + ".join(Path(name).absolute().name for name in names)
         write_report(
             options.out / "report.html",
-            title=f"{Path(options.checkpoint).absolute().name} on {data_name}",
+            title=f"{title} on {short_name(options.data or members[0].record.sets[0][0])}",
             evaluation=evaluation,
             threshold=threshold,
-            history=Run(options.checkpoint).read_log(),
-            maps=attention_maps(predictor, weights, features, evaluation),
+            history=Run(names[0]).read_log() if len(names) == 1 else [],
+            maps=attention_maps(*readers[0], evaluation),
         )
         log.info("Wrote predictions and report.html in %s", options.out)
     return evaluation.scores(threshold)
 
 
-def _corpus(checkpoint: str, data: str | None, config: Config) -> Corpus:
+def _corpus(checkpoint: str, data: str | None, predictor: "Predictor") -> Corpus:
     from qa_jax.runs.run import Run
 
-    run = Run(checkpoint)
+    run, config = Run(checkpoint), predictor.config
     if data is None:
         if not run.exists():
-            raise UserError("an export carries no dev set; give --data FILE")
+            raise UserError(f"{checkpoint} is not a run, so it has no dev set; give --data FILE")
         return run.dev_set()
     stored = run.stored_set(data) if run.exists() else None
-    return stored or load_corpus([data], config.embedding.tags, config.data.ner_model)
+    return stored or load_corpus(
+        [data], config.embedding.tags, config.data.ner_model, predictor.vocabulary.tokenizer
+    )

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoint, add_overrides, add_threshold
+from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold
 from qa_jax.cli.runtime import configure_jax
 from qa_jax.data.progress import progress_bar
 from qa_jax.data.sources import read_source
@@ -13,7 +13,7 @@ from qa_jax.inference.outputs import write_predictions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoint(parser)
+    add_checkpoints(parser)
     parser.add_argument(
         "--data", required=True, metavar="FILE", help="questions and their contexts"
     )

@@ -17,10 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from qa_jax.data.encoders import tokenizer_for
     from qa_jax.data.prepared import prepare
 
     config = load_recipe(options.config).with_overrides(options.overrides)
     require_empty(options.out)
-    prepare(config.data, config.embedding.tags).save(options.out)
+    prepare(config.data, config.embedding.tags, tokenizer_for(config.model)).save(options.out)
     megabytes = sum(path.stat().st_size for path in options.out.rglob("*.*")) / 1e6
     log.info("Wrote %.1f MB. Train on it with data.prepared=%s", megabytes, options.out)

@@ -47,6 +47,7 @@ class DataConfig(Section):
     max_question: Count = 64
     max_answer: Count = 30
     empty_windows: Count | None = None
+    mismatched: Fraction = 0.0
     buckets: Count = 6
 
     def __post_init__(self) -> None:
@@ -78,11 +79,39 @@ class EmbeddingConfig(Section):
         return tuple(kind for kind in ("pos", "ner") if getattr(self, kind) != "off")
 
 
+class EncoderLayout(NamedTuple):
+    """A pretrained encoder's sizes, and how it expects a question and a context to be joined."""
+
+    tokens: int
+    width: int
+    layers: int
+    heads: int
+    feed_forward: int
+    positions: int
+    first_position: int  # RoBERTa's positions start after its padding token's id.
+    segments: int
+    context_segment: int
+    epsilon: float
+    opening: int  # The id of [CLS].
+    separator: int
+    separators_between: int
+
+    @property
+    def separators(self) -> int:
+        return self.separators_between + 1
+
+    @property
+    def capacity(self) -> int:
+        """For a question and a window together. The window's no-answer slot is [CLS]."""
+        return self.positions - self.first_position - self.separators
+
+
 class WordTable(NamedTuple):
     """The vocabulary's size, and its pretrained vectors' width (0 where there are none)."""
 
     rows: int
     width: int
+    encoder: EncoderLayout | None = None  # Where the words are a pretrained encoder's tokens.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +122,11 @@ class ModelConfig(Section):
 
     width: Count = 128
     dropout: Fraction = 0.1
+
+    @property
+    def pretrained(self) -> str | None:
+        """The published encoder whose tokens and weights this reader starts from."""
+        return None
 
     def build(self, embedding: EmbeddingConfig, words: WordTable, rngs: "nnx.Rngs") -> "nnx.Module":
         raise NotImplementedError

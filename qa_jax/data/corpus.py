@@ -12,7 +12,7 @@ from jaxtyping import Int, UInt8
 
 from qa_jax.data.examples import Example, Gold, locate, stated_start
 from qa_jax.data.progress import progress_bar
-from qa_jax.data.tokenizer import stem, tokenize
+from qa_jax.data.tokenizer import WORDS, Tokenizer
 from qa_jax.files import fingerprint, read_arrays, write_arrays
 
 UNANSWERABLE, NOT_FOUND = -1, -2
@@ -44,10 +44,14 @@ class Corpus:
         for start, stop in itertools.pairwise(self.bounds.tolist()):
             yield [self.words[word] for word in self.tokens[start:stop].tolist()]
 
+    def context_offsets(self, example: int) -> Int[np.ndarray, "token 2"]:
+        text = self.contexts[example]
+        return self.offsets[self.bounds[text] : self.bounds[text + 1]]
+
     def characters(self, example: int, first: int, last: int) -> tuple[int, int]:
         """The slice of an example's context that its tokens `first` to `last` cover."""
-        base = self.bounds[self.contexts[example]]
-        return int(self.offsets[base + first, 0]), int(self.offsets[base + last, 1])
+        offsets = self.context_offsets(example)
+        return int(offsets[first, 0]), int(offsets[last, 1])
 
     def fingerprint(self) -> str:
         return fingerprint(
@@ -83,17 +87,16 @@ class Corpus:
         return cls(**record, tags=arrays)
 
 
-def build_corpus(examples: Sequence[Example]) -> Corpus:
+def build_corpus(examples: Sequence[Example], tokenizer: Tokenizer = WORDS) -> Corpus:
     texts = _numbered(text for e in examples for text in (e.context, e.question))
     words: dict[str, int] = {}
-    tokens, starts, bounds = array("i"), array("i"), [0]
+    tokens, edges, bounds = array("i"), array("i"), [0]
     for text in progress_bar(texts, "Tokenising", unit=" texts"):
-        for word, start in tokenize(text):
+        for word, start, end in tokenizer.split(text):
             tokens.append(words.setdefault(word, len(words)))
-            starts.append(start)
+            edges.extend((start, end))
         bounds.append(len(tokens))
-    ends = np.asarray(starts) + np.array([len(word) for word in words], np.int32)[tokens]
-    offsets = np.stack([np.asarray(starts), ends], axis=1)
+    offsets = np.asarray(edges).reshape(-1, 2)
 
     spans = np.full((len(examples), 2), UNANSWERABLE, np.int32)
     moved, not_found = [], []
@@ -106,13 +109,14 @@ def build_corpus(examples: Sequence[Example]) -> Corpus:
             spans[index] = within[:, 1].searchsorted(start + 1), within[:, 0].searchsorted(end) - 1
             if start != stated_start(gold):
                 moved.append(example.id)
-        elif example.answers:
+        # A subword tokenizer drops control characters, and with them any answer that has no other.
+        if example.answers and (not found or spans[index, 0] > spans[index, 1]):
             spans[index] = NOT_FOUND
             not_found.append(example.id)
 
     return Corpus(
         words=list(words),
-        forms=_forms(list(words)),
+        forms=_forms(list(words), tokenizer),
         tokens=np.asarray(tokens),
         offsets=offsets,
         bounds=np.array(bounds, np.int64),
@@ -125,10 +129,10 @@ def build_corpus(examples: Sequence[Example]) -> Corpus:
     )
 
 
-def _forms(words: list[str]) -> Int[np.ndarray, "word 3"]:
+def _forms(words: list[str], tokenizer: Tokenizer) -> Int[np.ndarray, "word 3"]:
     lowered = [word.lower() for word in words]
     columns = []
-    for forms in (words, lowered, [stem(word) for word in lowered]):
+    for forms in (words, lowered, [tokenizer.stem(word) for word in lowered]):
         numbers = _numbered(forms)
         columns.append(np.array([numbers[form] for form in forms], np.int32))
     return np.stack(columns, axis=1)

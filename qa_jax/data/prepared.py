@@ -14,9 +14,11 @@ from qa_jax.data.cache import cached
 from qa_jax.data.corpus import UNANSWERABLE, Corpus, build_corpus
 from qa_jax.data.sources import identify, read_source, short_name, split_sources
 from qa_jax.data.spacy_models import spacy_model_identity
+from qa_jax.data.subwords import Subwords
 from qa_jax.data.tags import tag_corpus
+from qa_jax.data.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors import source_identity
-from qa_jax.data.vocabulary import Vocabulary, build_vocabulary
+from qa_jax.data.vocabulary import Vocabulary, build_vocabulary, count_words, subword_vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import published, read_arrays, read_record, write_arrays, write_record
 
@@ -78,49 +80,73 @@ def set_path(folder: Path, number: int) -> Path:
     return folder / "sets" / f"{number}.npz"
 
 
-def prepare(data: DataConfig, tags: Sequence[str]) -> Prepared:
+def prepare(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer = WORDS) -> Prepared:
     prepared = (
-        _load_prepared(data.prepared, tags) if data.prepared else _prepare_sources(data, tags)
+        _load_prepared(data.prepared, tags, tokenizer)
+        if data.prepared
+        else _prepare_sources(data, tags, tokenizer)
     )
     _summarise(prepared, data)
     return prepared
 
 
-def training_corpus(data: DataConfig, tags: Sequence[str]) -> Corpus:
+def training_corpus(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer) -> Corpus:
     """All that a resumed run needs beyond its own folder."""
     if data.prepared:
-        return _load_prepared(data.prepared, tags).train
-    return load_corpus(split_sources(data.train), tags, data.ner_model, keep_text=False)
+        return _load_prepared(data.prepared, tags, tokenizer).train
+    return load_corpus(split_sources(data.train), tags, data.ner_model, tokenizer, keep_text=False)
 
 
 def load_corpus(
-    sources: Sequence[str], tags: Sequence[str], ner_model: str, *, keep_text: bool = True
+    sources: Sequence[str],
+    tags: Sequence[str],
+    ner_model: str,
+    tokenizer: Tokenizer = WORDS,
+    *,
+    keep_text: bool = True,
 ) -> Corpus:
     def write(folder: Path) -> None:
         log.info("Tokenising %s", ", ".join(sources))
-        corpus = build_corpus([example for source in sources for example in read_source(source)])
+        examples = [example for source in sources for example in read_source(source)]
+        corpus = build_corpus(examples, tokenizer)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
-    inputs = [keep_text, *map(identify, sources)]
+    inputs = [keep_text, tokenizer.identity, *map(identify, sources)]
     corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
 
 
-def _load_prepared(folder: str, tags: Sequence[str]) -> Prepared:
+def _load_prepared(folder: str, tags: Sequence[str], tokenizer: Tokenizer) -> Prepared:
     prepared = Prepared.load(Path(folder).expanduser())
     if missing := [kind for kind in tags if kind not in prepared.train.tags]:
         raise UserError(f"{folder} has no such tags; prepare it with embedding.{missing[0]} on")
+    if prepared.vocabulary.tokenizer.identity != tokenizer.identity:
+        raise UserError(
+            f"{folder} holds another reader's tokens; prepare it with this one's recipe and encoder"
+        )
+    if isinstance(tokenizer, Subwords):  # Encoders of different sizes may share their tokens.
+        vocabulary = dataclasses.replace(prepared.vocabulary, subwords=tokenizer)
+        return dataclasses.replace(prepared, vocabulary=vocabulary)
     return prepared
 
 
-def _prepare_sources(data: DataConfig, tags: Sequence[str]) -> Prepared:
+def _prepare_sources(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer) -> Prepared:
+    if isinstance(tokenizer, Subwords) and (data.vectors or tags):
+        unwanted = "data.vectors=none" if data.vectors else f"embedding.{tags[0]}=off"
+        raise UserError(f"a pretrained encoder reads pieces of words, so it needs {unwanted}")
     scored_sources = [data.dev, *split_sources(data.extra)]
     # A wrong path should be refused before the slow work, not after it.
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    train = training_corpus(data, tags)
-    scored = {name: load_corpus([source], tags, data.ner_model) for name, source in names.items()}
+    train = training_corpus(data, tags, tokenizer)
+    scored = {
+        name: load_corpus([source], tags, data.ner_model, tokenizer)
+        for name, source in names.items()
+    }
+    sources = {key: getattr(data, key.removeprefix("data.")) for key in SOURCE_SETTINGS}
+    if isinstance(tokenizer, Subwords):
+        return Prepared(sources, train, scored, subword_vocabulary(tokenizer, count_words(train)))
 
     def write(folder: Path) -> None:
         vocabulary = build_vocabulary(train, scored.values(), data.vectors, data.vector_bits)
@@ -130,7 +156,6 @@ def _prepare_sources(data: DataConfig, tags: Sequence[str]) -> Prepared:
     vocabulary = cached(
         "vocabularies", inputs, write, lambda f: Vocabulary.load(f / "vocabulary.npz")
     )
-    sources = {key: getattr(data, key.removeprefix("data.")) for key in SOURCE_SETTINGS}
     return Prepared(sources, train, scored, vocabulary)
 
 

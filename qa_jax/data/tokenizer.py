@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
 
 # spaCy takes time quadratic in the length of a run without white space, so long ones are cut.
 _LONG_RUN = re.compile(r"\S{100}(?=\S)")
@@ -12,13 +12,43 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _INFIXES = [r"[\[\](){}\"\u201c\u201d\u2012-\u2015/;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
 
 
+Token: TypeAlias = tuple[str, int, int]  # A word, and the slice of the text that it stands for.
+
+
+class Tokenizer(Protocol):
+    @property
+    def identity(self) -> str: ...
+
+    def split(self, text: str) -> Iterable[Token]: ...
+
+    def stem(self, word: str) -> str: ...
+
+
+class Words:
+    """spaCy's English words, for every reader without a pretrained encoder."""
+
+    identity = "words"
+
+    def split(self, text: str) -> Iterable[Token]:
+        return ((word, start, start + len(word)) for word, start in tokenize(text))
+
+    def stem(self, word: str) -> str:
+        return stem(word)
+
+
+WORDS = Words()
+
+
+def without_surrogates(text: str) -> str:
+    """No tokenizer can encode a lone surrogate. A stand-in of the same length keeps the offsets."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
 def tokenize(text: str) -> list[tuple[str, int]]:
     """Each word and its first character. White space is not a word."""
-    # spaCy cannot encode a lone surrogate; a stand-in of the same length keeps the offsets.
-    text = _SURROGATE.sub("\ufffd", text)
     return [
         (word, offset + token.idx)
-        for offset, piece in _pieces(text)
+        for offset, piece in _pieces(without_surrogates(text))
         for token in _spacy_tokenizer()(piece)
         if not (word := token.text).isspace()
     ]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from qa_jax.config import WordTable
+from qa_jax.config import EncoderLayout, WordTable
 from qa_jax.data.batch import RESERVED_WORDS, UNKNOWN
 from qa_jax.data.corpus import Corpus
+from qa_jax.data.subwords import Subwords
+from qa_jax.data.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors import VectorIndex, absolute_source, first_words, open_vectors
 from qa_jax.errors import UserError
 from qa_jax.files import read_arrays, write_arrays
@@ -41,10 +43,16 @@ class Vocabulary:
     counts: dict[str, int]
     source: str | None  # Where to look for the vectors of other words.
     bits: int = 16
+    subwords: Subwords | None = None  # Where the words are a pretrained encoder's tokens.
 
     @property
     def table(self) -> WordTable:
-        return WordTable(RESERVED_WORDS + len(self.words), self.vectors.shape[1])
+        layout = self.subwords.layout if self.subwords else None
+        return WordTable(RESERVED_WORDS + len(self.words), self.vectors.shape[1], layout)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.subwords or WORDS
 
     @functools.cached_property
     def largest_count(self) -> int:
@@ -98,12 +106,19 @@ class Vocabulary:
             )
             arrays = {"vectors": np.rint(self.vectors / scales).astype(np.int8), "scales": scales}
         record = {name: getattr(self, name) for name in ("words", "counts", "source", "bits")}
-        write_arrays(path, record, arrays, compress=self.bits == 8)  # Floats barely shrink.
+        if self.subwords:
+            record["tokenizer"] = self.subwords.definition
+            record["encoder"] = self.subwords.layout._asdict()
+        compress = self.bits == 8 or not self.table.width  # Floats barely shrink.
+        write_arrays(path, record, arrays, compress=compress)
 
     @classmethod
     def load(cls, path: Path) -> "Vocabulary":
         record, arrays = read_arrays(path)
         vectors = arrays["vectors"] * arrays["scales"] if "scales" in arrays else arrays["vectors"]
+        if "encoder" in record:
+            layout = EncoderLayout(**record.pop("encoder"))
+            record["subwords"] = Subwords(record.pop("tokenizer"), layout)
         return cls(vectors=vectors.astype(np.float16), **record)
 
     @functools.cached_property
@@ -128,14 +143,26 @@ def build_vocabulary(
     train: Corpus, scored: Iterable[Corpus], source: str | None, bits: int = 16
 ) -> Vocabulary:
     """Counts from the training text alone; vectors for the words of every set."""
-    occurrences = np.bincount(train.tokens, minlength=len(train.words)).tolist()
-    counts = Counter(dict(zip(train.words, occurrences, strict=True)))
+    counts = count_words(train)
     if source is None:
         learned = [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]
-        return Vocabulary(learned, np.zeros((len(learned), 0), np.float16), dict(counts), None)
+        return _without_vectors(learned, counts)
     words = list(dict.fromkeys(word for corpus in (train, *scored) for word in corpus.words))
     found, vectors = open_vectors(source).look_up(words)
     if not found.any():
         raise UserError(f"data.vectors: {source} has a vector for no word of the data")
     known = [word for word, has_vector in zip(words, found, strict=True) if has_vector]
     return Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)
+
+
+def subword_vocabulary(subwords: Subwords, counts: Mapping[str, int]) -> Vocabulary:
+    return dataclasses.replace(_without_vectors(subwords.words, counts), subwords=subwords)
+
+
+def count_words(corpus: Corpus) -> Counter[str]:
+    occurrences = np.bincount(corpus.tokens, minlength=len(corpus.words)).tolist()
+    return Counter(dict(zip(corpus.words, occurrences, strict=True)))
+
+
+def _without_vectors(words: list[str], counts: Mapping[str, int]) -> Vocabulary:
+    return Vocabulary(words, np.zeros((len(words), 0), np.float16), dict(counts), None)

@@ -43,7 +43,7 @@ class Candidates:
             example, before = self.examples[which], ends[which] - lengths[which]
             start, end = self.corpus.characters(example, first - before, last - before)
             text = self.corpus.examples[example].context[start:end]
-            if (key := tuple(text.casefold().split())) not in seen:
+            if text and (key := tuple(text.casefold().split())) not in seen:
                 seen.add(key)
                 score = min(1.0, math.exp(log_odds - total))
                 yield Answer(text, start, end, score, no_answer, self.documents[which])

@@ -1,11 +1,11 @@
 """A reader's answers to a labelled set, and their scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from qa_jax.data.examples import Example
 from qa_jax.data.features import Features
-from qa_jax.inference.answers import Answer
+from qa_jax.inference.answers import Answer, Candidates
 from qa_jax.inference.metrics import no_answer_auc, official_scores, tune_threshold
 from qa_jax.inference.predictor import Predictor
 from qa_jax.models.contract import Weights
@@ -21,8 +21,11 @@ class Evaluation:
 
     @classmethod
     def run(cls, predictor: Predictor, weights: Weights, features: Features) -> "Evaluation":
-        answers = [candidates.best() for candidates in predictor.candidates(weights, features)]
-        return cls(features.corpus.examples, answers)
+        return cls.of(features.corpus.examples, predictor.candidates(weights, features))
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], found: Iterable[Candidates]) -> "Evaluation":
+        return cls(examples, [candidates.best() for candidates in found])
 
     @property
     def texts(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from qa_jax.data.corpus import build_corpus
 from qa_jax.data.examples import Example
+from qa_jax.data.features import Features
 from qa_jax.data.formats import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS
 from qa_jax.data.tags import tag_corpus
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates
+from qa_jax.inference.ensemble import combine, shared_threshold
 from qa_jax.inference.predictor import Predictor
 from qa_jax.runs.trained import Trained, load_trained
 from qa_jax.runs.trees import unflatten
@@ -26,14 +29,23 @@ _CHUNK_PAIRS = 2048
 class Reader:
     """Answers questions with slices of the text that it is given. Make one with `Reader.load`."""
 
-    def __init__(self, trained: Trained, overrides: Sequence[str] = ()) -> None:
-        self.threshold = trained.threshold
-        self._predictor, self._weights = restore_predictor(trained, overrides)
+    def __init__(self, trained: Trained | Sequence[Trained], overrides: Sequence[str] = ()) -> None:
+        members = [trained] if isinstance(trained, Trained) else trained
+        if not members:
+            raise UserError("an ensemble needs at least one reader")
+        self.threshold = shared_threshold([member.threshold for member in members])
+        self._members = [restore_predictor(member, overrides) for member in members]
 
     @classmethod
-    def load(cls, path: str | Path, overrides: Sequence[str] = ()) -> "Reader":
-        """From a run's folder or an export. `overrides` are such as "data.max_answer=60"."""
-        return cls(load_trained(path), overrides)
+    def load(
+        cls, path: str | Path | Sequence[str | Path], overrides: Sequence[str] = ()
+    ) -> "Reader":
+        """From a run, an export or a published model; or from a list of them, as an ensemble.
+
+        `overrides` are such as "data.max_answer=60".
+        """
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        return cls([load_trained(path) for path in paths], overrides)
 
     def answer(self, question: str, text: str, *, threshold: float | None = None) -> Answer:
         """Abstains, with empty text, above `threshold`: by default the stored one; 1.0 never."""
@@ -43,7 +55,7 @@ class Reader:
         self, pairs: Iterable[tuple[str, str]], *, threshold: float | None = None
     ) -> list[Answer]:
         """An answer for each (question, text), computed in batches."""
-        level = self._level(threshold)
+        level = checked_threshold(threshold, self.threshold)
         return [found.best(level) for chunk in _chunks(pairs) for found in self._candidates(chunk)]
 
     def answer_from(
@@ -56,7 +68,7 @@ class Reader:
         """The best answer in any of the documents. Its `document` is that one's key or index."""
         if isinstance(documents, str):
             raise TypeError("documents must be a list or dict of texts; `answer` takes one text")
-        return self._pooled(question, documents).best(self._level(threshold))
+        return self._pooled(question, documents).best(checked_threshold(threshold, self.threshold))
 
     def top_answers(
         self, question: str, text: str | Mapping[Hashable, str] | Sequence[str], k: int = 5
@@ -67,12 +79,6 @@ class Reader:
         documents = {None: text} if isinstance(text, str) else text
         return list(itertools.islice(self._pooled(question, documents).ranked(), k))
 
-    def _level(self, threshold: float | None) -> float:
-        level = self.threshold if threshold is None else threshold
-        if not 0 <= level <= 1:
-            raise UserError(f"the threshold must be from 0 to 1; got {level}")
-        return level
-
     def _pooled(self, question: str, documents: Mapping | Sequence[str]) -> Candidates:
         named = dict(documents if isinstance(documents, Mapping) else enumerate(documents)) or {
             None: ""
@@ -82,12 +88,18 @@ class Reader:
         return Candidates(found[0].corpus, range(len(found)), odds, list(named))
 
     def _candidates(self, examples: list[Example]) -> Iterator[Candidates]:
-        corpus, config = build_corpus(examples), self._predictor.config
-        tags = {
-            kind: tag_corpus(corpus, kind, config.data.ner_model) for kind in config.embedding.tags
-        }
-        features = self._predictor.features(dataclasses.replace(corpus, tags=tags))
-        return self._predictor.candidates(self._weights, features)
+        views = [
+            predictor.candidates(weights, _features(predictor, examples))
+            for predictor, weights in self._members
+        ]
+        return map(combine, zip(*views, strict=True))
+
+
+def checked_threshold(given: float | None, stored: float) -> float:
+    level = stored if given is None else given
+    if not 0 <= level <= 1:
+        raise UserError(f"the threshold must be from 0 to 1; got {level}")
+    return level
 
 
 def restore_predictor(trained: Trained, overrides: Sequence[str]) -> tuple[Predictor, dict]:
@@ -103,6 +115,12 @@ def restore_predictor(trained: Trained, overrides: Sequence[str]) -> tuple[Predi
         return predictor, jax.device_put(unflatten(trained.weights, predictor.weight_shapes))
     except ValueError as error:
         raise UserError(f"the stored weights do not fit the stored settings: {error}") from error
+
+
+def _features(predictor: Predictor, examples: list[Example]) -> Features:
+    corpus, config = build_corpus(examples, predictor.vocabulary.tokenizer), predictor.config
+    tags = {kind: tag_corpus(corpus, kind, config.data.ner_model) for kind in config.embedding.tags}
+    return predictor.features(dataclasses.replace(corpus, tags=tags))
 
 
 def _example(question: str, text: str) -> Example:

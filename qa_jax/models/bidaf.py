@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from flax import nnx
 from jaxtyping import Array, Float
 
-from qa_jax.config import EmbeddingConfig, ModelConfig, WordTable
+from qa_jax.config import EmbeddingConfig, WordTable
 from qa_jax.data.batch import Batch
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.embedding import Embedding
 from qa_jax.models.layers import BiLSTM, Pointer
+from qa_jax.models.pointers import Answerability, PointersConfig, StartHint
 
 
 @dataclass(frozen=True, kw_only=True)
-class BiDAFConfig(ModelConfig):
+class BiDAFConfig(PointersConfig):
     def build(self, embedding: EmbeddingConfig, words: WordTable, rngs: nnx.Rngs) -> "BiDAF":
         return BiDAF(self, embedding, words, rngs)
 
@@ -25,7 +26,7 @@ class BiDAF(nnx.Module):
     ) -> None:
         self.embedding = Embedding(embedding, words, config.width, config.dropout, rngs)
         self.encoder = BiLSTM(config.width, config.width, config.dropout, rngs)
-        self.head = BiDAFHead(2 * config.width, config.width, config.dropout, rngs)
+        self.head = BiDAFHead(2 * config.width, config, rngs)
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
         context, question = self.embedding(batch, mode.at("embedding"))
@@ -37,13 +38,16 @@ class BiDAF(nnx.Module):
 class BiDAFHead(nnx.Module):
     """All that follows the encoder: attention flow, the modelling layers and the pointers."""
 
-    def __init__(self, inputs: int, width: int, dropout: float, rngs: nnx.Rngs) -> None:
+    def __init__(self, inputs: int, config: PointersConfig, rngs: nnx.Rngs) -> None:
+        width, dropout = config.width, config.dropout
         self.flow = AttentionFlow(inputs, rngs)
         self.lower = BiLSTM(4 * inputs, width, dropout, rngs)
         self.upper = BiLSTM(2 * width, width, dropout, rngs)
         self.ending = BiLSTM(2 * width, width, dropout, rngs)
         self.start = Pointer(4 * inputs + 2 * width, rngs)
         self.end = Pointer(4 * inputs + 2 * width, rngs)
+        self.start_hint = StartHint(2 * width, rngs) if config.end_sees_start else None
+        self.answerability = Answerability(2 * width, rngs) if config.answerability else None
 
     def __call__(
         self,
@@ -57,7 +61,10 @@ class BiDAFHead(nnx.Module):
         modelled = self.upper(
             self.lower(flow, lengths, mode.at("lower")), lengths, mode.at("upper")
         )
-        ending = self.ending(modelled, lengths, mode.at("ending"))
-        return Logits(
-            self.start([flow, modelled], lengths), self.end([flow, ending], lengths), attention
-        )
+        start = self.start([flow, modelled], lengths)
+        hinted = self.start_hint(modelled, start) if self.start_hint else modelled
+        ending = self.ending(hinted, lengths, mode.at("ending"))
+        end = self.end([flow, ending], lengths)
+        if self.answerability:
+            start, end = self.answerability(ending, start, end)
+        return Logits(start, end, attention)

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, UInt32
 
 from qa_jax.config import Config, WordTable
 from qa_jax.data.batch import Batch
+from qa_jax.errors import UserError
 from qa_jax.ops.dropout import GOLDEN_RATIO, dropout
 from qa_jax.ops.forms import Kernels
 
@@ -47,6 +48,9 @@ class Mode:
         return x if self.seeds is None or not rate else dropout(x, self.seeds, rate)
 
 
+# What a reader keeps in an attribute of this name is stored with it, but never trained.
+FROZEN = "frozen"
+
 Weights: TypeAlias = dict[str, Any]
 Forward: TypeAlias = Callable[[Weights, Batch, Mode], Logits]
 
@@ -58,6 +62,11 @@ def initial_weights(config: Config, words: WordTable) -> Weights:
 
 def forward_function(config: Config, words: WordTable) -> tuple[Forward, Weights]:
     """The reader as a pure function for JAX's transforms, and the shapes of its weights."""
+    if words.encoder and config.data.window + config.data.max_question > words.encoder.capacity:
+        raise UserError(
+            "data.window and data.max_question together "
+            f"must be at most {words.encoder.capacity} with this encoder"
+        )
     graph, state = nnx.split(
         nnx.eval_shape(lambda: config.model.build(config.embedding, words, nnx.Rngs(0)))
     )
@@ -66,6 +75,10 @@ def forward_function(config: Config, words: WordTable) -> tuple[Forward, Weights
         return nnx.merge(graph, weights)(batch, mode)
 
     return forward, nnx.to_pure_dict(state)
+
+
+def trainable(weights: Weights) -> Weights:
+    return {name: part for name, part in weights.items() if name != FROZEN}
 
 
 def count_parameters(weights: Weights) -> int:

@@ -9,11 +9,11 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from qa_jax.config import ModelConfig
 from qa_jax.config.values import Count, Fraction, Whole
 from qa_jax.errors import UserError
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
+from qa_jax.models.pointers import PointersConfig
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
 from qa_jax.ops.dropout import Noise, uniform
@@ -23,7 +23,7 @@ from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderConfig(ModelConfig):
+class EncoderConfig(PointersConfig):
     """The settings of every reader that is built from encoder blocks."""
 
     heads: Count = 8

@@ -11,7 +11,7 @@ from qa_jax.models.contract import Mode
 from qa_jax.ops.linear import affine
 from qa_jax.ops.lstm import bilstm
 from qa_jax.ops.masking import MASKED, length_mask
-from qa_jax.ops.norm import layer_norm
+from qa_jax.ops.norm import EPSILON, layer_norm
 
 
 def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:
@@ -30,12 +30,13 @@ class Dense(nnx.Module):
 
 
 class LayerNorm(nnx.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, epsilon: float = EPSILON) -> None:
         self.scale = nnx.Param(jnp.ones(width))
         self.bias = nnx.Param(jnp.zeros(width))
+        self.epsilon = epsilon
 
     def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
-        return layer_norm(x, self.scale[...], self.bias[...])
+        return layer_norm(x, self.scale[...], self.bias[...], self.epsilon)
 
 
 class Highway(nnx.Module):

@@ -12,6 +12,7 @@ from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.embedding import Embedding
 from qa_jax.models.encoder import Encoder, EncoderConfig, SegmentedConfig
 from qa_jax.models.layers import Dense, Pointer
+from qa_jax.models.pointers import Answerability, StartHint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,8 @@ class QANet(nnx.Module):
         )
         self.start = Pointer(2 * width, rngs)
         self.end = Pointer(2 * width, rngs)
+        self.start_hint = StartHint(width, rngs) if config.end_sees_start else None
+        self.answerability = Answerability(width, rngs) if config.answerability else None
         self.dropout = config.dropout
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
@@ -59,7 +62,10 @@ class QANet(nnx.Module):
         x = mode.at("flow").dropout(self.projection(flow), self.dropout)
         first = self.model_encoder(x, lengths, mode.at("first"))
         second = self.model_encoder(first, lengths, mode.at("second"))
-        third = self.model_encoder(second, lengths, mode.at("third"))
-        return Logits(
-            self.start([first, second], lengths), self.end([first, third], lengths), attention
-        )
+        start = self.start([first, second], lengths)
+        hinted = self.start_hint(second, start) if self.start_hint else second
+        third = self.model_encoder(hinted, lengths, mode.at("third"))
+        end = self.end([first, third], lengths)
+        if self.answerability:
+            start, end = self.answerability(third, start, end)
+        return Logits(start, end, attention)

@@ -40,7 +40,7 @@ class TransformerXL(nnx.Module):
         self.question_encoder = (
             None if config.share_encoder else Encoder(config, convolutions, config.kernel, rngs)
         )
-        self.head = BiDAFHead(config.width, config.width, config.dropout, rngs)
+        self.head = BiDAFHead(config.width, config, rngs)
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
         context, question = self.embedding(batch, mode.at("embedding"))

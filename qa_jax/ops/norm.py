@@ -8,9 +8,12 @@ EPSILON = 1e-5
 
 
 def layer_norm(
-    x: Float[Array, "*batch dim"], scale: Float[Array, "dim"], bias: Float[Array, "dim"]
+    x: Float[Array, "*batch dim"],
+    scale: Float[Array, "dim"],
+    bias: Float[Array, "dim"],
+    epsilon: float = EPSILON,
 ) -> Float[Array, "*batch dim"]:
     """Computed in float32, and returned in the type of `x`."""
     centred = x.astype(jnp.float32) - x.mean(-1, keepdims=True, dtype=jnp.float32)
     variance = jnp.square(centred).mean(-1, keepdims=True)
-    return (centred * jax.lax.rsqrt(variance + EPSILON) * scale + bias).astype(x.dtype)
+    return (centred * jax.lax.rsqrt(variance + epsilon) * scale + bias).astype(x.dtype)

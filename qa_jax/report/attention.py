@@ -56,11 +56,14 @@ def _map(
     shown = np.arange(begin, min(begin + _TOKENS, windows.stop[row]))
 
     attention = predictor.attention(weights, features, row)[shown - windows.start[row]]
+    example = corpus.examples[index]
     tokens = [
-        (corpus.words[corpus.tokens[context][at]], answer.start <= starts[at] < answer.end)
-        for at in shown
+        (example.context[start:end], answer.start <= start < answer.end)
+        for start, end in corpus.offsets[context][shown].tolist()
     ]
-    asked = [corpus.words[word] for word in corpus.tokens[question][: attention.shape[1]]]
+    asked = [
+        example.question[start:end] for start, end in corpus.offsets[question][: attention.shape[1]]
+    ]
     return AttentionMap(
-        corpus.examples[index], answer, tokens, list(zip(asked, attention.T.tolist(), strict=True))
+        example, answer, tokens, list(zip(asked, attention.T.tolist(), strict=True))
     )

@@ -1,4 +1,4 @@
-"""A trained reader, as loaded from a run or an export."""
+"""A trained reader, as loaded from a run, an export or a published model."""
 
 import logging
 from collections.abc import Sequence
@@ -8,12 +8,15 @@ from pathlib import Path
 import safetensors
 import safetensors.numpy
 
-from qa_jax.config import Config
-from qa_jax.data.vocabulary import Vocabulary
+from qa_jax.config import Config, load_recipe
+from qa_jax.data.encoders import read_encoder
+from qa_jax.data.hub import is_hub_name
+from qa_jax.data.vocabulary import Vocabulary, subword_vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError, read_record
 from qa_jax.runs.checkpoints import Arrays, Progress
-from qa_jax.runs.record import RunRecord
+from qa_jax.runs.published import published_weights
+from qa_jax.runs.record import RunRecord, describe
 from qa_jax.runs.run import Run
 
 log = logging.getLogger(__name__)
@@ -54,8 +57,45 @@ class Trained:
 
 
 def load_trained(path: str | Path) -> Trained:
-    folder = Path(path).expanduser()
-    return _load_export(folder) if (folder / "export.json").is_file() else _load_best(Run(folder))
+    """A `Path` is always a folder; a string may also be a hub name."""
+    run = Run(path)
+    if (run.folder / "export.json").is_file():
+        return _load_export(run.folder)
+    if not run.exists() and (run.folder / "config.json").is_file():
+        return _load_published(str(path))
+    return _load_published(path) if isinstance(path, str) and is_hub_name(path) else _load_best(run)
+
+
+def _load_published(source: str) -> Trained:
+    subwords = read_encoder(source)
+    weights = published_weights(source, subwords.layout.layers)
+    if "pointers.kernel" not in weights:
+        raise UserError(
+            f"{source} has not learned to answer questions; "
+            f"train it with --config bert model.encoder={source}"
+        )
+    config, room = load_recipe("roberta"), subwords.layout.capacity
+    question = min(config.data.max_question, room // 4)
+    window = min(config.data.window, room - question)
+    config = config.with_settings(
+        {
+            "model.encoder": source,
+            "data.max_question": question,
+            "data.window": window,
+            "data.overlap": min(config.data.overlap, window // 2),
+        }
+    )
+    record = RunRecord(
+        recipe="published",
+        settings=describe(config),
+        train_data=[],
+        train_fingerprint="",
+        sets=[],
+        global_batch=0,
+        parameters=sum(array.size for array in weights.values()),
+        device="",
+    )
+    return Trained(record, Progress(finished=True), subword_vocabulary(subwords, {}), weights)
 
 
 def _load_best(run: Run) -> Trained:

@@ -1,18 +1,19 @@
-"""Starting from a trained reader."""
+"""Starting from a trained reader, or from a pretrained encoder."""
 
 import contextlib
 import dataclasses
 import logging
 from collections.abc import Sequence
 
-from qa_jax.config import Config
+from qa_jax.config import Config, WordTable
 from qa_jax.data.prepared import Prepared
 from qa_jax.data.squad import SPLITS
 from qa_jax.data.vectors import source_identity
 from qa_jax.errors import UserError
-from qa_jax.models.contract import Weights
+from qa_jax.models.contract import FROZEN, Weights, forward_function, initial_weights
+from qa_jax.runs.published import published_weights
 from qa_jax.runs.trained import Trained
-from qa_jax.runs.trees import unflatten
+from qa_jax.runs.trees import flatten, unflatten
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,13 @@ def inherit_settings(
     """The base's reader, features and vectors in place of the recipe's. Overrides still win."""
     data = dataclasses.replace(recipe.data, vectors=vectors, ner_model=base.data.ner_model)
     inherited = dataclasses.replace(recipe, model=base.model, embedding=base.embedding, data=data)
+    if base.model.pretrained and not recipe.model.pretrained:
+        # The rate that suits a small reader would undo an encoder's pretraining.
+        rate = min(recipe.train.learning_rate, base.train.learning_rate)
+        inherited = inherited.with_settings({"train.learning_rate": rate})
     config = inherited.with_overrides(overrides)
+    if config.model.pretrained != base.model.pretrained:
+        raise UserError("train.init_from brings its own encoder; leave out model.encoder")
     if config.data.dev in SPLITS and config.data.train not in SPLITS and not config.data.prepared:
         log.warning(
             "SQuAD will choose the checkpoint and threshold; give your own with data.dev=FILE"
@@ -42,13 +49,23 @@ def inherit_vocabulary(prepared: Prepared, base: Trained) -> Prepared:
     return dataclasses.replace(prepared, vocabulary=old.extended(new) if new.table.width else old)
 
 
-def inherit_weights(base: Trained, shapes: Weights) -> Weights:
+def starting_weights(config: Config, words: WordTable, base: Trained | None) -> Weights:
+    """The base's; or else random ones, but for those of any pretrained encoder."""
+    _, shapes = forward_function(config, words)
+    if base:
+        arrays, misfit = base.weights, "train.init_from do not fit these overrides"
+    elif config.model.pretrained and words.encoder:
+        name = FROZEN if FROZEN in shapes else "encoder"
+        published = published_weights(config.model.pretrained, words.encoder.layers, name)
+        fresh = flatten(initial_weights(config, words))
+        arrays = {name: published.get(name, array) for name, array in fresh.items()}
+        misfit = f"{config.model.pretrained} do not fit its config.json"
+    else:
+        return initial_weights(config, words)
     try:
-        return unflatten(base.weights, shapes)
+        return unflatten(arrays, shapes)
     except ValueError as error:
-        raise UserError(
-            f"the weights of train.init_from do not fit these overrides: {error}"
-        ) from error
+        raise UserError(f"the weights of {misfit}: {error}") from error
 
 
 def source_at_hand(base: Trained) -> str | None:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from qa_jax.config import TrainConfig
 from qa_jax.data.batch import Batch, Labels, Tensor
-from qa_jax.models.contract import Forward, Logits, Mode, Weights
+from qa_jax.models.contract import Forward, Logits, Mode, Weights, trainable
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.training.optimizer import learning_rate, make_optimizer
 
@@ -19,8 +19,8 @@ AXIS = "devices"
 
 class TrainState(NamedTuple):
     step: Int[Array, ""]
-    weights: Weights
-    average: Weights
+    weights: Weights  # Those that are trained.
+    average: Weights  # Their moving average, and any frozen ones: all that answering needs.
     optimizer: optax.OptState
 
 
@@ -52,8 +52,9 @@ Step: TypeAlias = Callable[[TrainState, Array, Inputs, Signals], tuple[TrainStat
 
 
 def initial_state(weights: Weights, config: TrainConfig) -> TrainState:
+    trained = trainable(weights)
     return TrainState(
-        jnp.zeros((), jnp.int32), weights, weights, make_optimizer(config).init(weights)
+        jnp.zeros((), jnp.int32), trained, weights, make_optimizer(config).init(trained)
     )
 
 
@@ -72,9 +73,8 @@ def make_step(forward: Forward, config: TrainConfig) -> Step:
         @jax.value_and_grad
         def loss_of(weights: Weights, part: Inputs) -> Float[Array, ""]:
             mode = Mode(part.seeds, dtype, config.kernels)
-            return summed_loss(
-                forward(weights, part.batch.with_vectors(vectors), mode), part.labels
-            )
+            logits = forward(state.average | weights, part.batch.with_vectors(vectors), mode)
+            return summed_loss(logits, part.labels)
 
         totals = _sum_over_parts(lambda part: loss_of(state.weights, part), inputs)
         totals, rows = jax.lax.psum((totals, inputs.labels.weight.sum()), AXIS)
@@ -87,10 +87,10 @@ def make_step(forward: Forward, config: TrainConfig) -> Step:
         weights = optax.tree.add_scale(state.weights, rate, updates)
         # Ramped, or a short run's average would be mostly its initial weights.
         decay = jnp.minimum(config.average_decay, (1 + step) / (10 + step))
-        average = optax.incremental_update(weights, state.average, 1 - decay)
+        average = optax.incremental_update(weights, trainable(state.average), 1 - decay)
 
         metrics = Metrics(loss, optax.tree.norm(gradients), rate, rows, signals)
-        return TrainState(step, weights, average, optimizer_state), metrics
+        return TrainState(step, weights, state.average | average, optimizer_state), metrics
 
     return train_step
 

@@ -13,13 +13,15 @@ import jax
 from qa_jax.config import Config
 from qa_jax.data.buckets import Sampler
 from qa_jax.data.corpus import UNANSWERABLE, Corpus
+from qa_jax.data.encoders import tokenizer_for
 from qa_jax.data.features import Features
+from qa_jax.data.mismatches import with_mismatches
 from qa_jax.data.prepared import prepare, training_corpus
 from qa_jax.data.sources import short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.predictor import Predictor
-from qa_jax.models.contract import Weights, count_parameters, forward_function, initial_weights
+from qa_jax.models.contract import Weights, count_parameters, forward_function
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.runs.checkpoints import Progress
 from qa_jax.runs.record import RunRecord, describe
@@ -90,7 +92,8 @@ def _resolve(recipe: Config, overrides: Sequence[str], run: Run) -> tuple[Config
 def _start(
     run: Run, config: Config, base: Trained | None, overrides: Sequence[str], name: str
 ) -> tuple[TrainState, Corpus]:
-    prepared = prepare(config.data, config.embedding.tags)
+    tokenizer = base.vocabulary.tokenizer if base else tokenizer_for(config.model)
+    prepared = prepare(config.data, config.embedding.tags, tokenizer)
     for key, value in prepared.sources.items():
         if value != config.settings()[key] and any(o.startswith(f"{key}=") for o in overrides):
             log.warning("%s is ignored: data.prepared was made with %s=%s", key, key, value)
@@ -98,10 +101,7 @@ def _start(
     if base:
         log.info("Fine-tuning the %s of %s", base.record.settings["model"], config.train.init_from)
         prepared = fine_tuning.inherit_vocabulary(prepared, base)
-        _, shapes = forward_function(config, prepared.vocabulary.table)
-        weights = fine_tuning.inherit_weights(base, shapes)
-    else:
-        weights = initial_weights(config, prepared.vocabulary.table)
+    weights = fine_tuning.starting_weights(config, prepared.vocabulary.table, base)
     record = RunRecord(
         recipe=name,
         settings=describe(config),
@@ -127,7 +127,7 @@ def _resume(run: Run) -> tuple[TrainState, Progress]:
 
 
 def _training_data(run: Run, config: Config) -> Corpus:
-    corpus = training_corpus(config.data, config.embedding.tags)
+    corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
     if corpus.fingerprint() != run.record().train_fingerprint:
         key = "data.prepared" if config.data.prepared else "data.train"
         raise UserError(f"{key} has changed since {run.folder} began; use another --workdir")
@@ -139,6 +139,7 @@ def build_loop(run: Run, requested: Config, corpus: Corpus, began: float) -> Loo
     record, vocabulary = run.record(), run.vocabulary()
     config = dataclasses.replace(record.config, train=requested.train)
     predictor = Predictor(config, vocabulary)
+    corpus = with_mismatches(corpus, config.data.mismatched, config.train.seed)
     features, dev = predictor.features(corpus), predictor.features(run.dev_set())
     sampler = Sampler(
         features,

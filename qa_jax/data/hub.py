@@ -1,0 +1,45 @@
+"""Published models: a folder of their files, or a name on the Hugging Face hub."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from qa_jax.data.reading import read_text
+from qa_jax.errors import UserError, first_line
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*)/\w[\w.-]*", re.ASCII)
+_DEFAULT_WORKDIR = "runs"
+
+
+def is_hub_name(source: str) -> bool:
+    """Whether it reads as owner/name, and not as a path, even a mistyped one."""
+    match = _HUB_NAME.fullmatch(source)
+    return match is not None and match[1] != _DEFAULT_WORKDIR and not Path(match[1]).exists()
+
+
+def model_folder(source: str, files: Sequence[str]) -> Path:
+    """A folder with those of `files` that the model has."""
+    if not is_hub_name(source):
+        if not (folder := Path(source).expanduser()).is_dir():
+            raise UserError(f"{source} is not a folder here; a hub model is named as owner/name")
+        return folder
+
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(source, allow_patterns=list(files)))
+    except Exception as error:  # The hub's client raises its HTTP library's errors too.
+        raise UserError(
+            f"{source} does not exist here, and no published model of that name could be fetched "
+            f"({first_line(error)})"
+        ) from error
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    """One of a model's JSON files. A missing one is empty."""
+    try:
+        return dict(json.loads(read_text(str(path)))) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is not a JSON object ({first_line(error)})") from error

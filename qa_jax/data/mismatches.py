@@ -1,0 +1,38 @@
+"""Unanswerable questions, made by asking a question of the paragraph next to its own."""
+
+import dataclasses
+
+import numpy as np
+
+from qa_jax.data.corpus import UNANSWERABLE, Corpus
+
+_STREAM = 2  # Keeps these random numbers apart from the sampler's and the loader's.
+
+
+def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
+    """Asks that share of the answerable questions again, unless the neighbour has their answer."""
+    paragraphs = np.unique(corpus.contexts)  # Texts are numbered in the order of the files.
+    if not share or len(paragraphs) < 2:
+        return corpus
+    rng = np.random.default_rng([seed, 0, _STREAM])
+    chosen = np.flatnonzero((corpus.spans[:, 0] >= 0) & (rng.random(len(corpus)) < share))
+    own = paragraphs.searchsorted(corpus.contexts[chosen])
+    neighbours = paragraphs[np.where(own + 1 < len(paragraphs), own + 1, own - 1)]
+
+    lowered = corpus.forms[corpus.tokens, 1]
+    kept = np.zeros(len(chosen), bool)
+    for at, (example, neighbour) in enumerate(zip(chosen, neighbours, strict=True)):
+        first, last = corpus.bounds[corpus.contexts[example]] + corpus.spans[example]
+        text = lowered[corpus.bounds[neighbour] : corpus.bounds[neighbour + 1]]
+        kept[at] = not _holds(text, lowered[first : last + 1])
+    return dataclasses.replace(
+        corpus,
+        contexts=np.concatenate([corpus.contexts, neighbours[kept]]),
+        questions=np.concatenate([corpus.questions, corpus.questions[chosen[kept]]]),
+        spans=np.concatenate([corpus.spans, np.full((kept.sum(), 2), UNANSWERABLE, np.int32)]),
+    )
+
+
+def _holds(text: np.ndarray, phrase: np.ndarray) -> bool:
+    starts = np.flatnonzero(text == phrase[0])
+    return any(np.array_equal(text[start : start + len(phrase)], phrase) for start in starts)

@@ -3,6 +3,7 @@
 import math
 
 import jax
+import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
@@ -15,7 +16,12 @@ def affine(
     """In the type of `x`, whatever the weights are kept in."""
     kernel = kernel.astype(x.dtype)
     is_small = kernel.size <= math.prod(x.shape[1:-1]) * sum(kernel.shape)
-    product = _narrow_product(x, kernel) if on_cpu() and is_small else x @ kernel
+    if not on_cpu():
+        product = x @ kernel
+    elif is_small:
+        product = _narrow_product(x, kernel)
+    else:  # XLA uses a CPU's bfloat16 instructions only where the sum is kept in float32.
+        product = jnp.matmul(x, kernel, preferred_element_type=jnp.float32).astype(x.dtype)
     return product if bias is None else product + bias.astype(x.dtype)
 
 

@@ -18,6 +18,7 @@ _PATHS = (
     "data.extra",
     "data.vectors",
     "data.prepared",
+    "model.encoder",
     "train.init_from",
 )
 

@@ -32,4 +32,5 @@ def run(options: argparse.Namespace) -> None:
     require_empty(options.out)
     trained = load_trained(options.checkpoint)
     export(trained, options.out, options.common_words)
-    log.info("Exported step %d to %s", trained.progress.step, options.out)
+    step = f"step {trained.progress.step}" if trained.progress.step else options.checkpoint
+    log.info("Exported %s to %s", step, options.out)

@@ -1,6 +1,7 @@
 """Process-wide settings. Commands make them; importing the library never does."""
 
 import os
+import sys
 
 from qa_jax.files import cache_folder
 
@@ -9,6 +10,8 @@ def configure_jax() -> None:
     """Call before JAX first touches a device. Settings that the user has made are kept."""
     import jax
 
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     flags = os.environ.get("XLA_FLAGS", "")
     # Autotuning Triton's matrix products takes minutes on these programs.
     if "xla_gpu_enable_triton_gemm" not in flags:

@@ -1,1 +1,1 @@
-"""What a run or an export keeps on disk. See docs/formats.md."""
+"""What a run or an export keeps on disk. See docs/architecture.md."""

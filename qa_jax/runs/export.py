@@ -7,6 +7,7 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from qa_jax.data.hub import is_hub_name
 from qa_jax.data.sources import short_name
 from qa_jax.files import published, write_record
 from qa_jax.runs.trained import Trained
@@ -29,15 +30,26 @@ def export(trained: Trained, folder: Path, common_words: int) -> None:
 
 def _model_card(trained: Trained, words: int) -> str:
     record, progress, source = trained.record, trained.progress, trained.vocabulary.source
-    start = record.settings["train.init_from"]
+    start = record.settings["train.init_from"] or record.config.model.pretrained
     facts = {
         "Parameters": f"{record.parameters:,}",
-        "Trained on": ", ".join(map(_as_text, record.train_data)),
-        "Started from": _as_text(short_name(start)) if start else "random weights",
-        "Training": f"{progress.step:,} steps in {progress.minutes:.1f} minutes on {record.device}",
+        "Started from": _as_text(_public_name(start)) if start else "random weights",
         "Word vectors": f"{_as_text(short_name(source)) if source else 'learned'}, {words:,} words",
         "No-answer threshold": f"{trained.threshold:.4g}",
     }
+    scores = "These weights are as published, and have not been scored here."
+    if record.sets:
+        facts["Trained on"] = ", ".join(map(_as_text, record.train_data))
+        facts["Training"] = (
+            f"{progress.step:,} steps in {progress.minutes:.1f} minutes on {record.device}"
+        )
+        scores = f"""\
+On {_as_text(record.sets[0][0])}, which also chose the checkpoint and threshold, so they flatter.
+Text unlike the training data scores lower. `null` means that these weights were never scored.
+
+```json
+{json.dumps(progress.scores, indent=2)}
+```"""
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""# A {record.settings["model"]} reader
 
@@ -55,16 +67,15 @@ answer = Reader.load("path/to/this/folder").answer(question, text)
 
 ## Scores
 
-On {_as_text(record.sets[0][0])}, which also chose the checkpoint and threshold, so they flatter.
-Text unlike the training data scores lower. `null` means that these weights were never scored.
+{scores}
 
-```json
-{json.dumps(progress.scores, indent=2)}
-```
-
-The vocabulary lists the words of the training data with their counts. The licences of that data
-and of the vectors may apply to this folder.
+The vocabulary lists the words of the training data with their counts. The licences of that data,
+and of any vectors or encoder, may apply to this folder.
 """
+
+
+def _public_name(source: str) -> str:
+    return source if is_hub_name(source) else short_name(source)
 
 
 def _as_text(name: str) -> str:

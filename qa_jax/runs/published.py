@@ -1,12 +1,14 @@
-"""The weights of a published BERT or RoBERTa, under this project's names."""
+"""A published BERT or RoBERTa's weights under this project's names, and settings to suit it."""
 
 import re
 
 import numpy as np
 import safetensors
 
+from qa_jax.config import Config, DataConfig, EmbeddingConfig, EncoderLayout, TrainConfig
 from qa_jax.data.hub import model_folder
 from qa_jax.errors import UserError, first_line
+from qa_jax.models import BertConfig
 from qa_jax.runs.checkpoints import Arrays
 
 _WEIGHTS = "model.safetensors"
@@ -18,6 +20,20 @@ _MATRICES = {
     "contract": ("output.dense",),
 }
 _NORMS = {"attention_norm": "attention.output.LayerNorm", "feed_forward_norm": "output.LayerNorm"}
+
+
+def published_config(source: str, layout: EncoderLayout) -> Config:
+    """Such models are usually trained on 384 positions, so a question and window come to that."""
+    room = min(384, layout.capacity)
+    question = room // 6
+    return Config(
+        model=BertConfig(encoder=source),
+        data=DataConfig(
+            vectors=None, max_question=question, window=room - question, overlap=room // 3
+        ),
+        embedding=EmbeddingConfig(characters=False, exact_match=False),
+        train=TrainConfig(learning_rate=3e-5),  # The most that fine-tuning takes from a recipe.
+    )
 
 
 def published_weights(source: str, layers: int, encoder: str = "encoder") -> Arrays:

@@ -8,14 +8,14 @@ from pathlib import Path
 import safetensors
 import safetensors.numpy
 
-from qa_jax.config import Config, load_recipe
+from qa_jax.config import Config
 from qa_jax.data.encoders import read_encoder
 from qa_jax.data.hub import is_hub_name
 from qa_jax.data.vocabulary import Vocabulary, subword_vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError, read_record
 from qa_jax.runs.checkpoints import Arrays, Progress
-from qa_jax.runs.published import published_weights
+from qa_jax.runs.published import published_config, published_weights
 from qa_jax.runs.record import RunRecord, describe
 from qa_jax.runs.run import Run
 
@@ -74,20 +74,9 @@ def _load_published(source: str) -> Trained:
             f"{source} has not learned to answer questions; "
             f"train it with --config bert model.encoder={source}"
         )
-    config, room = load_recipe("roberta"), subwords.layout.capacity
-    question = min(config.data.max_question, room // 4)
-    window = min(config.data.window, room - question)
-    config = config.with_settings(
-        {
-            "model.encoder": source,
-            "data.max_question": question,
-            "data.window": window,
-            "data.overlap": min(config.data.overlap, window // 2),
-        }
-    )
     record = RunRecord(
         recipe="published",
-        settings=describe(config),
+        settings=describe(published_config(source, subwords.layout)),
         train_data=[],
         train_fingerprint="",
         sets=[],

@@ -16,6 +16,7 @@ def pytest_configure(config):
     if "PYTEST_XDIST_WORKER" not in os.environ:
         os.environ["QA_JAX_CACHE"] = cache = tempfile.mkdtemp(prefix="qa_jax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ["HF_HUB_OFFLINE"] = "1"
     settings = {
         "jax_compilation_cache_dir": str(Path(os.environ["QA_JAX_CACHE"], "xla")),
         "jax_persistent_cache_min_compile_time_secs": 0.0,

@@ -66,7 +66,7 @@ def test_each_published_row_has_a_recipe_with_its_score():
     rows = [name for name in shipped_recipes() if name.startswith("reports/")]
     texts = [(ROOT / "configs" / f"{name}.py").read_text() for name in rows]
     scores = {re.search(r"Published: [\d.]+ EM, ([\d.]+) F1", text)[1] for text in texts}
-    assert len(scores) == len({load_recipe(name) for name in rows}) == 12
+    assert len(scores) == len({load_recipe(name) for name in rows}) == 13
 
 
 def test_every_setting_is_documented():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qa_jax.data.examples import Example, Gold
-from qa_jax.inference.metrics import grade, official_scores, tune_threshold
+from qa_jax.inference.metrics import grade, no_answer_auc, official_scores, tune_threshold
 
 
 def example(id_, *golds):
@@ -60,3 +60,16 @@ def test_the_tuned_threshold_equals_brute_force_with_ties(seed):
     assert f1(tune_threshold(examples, texts, no_answer)) == pytest.approx(
         max(map(f1, np.linspace(0, 1, 21)))
     )
+
+
+def test_the_no_answer_auc_counts_pairs_in_the_right_order():
+    rng = np.random.default_rng(0)
+    examples = [Example("", "", "", (Gold("a", 0),) * int(n)) for n in rng.integers(2, size=40)]
+    no_answer = (rng.integers(6, size=40) / 5).tolist()
+    pairs = [
+        (np.sign(ours - theirs) + 1) / 2
+        for example, ours in zip(examples, no_answer, strict=True)
+        for other, theirs in zip(examples, no_answer, strict=True)
+        if other.answers and not example.answers
+    ]
+    assert no_answer_auc(examples, no_answer) == pytest.approx(100 * np.mean(pairs))

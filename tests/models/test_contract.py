@@ -8,12 +8,20 @@ import numpy as np
 import optax
 import pytest
 
-from qa_jax.config import Config, EmbeddingConfig, WordTable
+from qa_jax.config import Config, EmbeddingConfig, EncoderLayout, WordTable
 from qa_jax.data.batch import Shape
 from qa_jax.data.examples import Example
 from qa_jax.data.features import FILLER
-from qa_jax.models import BiDAFConfig, Mode, QANetConfig, QANetXLConfig, TransformerXLConfig
-from qa_jax.models.contract import forward_function, initial_weights
+from qa_jax.models import (
+    BertBiDAFConfig,
+    BertConfig,
+    BiDAFConfig,
+    Mode,
+    QANetConfig,
+    QANetXLConfig,
+    TransformerXLConfig,
+)
+from qa_jax.models.contract import forward_function, initial_weights, trainable
 from qa_jax.runs.checkpoints import Checkpoints, Progress
 from qa_jax.runs.trees import flatten, unflatten
 from qa_jax.training.step import summed_loss
@@ -32,9 +40,27 @@ XL = {"segment": 8, "memory": 8}
 EMBEDDING = EmbeddingConfig(
     character_width=4, word_length=6, pos="learned", ner="binary", frequency="log"
 )
+AIDS = {"end_sees_start": True, "answerability": True}
+ENCODER = EncoderLayout(
+    tokens=200,
+    width=16,
+    layers=1,
+    heads=2,
+    feed_forward=32,
+    positions=512,
+    first_position=2,
+    segments=2,
+    context_segment=1,
+    epsilon=1e-5,
+    opening=198,
+    separator=199,
+    separators_between=2,
+)
 READERS = {
-    "bidaf": Config(model=BiDAFConfig(width=16), embedding=EMBEDDING),
-    "qanet": Config(model=QANetConfig(**QANET), embedding=EMBEDDING),
+    "bert": Config(model=BertConfig()),
+    "bert_bidaf": Config(model=BertBiDAFConfig(width=16), embedding=EMBEDDING),
+    "bidaf": Config(model=BiDAFConfig(width=16, **AIDS), embedding=EMBEDDING),
+    "qanet": Config(model=QANetConfig(**QANET, **AIDS), embedding=EMBEDDING),
     "qanet_xl": Config(model=QANetXLConfig(**QANET, **XL), embedding=EMBEDDING),
     "transformer_xl": Config(
         model=TransformerXLConfig(
@@ -43,13 +69,16 @@ READERS = {
         embedding=dataclasses.replace(EMBEDDING, separate_width=8),
     ),
 }
+# These add the same to every position's logit, which the softmax ignores.
+ONLY_SHIFT = {"pointers.bias", "encoder.layers.0.feed_forward_norm.bias"}
 ROWS = np.array([0, 1, 2, 3, 4, FILLER])
 
 
 class Subject:
     def __init__(self, config):
         examples = [*passages()[:24:7], Example("short", "", "Hello")]
-        self.features, words = features_of(examples, config.embedding), WordTable(3, 8)
+        self.features = features_of(examples, config.embedding)
+        words = WordTable(3, 8, ENCODER if config.model.pretrained else None)
         # The longest texts have no padding here, so that any leak from it shows in a wider shape.
         self.tight = Shape(
             self.features.context_lengths.max(), self.features.question_lengths.max()
@@ -68,7 +97,7 @@ class Subject:
         self.gradient = jax.jit(
             jax.value_and_grad(
                 lambda w, seeds: summed_loss(
-                    forward(w, self.batch(), Mode(seeds)), self.features.labels(ROWS)
+                    forward(self.weights | w, self.batch(), Mode(seeds)), self.features.labels(ROWS)
                 )
             )
         )
@@ -78,7 +107,9 @@ class Subject:
 
     def logits(self, weights=None, rows=ROWS, shape=None, dtype=jnp.float32):
         return np.array(
-            self.forward(weights or self.weights, self.batch(rows, shape), Mode(dtype=dtype))[:2]
+            self.forward(
+                self.weights | (weights or {}), self.batch(rows, shape), Mode(dtype=dtype)
+            )[:2]
         )
 
 
@@ -100,13 +131,15 @@ def test_logits_depend_on_neither_bucket_nor_batch_nor_earlier_calls(subject):
 
 
 def test_finite_gradients_reach_every_parameter(subject):
-    _, gradients = subject.gradient(subject.weights, np.arange(len(ROWS), dtype=np.uint32))
+    _, gradients = subject.gradient(
+        trainable(subject.weights), np.arange(len(ROWS), dtype=np.uint32)
+    )
     sizes = {name: np.abs(gradient).max() for name, gradient in flatten(gradients).items()}
-    assert [name for name, size in sizes.items() if not 1e-6 < size < np.inf] == []
+    assert {name for name, size in sizes.items() if not 1e-6 < size < np.inf} <= ONLY_SHIFT
 
 
 def test_a_small_batch_is_overfitted(subject):
-    optimizer, weights, rng = optax.adam(1e-2), subject.weights, np.random.default_rng(0)
+    optimizer, weights, rng = optax.adam(1e-2), trainable(subject.weights), np.random.default_rng(0)
 
     @jax.jit
     def update(weights, state, gradients):

@@ -9,6 +9,7 @@ from qa_jax.config import load_recipe
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.runs.run import Run
 from tests.data.test_tags import NER_MODEL
+from tests.published import write_published
 from tests.samples import ROOT
 
 SHRUNK = {
@@ -35,6 +36,10 @@ def test_a_recipe_takes_a_step_and_restores(name, tiny, cli, tmp_path):
     shrunk = [
         f"{key}={value}" for key, value in SHRUNK.items() if key in load_recipe(name).settings()
     ]
+    if load_recipe(name).model.pretrained:
+        family = "roberta" if name == "roberta" else "bert"
+        encoder = write_published(tmp_path / "encoder", family, head=False)
+        shrunk += [f"model.encoder={encoder}", "data.vectors=none", "train.time_limit=none"]
     assert cli("train", "--config", name, "--workdir", tmp_path / "run", *data, *shrunk).code == 0
 
     run = Run(tmp_path / "run")

@@ -1,0 +1,75 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+from qa_jax import Reader
+from qa_jax.data.corpus import build_corpus
+from qa_jax.data.encoders import read_encoder
+from qa_jax.data.examples import Example
+from qa_jax.data.tokenizer import WORDS
+from qa_jax.inference.answers import Candidates
+from qa_jax.inference.ensemble import combine, shared_threshold
+from tests.published import write_published
+from tests.samples import passages, write_squad
+
+TEXT = "Kamora  lives in\nQuellton-on-Sea, since 1843."
+
+
+def random_view(tokenizer, longest, seed):
+    corpus = build_corpus([Example("", "Who?", TEXT)], tokenizer)
+    size = len(corpus.context_offsets(0))
+    odds = np.random.default_rng(seed).normal(size=(size, longest))
+    odds[np.add.outer(np.arange(size), np.arange(longest)) >= size] = -np.inf
+    return Candidates(corpus, [0], odds)
+
+
+def odds_of_smallest_cover(view, start, end):
+    offsets = view.corpus.context_offsets(0)
+    first = max(at for at, (a, b) in enumerate(offsets) if a <= start and a < b)
+    last = min(at for at, (a, b) in enumerate(offsets) if b >= end and a < b)
+    return view.odds[first, last - first] if last - first < view.odds.shape[1] else -np.inf
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_each_span_gets_the_mean_of_the_readers_odds_whatever_their_tokens(family, tmp_path):
+    subwords = read_encoder(str(write_published(tmp_path, family)))
+    views = [random_view(WORDS, 4, 0), random_view(subwords, 9, 1), random_view(WORDS, 3, 2)]
+    for lead, other in itertools.permutations(views, 2):
+        found = combine([lead, other]).odds
+        for first, extra in zip(*np.nonzero(np.isfinite(lead.odds)), strict=True):
+            offsets = lead.corpus.context_offsets(0)[[first, first + extra]]
+            if (offsets[:, 0] < offsets[:, 1]).all():
+                theirs = odds_of_smallest_cover(other, offsets[0, 0], offsets[1, 1])
+                assert found[first, extra] == pytest.approx((lead.odds[first, extra] + theirs) / 2)
+        assert np.isneginf(found[np.isneginf(lead.odds)]).all()
+
+
+def test_thresholds_are_averaged_as_log_odds():
+    assert shared_threshold([0.5, 0.9]) == pytest.approx(0.75)  # Odds of 1 and 9, so 3.
+    assert shared_threshold([0.0, 1.0]) == pytest.approx(0.5) and shared_threshold([1.0, 1.0]) == 1
+
+
+def test_a_reader_twice_over_is_itself(demo_run):
+    pairs = [(e.question, e.context) for e in passages()[:3]] + [("Who?", ""), ("", "Ada")]
+    assert Reader.load([demo_run] * 2).answer_many(pairs) == Reader.load(demo_run).answer_many(
+        pairs
+    )
+
+
+def test_eval_and_the_reader_agree_on_a_mixed_ensemble(demo_run, cli, tmp_path):
+    members, examples = [demo_run, write_published(tmp_path / "model")], passages()[:12]
+    command = ["eval", *(f"--checkpoint={member}" for member in members)]
+    assert "no dev set" in cli(*command).refusal()
+    command += ["--data", write_squad(tmp_path / "dev.json", examples)]
+    tuned = cli(*command, "--tune-threshold", "--out", tmp_path / "out").json()
+    assert cli(*command, "--threshold", tuned["threshold"]).json() == tuned
+    assert cli(*command).json()["f1"] <= tuned["f1"]
+
+    pairs = [(example.question, example.context) for example in examples]
+    answers = Reader.load(members).answer_many(pairs)
+    stored = (tmp_path / "out/na_probs.json").read_text()
+    expected = {e.id: a.no_answer_probability for e, a in zip(examples, answers, strict=True)}
+    assert json.loads(stored) == pytest.approx(expected)
+    assert answers != Reader.load(demo_run).answer_many(pairs)

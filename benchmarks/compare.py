@@ -1,6 +1,7 @@
 """Time our training step beside the same model in PyTorch, on whatever device is present."""
 
 import argparse
+import importlib.util
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,19 @@ import torch
 from benchmarks.command import run_script
 from benchmarks.torch_readers import READERS
 from benchmarks.torch_step import TorchStep, forms
-from benchmarks.workload import OurStep, add_shape_arguments, random_workload, rates, seconds
+from benchmarks.workload import (
+    OurStep,
+    add_shape_arguments,
+    random_workload,
+    rates,
+    seconds,
+    word_table,
+)
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
 from qa_jax.data.batch import Shape
 from qa_jax.errors import UserError, first_line
-from qa_jax.models import BiDAFConfig
+from qa_jax.models import BertConfig
 
 
 def compare(options: argparse.Namespace) -> dict[str, Any]:
@@ -33,7 +41,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
 
     steppers: dict[str, Any] = {"jax": OurStep(config, workload)}
     compiling = {"jax": seconds(steppers["jax"], 1)}
-    for name, form in forms(recurrent=isinstance(config.model, BiDAFConfig), on_gpu=on_gpu).items():
+    for name, form in forms(config.model, on_gpu=on_gpu).items():
         if options.form and name not in options.form:
             continue
         print(f"Preparing PyTorch: {name}", file=sys.stderr)
@@ -50,13 +58,14 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     ours = theirs.pop("jax")
     if not theirs:
         raise UserError("no PyTorch form to time; see --form")
+    width = (word_table(config).encoder or config.model).width
     fastest = max(theirs, key=lambda name: theirs[name]["questions_per_second"])
     return {
         "speedup": ours["questions_per_second"] / theirs[fastest]["questions_per_second"],
         "device": jax.devices()[0].device_kind,
         "recipe": options.config,
         "overrides": options.overrides,
-        "shape": {"batch": config.train.batch_size, **shape._asdict(), "width": config.model.width},
+        "shape": {"batch": config.train.batch_size, **shape._asdict(), "width": width},
         "jax": {**ours, "version": jax.__version__},
         "torch": {**theirs[fastest], "form": fastest, "version": torch.__version__},
         "torch_forms": theirs,
@@ -79,10 +88,12 @@ def describe(results: dict[str, Any]) -> str:
 
 def _require_a_twin(config: Config) -> None:
     features = config.embedding
-    if type(config.model) not in READERS:
+    if type(config.model) not in (*READERS, BertConfig):
         raise UserError(
-            "the PyTorch baseline has QANet and BiDAF; time others with benchmarks.step"
+            "the PyTorch baseline has QANet, BiDAF and BERT; time others with benchmarks.step"
         )
+    if config.model.pretrained and not importlib.util.find_spec("transformers"):
+        raise UserError("the baseline for BERT needs transformers")
     if features.tags or features.frequency != "off" or features.separate_width:
         raise UserError("the PyTorch baseline embeds words, characters and exact match alone")
     if config.train.optimizer not in ("adamw", "muon"):

@@ -16,18 +16,18 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.command import run_script
 from benchmarks.workload import (
-    WORDS,
     OurStep,
     Workload,
     add_shape_arguments,
     random_workload,
     rates,
     seconds,
+    word_table,
 )
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
 from qa_jax.data.batch import Shape
-from qa_jax.models.contract import Mode, Weights, forward_function
+from qa_jax.models.contract import Mode, Weights, forward_function, trainable
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.training.step import summed_loss
 
@@ -58,13 +58,15 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 def matrix_flops(config: Config, workload: Workload) -> int:
     """The matrix products of the forward and backward passes, counted in the reference forms."""
-    forward, shapes = forward_function(config, WORDS)
+    forward, shapes = forward_function(config, word_table(config))
     batch = workload.batch.with_vectors(workload.vectors)
 
-    def loss(weights: Weights) -> jax.Array:
-        return summed_loss(forward(weights, batch, Mode(kernels="reference")), workload.labels)
+    def loss(weights: Weights, frozen: Weights) -> jax.Array:
+        return summed_loss(
+            forward(frozen | weights, batch, Mode(kernels="reference")), workload.labels
+        )
 
-    return _count(jax.make_jaxpr(jax.grad(loss))(shapes).jaxpr)
+    return _count(jax.make_jaxpr(jax.grad(loss))(trainable(shapes), shapes).jaxpr)
 
 
 def peak_flops(dtype: jnp.dtype) -> float:

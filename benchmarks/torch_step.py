@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.torch_readers import Block, Embedding, Flow, Pointer, Style, twin
-from benchmarks.workload import WORDS, Workload
-from qa_jax.config import Config, TrainConfig
+from benchmarks.workload import WORDS, Workload, word_table
+from qa_jax.config import Config, ModelConfig, TrainConfig
+from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.models.contract import initial_weights
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.runs.trees import flatten
@@ -20,15 +21,15 @@ class Form(NamedTuple):
     graphed: bool = False
 
 
-def forms(*, recurrent: bool, on_gpu: bool) -> dict[str, Form]:
+def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
     native, shifted = (
         Style(shifted_sums=False, packed=False),
         Style(shifted_sums=True, packed=False),
     )
     found = {"eager": Form(native), "compiled": Form(shifted, compiled=True)}
-    if recurrent:
+    if isinstance(model, BiDAFConfig):
         found["eager, packed"] = Form(native._replace(packed=True))
-    elif not on_gpu:
+    elif isinstance(model, QANetConfig) and not on_gpu:
         found["compiled, native convolution"] = Form(native, compiled=True)
     if on_gpu:
         found["compiled, CUDA graph"] = Form(shifted, compiled=True, graphed=True)
@@ -39,11 +40,7 @@ class TorchStep:
     def __init__(self, config: Config, workload: Workload, form: Form, device: str) -> None:
         torch.backends.cudnn.benchmark = True
         torch._dynamo.config.recompile_limit = 64  # Each kind and shape of block is compiled once.
-        weights = flatten(initial_weights(config, WORDS))
-        self._reader = twin(config, WORDS, weights, form.style).to(device)
-        for module in self._reader.modules():
-            if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
-                module.compile(dynamic=False)
+        self._reader = _reader(config, workload, form).to(device)
         self._workload = jax.tree.map(lambda array: torch.tensor(array, device=device), workload)
         self._weights = list(self._reader.parameters())
         self._average = [weight.detach().clone() for weight in self._weights]
@@ -91,12 +88,29 @@ class TorchStep:
             self._step()
 
 
+def _reader(config: Config, workload: Workload, form: Form) -> torch.nn.Module:
+    if layout := word_table(config).encoder:
+        from benchmarks.torch_bert import TransformersBert
+
+        bert = TransformersBert(layout, config.model.dropout, workload.batch)
+        if form.compiled:
+            bert.compile_layers()
+        return bert
+    reader = twin(config, WORDS, flatten(initial_weights(config, WORDS)), form.style)
+    for module in reader.modules():
+        if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
+            module.compile(dynamic=False)
+    return reader
+
+
 def _optimizers(
     reader: torch.nn.Module, config: TrainConfig, graphed: bool
 ) -> list[torch.optim.Optimizer]:
     matrices, others = [], []
     for name, weight in reader.named_parameters():
-        is_matrix = weight.ndim == 2 and not name.endswith(("table", "taps", "weights"))
+        is_matrix = weight.ndim == 2 and not name.endswith(
+            ("table", "taps", "weights", "embeddings.weight")
+        )
         (matrices if is_matrix else others).append(weight)
     rate, decay = config.learning_rate, config.weight_decay
     groups, muon = [{"params": others, "weight_decay": 0.0}], []

@@ -9,13 +9,30 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qa_jax.config import Config, WordTable
+from qa_jax.config import Config, EncoderLayout, WordTable
 from qa_jax.data.batch import ALPHABET, RESERVED_WORDS, Batch, Labels, Shape, Text
+from qa_jax.data.encoders import read_encoder
 from qa_jax.models.contract import forward_function, initial_weights
 from qa_jax.training.devices import Layout, ParallelStep, replicate
 from qa_jax.training.step import Inputs, Signals, initial_state, make_step
 
 WORDS = WordTable(rows=50_000, width=300)
+# Known here, so that it can be timed on a machine without a network.
+_BERT_BASE = EncoderLayout(
+    tokens=30522,
+    width=768,
+    layers=12,
+    heads=12,
+    feed_forward=3072,
+    positions=512,
+    first_position=0,
+    segments=2,
+    context_segment=1,
+    epsilon=1e-12,
+    opening=101,
+    separator=102,
+    separators_between=1,
+)
 
 
 class Workload(NamedTuple):
@@ -30,15 +47,23 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=int, default=7, help="timings of about a second each")
 
 
+def word_table(config: Config) -> WordTable:
+    if not (name := config.model.pretrained):
+        return WORDS
+    layout = _BERT_BASE if name == "google-bert/bert-base-uncased" else read_encoder(name).layout
+    return WordTable(RESERVED_WORDS + layout.tokens, 0, layout)
+
+
 def random_workload(config: Config, shape: Shape) -> Workload:
     """Texts fill 70% to 100% of their padded length, as they do in a bucket."""
     rng, rows = np.random.default_rng(0), config.train.batch_size
+    table = word_table(config)
     letters = config.embedding.word_length if config.embedding.characters else 0
 
     def text(size: int) -> Text:
         lengths = rng.integers(max(1, int(0.7 * size)), size + 1, rows, np.int32)
         real = np.arange(size) < lengths[:, None]
-        words = rng.integers(1, WORDS.rows, real.shape, np.int32) * real
+        words = rng.integers(1, table.rows, real.shape, np.int32) * real
         words[:, 1] = RESERVED_WORDS - 1
         spelled = np.arange(letters) < rng.integers(1, 10, (*real.shape, 1)) * real[..., None]
         characters = rng.integers(1, ALPHABET, spelled.shape, np.uint8) * spelled
@@ -50,7 +75,7 @@ def random_workload(config: Config, shape: Shape) -> Workload:
 
     batch = Batch(text(shape.context), text(shape.question))
     start, end = np.sort(rng.integers(0, batch.context.lengths, (2, rows), np.int32), axis=0)
-    vectors = (0.4 * rng.standard_normal(WORDS, np.float32)).astype(np.float16)
+    vectors = (0.4 * rng.standard_normal((table.rows, table.width), np.float32)).astype(np.float16)
     return Workload(batch, Labels(start, end, np.ones(rows, np.float32)), vectors)
 
 
@@ -68,8 +93,9 @@ class OurStep:
         self._inputs = jax.device_put(
             jax.tree.map(lambda x: x.reshape(*layout[1:], *x.shape[1:]), inputs)
         )
-        self._step = ParallelStep(make_step(forward_function(config, WORDS)[0], config.train))
-        self._state = replicate(initial_state(initial_weights(config, WORDS), config.train))
+        words = word_table(config)
+        self._step = ParallelStep(make_step(forward_function(config, words)[0], config.train))
+        self._state = replicate(initial_state(initial_weights(config, words), config.train))
         self._vectors, self._programs = replicate(workload.vectors), []
 
     def __call__(self, steps: int) -> None:

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from benchmarks.step import _count
-from benchmarks.workload import WORDS, random_workload
+from benchmarks.workload import WORDS, random_workload, word_table
 from qa_jax.config import load_recipe
 from qa_jax.data.batch import Shape
 from qa_jax.models import Mode
-from qa_jax.models.contract import forward_function, initial_weights
+from qa_jax.models.contract import count_parameters, forward_function, initial_weights
 from qa_jax.runs.trees import flatten
+from tests.published import write_published
 from tests.samples import TINY_MODEL, finish, start
 
 
@@ -62,3 +63,21 @@ def test_matrix_products_are_counted_inside_loops():
         return jax.lax.scan(lambda y, _: (y @ np.ones((3, 3)), None), x, length=5)
 
     assert _count(jax.make_jaxpr(repeated)(np.ones((2, 3))).jaxpr) == 5 * 2 * 2 * 3 * 3
+
+
+@pytest.mark.torch
+def test_the_bert_baseline_is_of_our_size_and_ignores_padding(tmp_path):
+    import torch
+
+    from benchmarks.torch_step import TorchStep, forms
+
+    overrides = [f"model.encoder={write_published(tmp_path)}", "train.batch_size=4"]
+    config = load_recipe("bert").with_overrides(overrides)
+    workload = random_workload(config, Shape(24, 8))
+    step = TorchStep(config, workload, forms(config.model, on_gpu=False)["eager"], "cpu")
+    step(1)
+    reader, shapes = step._reader.eval(), forward_function(config, word_table(config))[1]
+    assert sum(weight.numel() for weight in reader.parameters()) == count_parameters(shapes)
+    before = reader(None)[0][:, 0]
+    reader.ids[~reader.mask[:, 0, 0]] = 7
+    assert not reader.mask.all() and torch.equal(reader(None)[0][:, 0], before)

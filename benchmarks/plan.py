@@ -19,7 +19,7 @@ class Trial:
     recipe: str
     overrides: tuple[str, ...]
     seed: int
-    score_on: tuple[str, ...]  # Sets to score once, after training. None: the dev set.
+    score_on: tuple[str, ...]  # Sets to score once, after training. If none, the dev set.
     no_abstain: bool
 
     @property
@@ -28,7 +28,7 @@ class Trial:
 
 
 def read_plan(name: str | Path) -> list[Trial]:
-    """From a file, or a shipped plan's name. Every row's first seed comes before any second."""
+    """From a file, or a shipped plan's name. In order of seed, and then as listed."""
     path = Path(name) if Path(name).suffix else PLANS / f"{name}.toml"
     try:
         plan = tomllib.loads(path.read_text("utf-8-sig"))
@@ -55,10 +55,15 @@ def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
     for key, value in options.items():
         if key not in defaults or type(value) is not type(defaults[key]):
             raise ValueError(f"{key} = {value!r} is not understood")
+    seeds, sets = options["seeds"], options["score_on"]
+    if {type(seed) for seed in seeds} != {int} or {type(name) for name in sets} - {str}:
+        raise ValueError("seeds must list whole numbers, and score_on names")
     if not row.replace("_", "").replace("-", "").isalnum() or not options["run"].strip():
         raise ValueError(f"{row!r} needs a recipe, and a name of letters, digits, _ and -")
     recipe, *own = shlex.split(options["run"])
     by_key = {text.partition("=")[0]: text for text in [*shlex.split(options["overrides"]), *own]}
+    if "train.seed" in by_key:
+        raise ValueError("give seeds = [...] in place of train.seed")
     return [
         Trial(
             plan,
@@ -66,8 +71,8 @@ def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
             recipe,
             (*by_key.values(), f"train.seed={seed}"),
             seed,
-            tuple(options["score_on"]),
+            tuple(sets),
             options["no_abstain"],
         )
-        for seed in options["seeds"]
+        for seed in dict.fromkeys(seeds)
     ]

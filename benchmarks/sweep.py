@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.plan import Trial, read_plan
+from benchmarks.results import result_path, results_of
 from qa_jax.config import load_recipe
 from qa_jax.data.sources import short_name
 from qa_jax.errors import UserError
@@ -47,11 +48,16 @@ class Sweep:
             state = "out of time"
         except subprocess.CalledProcessError:
             state = f"failed, see {self._log(trial)}"
+        except UserError as error:
+            state = f"failed, as {error}"
         print(f"{trial.name}: {state}", flush=True)
         return state
 
     def _complete(self, trial: Trial) -> None:
         paths = {source: result_path(self.out, trial, source) for source in trial.score_on or [""]}
+        for result in results_of(self.out, trial):
+            if (result["recipe"], *result["overrides"]) != (trial.recipe, *trial.overrides):
+                raise UserError(f"{self.out} has its result under other settings; remove that")
         missing = {source: path for source, path in paths.items() if not path.exists()}
         if not missing:
             return
@@ -118,18 +124,12 @@ class Sweep:
         return self.work / f"{trial.name}.log"
 
 
-def result_path(folder: Path, trial: Trial, source: str) -> Path:
-    """`source` is one of the trial's `score_on`, or empty for its dev set."""
-    return folder / ".".join(filter(None, [trial.name, Path(source).stem, "json"]))
-
-
 def current_commit() -> str:
-    described = subprocess.run(
-        ["git", "describe", "--always", "--dirty", "--exclude=*"], cwd=ROOT, capture_output=True
-    )
-    if described.returncode:
-        raise UserError("this is not a git checkout, so give --commit")
-    return described.stdout.decode().strip()
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    try:
+        return subprocess.check_output(command, cwd=ROOT, stderr=subprocess.PIPE, text=True).strip()
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise UserError("git cannot tell which commit this is, so give --commit") from error
 
 
 def main(options: argparse.Namespace) -> int:
@@ -138,13 +138,16 @@ def main(options: argparse.Namespace) -> int:
         trial
         for plan in options.plans
         for trial in read_plan(plan)
-        if any(fnmatch.fnmatch(trial.name, pattern) for pattern in options.only or ["*"])
+        if any(
+            fnmatch.fnmatch(name, only) for only in options.only for name in (trial.row, trial.name)
+        )
     ]
     if not trials:
-        raise UserError("--only matches no run; they are named PLAN.ROW.SEED")
+        raise UserError("--only matches no run; give its name in the plan, or PLAN.NAME.SEED")
     with contextlib.chdir(options.data):
         for trial in trials:  # A mistake is refused before any time is spent.
-            load_recipe(trial.recipe).with_overrides(trial.overrides)
+            if not any(override.startswith("train.init_from=") for override in trial.overrides):
+                load_recipe(trial.recipe).with_overrides(trial.overrides)
     folders = (path.absolute() for path in (options.data, options.work, options.out))
     sweep = Sweep(*folders, options.commit or current_commit(), deadline)
     sweep.work.mkdir(parents=True, exist_ok=True)
@@ -160,7 +163,9 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("docs/results"), help="for results")
     parser.add_argument("--jobs", type=int, default=1, help="how many runs share the device")
     parser.add_argument("--minutes", type=float, default=24 * 60, help="the time limit")
-    parser.add_argument("--only", action="append", metavar="PATTERN", help="such as 'leads.*.0'")
+    parser.add_argument(
+        "--only", nargs="+", default=["*"], metavar="RUN", help="names, or patterns such as '*.0'"
+    )
     parser.add_argument("--commit", help="what to record where git cannot tell")
     try:
         raise SystemExit(main(parser.parse_args()))

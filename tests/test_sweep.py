@@ -1,0 +1,80 @@
+import json
+import shlex
+
+import pytest
+
+from benchmarks.plan import PLANS, read_plan
+from benchmarks.results import result_path, results_of
+from benchmarks.tables import PAGES, RESULTS, plan_table, with_tables
+from qa_jax.config import load_recipe
+from qa_jax.errors import UserError
+from tests.samples import finish, start
+
+SHIPPED = [trial for plan in sorted(PLANS.iterdir()) for trial in read_plan(plan)]
+
+
+def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, tmp_path):
+    (plan := tmp_path / "mine.toml").write_text(
+        f"overrides = {json.dumps(shlex.join(tiny[3:]))}\n"
+        "[runs]\n"
+        'broken = "demo data.train=missing.json"\n'
+        'good = { run = "demo", seeds = [3], score_on = ["train.json"], no_abstain = true }\n'
+    )
+    arguments = [
+        plan,
+        f"--data={tmp_path}",
+        f"--work={tmp_path}",
+        f"--out={tmp_path}",
+        "--commit=c",
+    ]
+
+    def sweep(*more, code):
+        return finish(start(*arguments, *more, program=("-m", "benchmarks.sweep")), code)
+
+    assert "mine.good.3: out of time" in sweep("--minutes=0", code=1)
+    assert "mine.broken.0: failed" in sweep("--jobs=2", code=1)
+    assert sweep("--minutes=0", "--only", "good", code=0) == "mine.good.3: done\n"
+
+    result = json.loads((tmp_path / "mine.good.3.train.json").read_text())
+    scoring = ["--data", tmp_path / "train.json", "--no-abstain"]
+    expected = cli("eval", "--checkpoint", tmp_path / "mine.good.3", *scoring).json()
+    expected |= {"recipe": "demo", "seed": 3, "commit": "c", "no_abstain": True, "steps": 6}
+    expected |= {"train_data": ["train.json"], "dev_data": "train.json", "vectors": "vectors.txt"}
+    assert {key: result[key] for key in expected} == expected and result["minutes"] > 0
+    table = plan_table(read_plan(plan), tmp_path)
+    assert f"{expected['HasAns_f1']:.1f} |" in table and "not measured" in table
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[runs]",
+        "[runs]\na = 3",
+        "seed = 1\n[runs]\na = 'demo'",
+        "seeds = []\n[runs]\na = 'demo'",
+        "score_on = [1]\n[runs]\na = 'demo'",
+        "[runs]\n'../a' = 'demo'",
+        "[runs]\na = 'demo train.seed=1'",
+    ],
+)
+def test_a_bad_plan_is_refused(text, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(UserError, match="is not a plan"):
+        read_plan(tmp_path / "mine.toml")
+
+
+def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
+    planned = set()
+    for trial in SHIPPED:
+        load_recipe(trial.recipe).with_overrides(trial.overrides)
+        planned |= {result_path(RESULTS, trial, source) for source in trial.score_on or [""]}
+        for result in results_of(RESULTS, trial):
+            assert (result["recipe"], result["overrides"]) == (trial.recipe, list(trial.overrides))
+    assert set(RESULTS.iterdir()) <= planned
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tables_are_those_of_the_result_files(page):
+    text = page.read_text("utf-8")
+    assert "<!-- results:" in text and with_tables(text) == text

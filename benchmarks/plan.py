@@ -19,8 +19,13 @@ class Trial:
     recipe: str
     overrides: tuple[str, ...]
     seed: int
-    score_on: tuple[str, ...]  # Sets to score once, after training. If none, the dev set.
+    score_on: tuple[str, ...]  # Sets to score once, after training.
     no_abstain: bool
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        """Each gets a result. An empty name stands for the dev set."""
+        return self.score_on or ("",)
 
     @property
     def name(self) -> str:
@@ -58,6 +63,8 @@ def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
     seeds, sets = options["seeds"], options["score_on"]
     if {type(seed) for seed in seeds} != {int} or {type(name) for name in sets} - {str}:
         raise ValueError("seeds must list whole numbers, and score_on names")
+    if len({Path(name).stem for name in sets}) < len(sets):
+        raise ValueError("the sets of score_on need different names")
     if not row.replace("_", "").replace("-", "").isalnum() or not options["run"].strip():
         raise ValueError(f"{row!r} needs a recipe, and a name of letters, digits, _ and -")
     recipe, *own = shlex.split(options["run"])

@@ -19,8 +19,8 @@ def draw(folder: Path, path: Path) -> None:
     figure = Figure((10, 4), dpi=110, layout="constrained")
     spans, full = figure.subplots(1, 2, sharey=True)
     points = {spans: [], full: []}
-    for trial, results in headline_trials(folder):
-        for result in results[:1]:
+    for trial, result in headline_trials(folder):
+        if result:
             axes, key = (spans, SPAN_F1) if trial.no_abstain else (full, "f1")
             axes.scatter(result["minutes"], result[key], **_STYLES[trial.plan])
             points[axes].append((result[key], result["minutes"], trial.recipe))

@@ -29,16 +29,22 @@ REPORTED_HOURS = (12, 37)
 
 
 def result_path(folder: Path, trial: Trial, source: str) -> Path:
-    """`source` is one of the trial's `score_on`, or empty for its dev set."""
     return folder / ".".join(filter(None, [trial.name, Path(source).stem, "json"]))
 
 
-def results_of(folder: Path, trial: Trial) -> list[Result]:
-    """Those that exist, in the order of the trial's sets."""
-    paths = (result_path(folder, trial, source) for source in trial.score_on or [""])
-    return [read_record(path) for path in paths if path.exists()]
+def results_of(folder: Path, trial: Trial) -> dict[str, Result]:
+    """For each of the trial's sets that has one."""
+    paths = {source: result_path(folder, trial, source) for source in trial.sets}
+    return {source: read_record(path) for source, path in paths.items() if path.exists()}
 
 
-def headline_trials(folder: Path) -> Iterator[tuple[Trial, list[Result]]]:
+def is_result_of(trial: Trial, result: Result) -> bool:
+    recorded = result["recipe"], tuple(result["overrides"]), result["no_abstain"]
+    return recorded == (trial.recipe, trial.overrides, trial.no_abstain)
+
+
+def headline_trials(folder: Path) -> Iterator[tuple[Trial, Result | None]]:
+    """Each with the result on its first set."""
     for plan in HEADLINE_PLANS:
-        yield from ((trial, results_of(folder, trial)) for trial in read_plan(plan))
+        for trial in read_plan(plan):
+            yield trial, results_of(folder, trial).get(trial.sets[0])

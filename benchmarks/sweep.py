@@ -8,21 +8,20 @@ import contextlib
 import fnmatch
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from benchmarks.plan import Trial, read_plan
-from benchmarks.results import result_path, results_of
+from benchmarks.results import Result, is_result_of, result_path, results_of
 from qa_jax.config import load_recipe
 from qa_jax.data.sources import short_name
 from qa_jax.errors import UserError
 from qa_jax.files import write_record
-from qa_jax.runs.run import Run
 
 ROOT = Path(__file__).parent.parent
 _SECONDS_TO_SAVE = 20  # Between asking a trainer to stop and killing it.
@@ -32,13 +31,13 @@ class OutOfTimeError(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sweep:
     data: Path
     work: Path
     out: Path
     commit: str
-    deadline: float  # By time.monotonic.
+    deadline: float  # By time.monotonic. A signal brings it forward.
 
     def attempt(self, trial: Trial) -> str:
         try:
@@ -54,29 +53,30 @@ class Sweep:
         return state
 
     def _complete(self, trial: Trial) -> None:
-        paths = {source: result_path(self.out, trial, source) for source in trial.score_on or [""]}
-        for result in results_of(self.out, trial):
-            if (result["recipe"], *result["overrides"]) != (trial.recipe, *trial.overrides):
-                raise UserError(f"{self.out} has its result under other settings; remove that")
+        paths = {source: result_path(self.out, trial, source) for source in trial.sets}
+        if not all(is_result_of(trial, result) for result in results_of(self.out, trial).values()):
+            raise UserError(f"{self.out} has its result under other settings; remove that")
         missing = {source: path for source, path in paths.items() if not path.exists()}
         if not missing:
             return
-        run = Run(self.work / trial.name)
-        self._call(
-            trial, "train", "--config", trial.recipe, "--workdir", run.folder, *trial.overrides
-        )
+        folder = self.work / trial.name
+        self._call(trial, "train", "--config", trial.recipe, "--workdir", folder, *trial.overrides)
         for source, path in missing.items():
+            description, scores = self._describe(trial, folder, source)
             if source or trial.no_abstain:
-                flags = ["--data", source] * bool(source) + ["--no-abstain"] * trial.no_abstain
-                scores = json.loads(self._call(trial, "eval", "--checkpoint", run.folder, *flags))
-            else:
-                scores = run.checkpoints.ranked()[0].scores
-            write_record(path, self._describe(trial, run, source) | scores)
+                flags = [f"--data={source}"] if source else []
+                flags += ["--no-abstain"] if trial.no_abstain else []
+                scores = json.loads(self._call(trial, "eval", "--checkpoint", folder, *flags))
+            write_record(path, description | scores)
 
-    def _describe(self, trial: Trial, run: Run, source: str) -> dict[str, Any]:
+    def _describe(self, trial: Trial, folder: Path, source: str) -> tuple[Result, Result]:
+        """The run, and its best scores on its dev set."""
+        from qa_jax.runs.run import Run  # Only now, since it brings in JAX.
+
+        run = Run(folder)
         record, last = run.record(), run.checkpoints.progress(run.checkpoints.steps()[-1])
         vectors = record.settings["data.vectors"]
-        return {
+        description = {
             "recipe": trial.recipe,
             "overrides": trial.overrides,
             "train_data": record.train_data,
@@ -91,10 +91,11 @@ class Sweep:
             "seed": trial.seed,
             "commit": self.commit,
         }
+        return description, run.checkpoints.ranked()[0].scores or {}
 
-    def _call(self, trial: Trial, command: str, *arguments: str | Path) -> bytes | None:
+    def _call(self, trial: Trial, command: str, *arguments: str | Path) -> bytes:
         """What eval prints. All else goes to the trial's log."""
-        if (seconds := self.deadline - _SECONDS_TO_SAVE - time.monotonic()) <= 0:
+        if self._is_late():
             raise OutOfTimeError
         # Each process takes only the GPU memory that it needs, so that several fit.
         environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
@@ -106,19 +107,23 @@ class Sweep:
                 env=environment,
                 stdout=subprocess.PIPE if command == "eval" else log,
                 stderr=log,
+                process_group=0,  # Or Ctrl-C would reach it twice, and it would not save.
             ) as process,
         ):
-            try:
-                output, _ = process.communicate(timeout=seconds)
-            except subprocess.TimeoutExpired as error:
+            while process.poll() is None and not self._is_late():
+                time.sleep(0.2)
+            if process.poll() is None:
                 process.terminate()  # A trainer saves a checkpoint first.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_SECONDS_TO_SAVE)
                 process.kill()
-                raise OutOfTimeError from error
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        return output
+                raise OutOfTimeError
+            if process.returncode:
+                raise subprocess.CalledProcessError(process.returncode, command)
+            return process.communicate()[0]
+
+    def _is_late(self) -> bool:
+        return time.monotonic() > self.deadline - _SECONDS_TO_SAVE
 
     def _log(self, trial: Trial) -> Path:
         return self.work / f"{trial.name}.log"
@@ -151,6 +156,8 @@ def main(options: argparse.Namespace) -> int:
     folders = (path.absolute() for path in (options.data, options.work, options.out))
     sweep = Sweep(*folders, options.commit or current_commit(), deadline)
     sweep.work.mkdir(parents=True, exist_ok=True)
+    for kind in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(kind, lambda *_: setattr(sweep, "deadline", 0))
     with ThreadPoolExecutor(max(1, options.jobs)) as pool:
         return int(set(pool.map(sweep.attempt, trials)) != {"done"})
 

@@ -36,18 +36,16 @@ def with_tables(page: str, folder: Path = RESULTS) -> str:
 
 def headline(folder: Path) -> str:
     """A row for each recipe. Its two scores come from two runs, on different training files."""
-    groups: dict[tuple[str, str], list[tuple[Trial, list[Result]]]] = {}
-    for trial, results in headline_trials(folder):
-        groups.setdefault((trial.plan, trial.recipe), []).append((trial, results))
+    groups: dict[tuple[str, str], list[tuple[Trial, Result | None]]] = {}
+    for trial, result in headline_trials(folder):
+        groups.setdefault((trial.plan, trial.recipe), []).append((trial, result))
     rows = []
     for (plan, recipe), runs in groups.items():
         cells = {}
-        for trial, results in runs:
+        for trial, result in runs:
             key = SPAN_F1 if trial.no_abstain else "f1"
             cells[key] = (
-                f"**{results[0][key]:.1f}** in {results[0]['minutes']:.0f} min"
-                if results
-                else UNMEASURED
+                f"**{result[key]:.1f}** in {result['minutes']:.0f} min" if result else UNMEASURED
             )
         command = f"`{plan} --only {' '.join(trial.row for trial, _ in runs)}`"
         rows.append(
@@ -67,12 +65,10 @@ def plan_table(trials: Sequence[Trial], folder: Path) -> str:
     for trial in trials:
         own = [o for o in trial.overrides if o not in shared and not o.startswith("train.seed=")]
         changes[trial.row] = " ".join([trial.recipe, *own])
-        results = {result["dev_data"]: result for result in results_of(folder, trial)}
-        for source in trial.score_on or [""]:
-            result = (
-                results.get(Path(source).name) if source else next(iter(results.values()), None)
-            )
-            found.setdefault((trial.row, source), []).extend([result] if result else [])
+        results = results_of(folder, trial)
+        for source in trial.sets:
+            seeds = found.setdefault((trial.row, source), [])
+            seeds += [results[source]] if source in results else []
 
     columns = ["Run", "Recipe and changes", "Scored on", "Steps", "Minutes"]
     rows = [
@@ -90,9 +86,7 @@ def _cells(results: list[Result]) -> list[str]:
     if not results:
         return ["", "", UNMEASURED, "", ""]
     # A run of so many steps shared its core, so its minutes say little.
-    timed = results[0]["overrides"] and not any(
-        "train.steps=" in o for o in results[0]["overrides"]
-    )
+    timed = not any("train.steps=" in o for o in results[0]["overrides"])
     cost = [f"{results[0]['steps']:,}", f"{results[0]['minutes']:.1f}"] if timed else ["", ""]
     keys = [SPAN_F1, None, None] if results[0]["no_abstain"] else [SPAN_F1, "f1", "NoAns_auc"]
     return [*cost, *(_spread([r[key] for r in results if key in r]) for key in keys)]

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from benchmarks.plan import PLANS, read_plan
-from benchmarks.results import result_path, results_of
+from benchmarks.results import is_result_of, result_path, results_of
 from benchmarks.tables import PAGES, RESULTS, plan_table, with_tables
 from qa_jax.config import load_recipe
 from qa_jax.errors import UserError
@@ -43,6 +43,8 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
     assert {key: result[key] for key in expected} == expected and result["minutes"] > 0
     table = plan_table(read_plan(plan), tmp_path)
     assert f"{expected['HasAns_f1']:.1f} |" in table and "not measured" in table
+    plan.write_text(plan.read_text().replace("no_abstain = true", "no_abstain = false"))
+    assert "under other settings" in sweep("--only", "good", code=1)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,7 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
         "seed = 1\n[runs]\na = 'demo'",
         "seeds = []\n[runs]\na = 'demo'",
         "score_on = [1]\n[runs]\na = 'demo'",
+        "score_on = ['a/x.json', 'b/x.json']\n[runs]\na = 'demo'",
         "[runs]\n'../a' = 'demo'",
         "[runs]\na = 'demo train.seed=1'",
     ],
@@ -68,9 +71,8 @@ def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
     planned = set()
     for trial in SHIPPED:
         load_recipe(trial.recipe).with_overrides(trial.overrides)
-        planned |= {result_path(RESULTS, trial, source) for source in trial.score_on or [""]}
-        for result in results_of(RESULTS, trial):
-            assert (result["recipe"], result["overrides"]) == (trial.recipe, list(trial.overrides))
+        planned |= {result_path(RESULTS, trial, source) for source in trial.sets}
+        assert all(is_result_of(trial, result) for result in results_of(RESULTS, trial).values())
     assert set(RESULTS.iterdir()) <= planned
 
 

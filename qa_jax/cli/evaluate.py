@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,11 +73,12 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
 def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
     from qa_jax.inference.ensemble import combine, shared_threshold
     from qa_jax.inference.evaluation import NEVER_ABSTAIN, Evaluation
+    from qa_jax.inference.predictor import Predictor
     from qa_jax.inference.reader import checked_threshold, restore_predictor
     from qa_jax.report.attention import attention_maps
     from qa_jax.report.page import write_report
     from qa_jax.runs.run import Run
-    from qa_jax.runs.trained import load_trained
+    from qa_jax.runs.trained import load_trained, overrides_for_each
 
     configure_jax()
     names = options.checkpoint
@@ -85,22 +87,17 @@ def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
         NEVER_ABSTAIN if options.no_abstain else shared_threshold([m.threshold for m in members])
     )
     threshold = checked_threshold(options.threshold, stored)
-    readers = []
-    for name, trained in zip(names, members, strict=True):
-        predictor, weights = restore_predictor(trained, options.overrides)
-        readers.append(
-            (predictor, weights, predictor.features(_corpus(name, options.data, predictor)))
-        )
-    examples = readers[0][2].corpus.examples
-    if any(features.corpus.examples != examples for _, _, features in readers):
-        raise UserError("these runs have different dev sets; give --data FILE")
+    restored = list(map(restore_predictor, members, overrides_for_each(members, options.overrides)))
+    predictors, weights = zip(*restored, strict=True)
+    corpora = _corpora(names, options.data, predictors)
+    features, examples = list(map(Predictor.features, predictors, corpora)), corpora[0].examples
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)  # Fails now, not after the slow part.
     steps = [m.progress.step for m in members]
     scored = (f"{name} at step {n}" if n else name for name, n in zip(names, steps, strict=True))
     log.info("Scoring %s on %s questions", " and ".join(scored), f"{len(examples):,}")
 
-    views = [predictor.candidates(weights, features) for predictor, weights, features in readers]
+    views = map(Predictor.candidates, predictors, weights, features)
     evaluation = Evaluation.of(examples, map(combine, zip(*views, strict=True)))
     if options.tune_threshold:
         threshold = evaluation.tuned_threshold()
@@ -113,10 +110,20 @@ def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
             evaluation=evaluation,
             threshold=threshold,
             history=Run(names[0]).read_log() if len(names) == 1 else [],
-            maps=attention_maps(*readers[0], evaluation),
+            maps=attention_maps(predictors[0], weights[0], features[0], evaluation),
         )
         log.info("Wrote predictions and report.html in %s", options.out)
     return evaluation.scores(threshold)
+
+
+def _corpora(
+    checkpoints: Sequence[str], data: str | None, predictors: Sequence["Predictor"]
+) -> list[Corpus]:
+    """The same questions, in each reader's own tokens."""
+    corpora = [_corpus(name, data, p) for name, p in zip(checkpoints, predictors, strict=True)]
+    if any(corpus.examples != corpora[0].examples for corpus in corpora):
+        raise UserError("these runs have different dev sets; give --data FILE")
+    return corpora
 
 
 def _corpus(checkpoint: str, data: str | None, predictor: "Predictor") -> Corpus:

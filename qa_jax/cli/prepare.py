@@ -17,11 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qa_jax.data.encoders import tokenizer_for
-    from qa_jax.data.prepared import prepare
+    from qa_jax.training.fine_tuning import prepare_for, resolve
 
-    config = load_recipe(options.config).with_overrides(options.overrides)
     require_empty(options.out)
-    prepare(config.data, config.embedding.tags, tokenizer_for(config.model)).save(options.out)
+    config, base = resolve(load_recipe(options.config), options.overrides)
+    prepare_for(config, base).save(options.out)
     megabytes = sum(path.stat().st_size for path in options.out.rglob("*.*")) / 1e6
     log.info("Wrote %.1f MB. Train on it with data.prepared=%s", megabytes, options.out)

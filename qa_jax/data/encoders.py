@@ -13,6 +13,7 @@ _FILES = (
     "config.json",
     "tokenizer.json",
     "tokenizer_config.json",
+    "added_tokens.json",
     "vocab.txt",
     "vocab.json",
     "merges.txt",
@@ -61,6 +62,8 @@ def _read_tokenizer(folder: Path, is_roberta: bool) -> Any:
     usual = "RobertaTokenizer" if is_roberta else "BertTokenizer"
     if (kind := (options.get("tokenizer_class") or usual).removesuffix("Fast")) != usual:
         raise ValueError(f"a {kind} needs a tokenizer.json")
+    if read_options(folder / "added_tokens.json"):
+        raise ValueError("its added tokens need a tokenizer.json")
     files = [
         folder / name for name in (("vocab.json", "merges.txt") if is_roberta else ["vocab.txt"])
     ]

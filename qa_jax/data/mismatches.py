@@ -10,7 +10,7 @@ _STREAM = 2  # Keeps these random numbers apart from the sampler's and the loade
 
 
 def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
-    """Asks that share of the answerable questions again, unless the neighbour has their answer."""
+    """A neighbour that is asked the question already, or that holds its answer, is passed over."""
     paragraphs = np.unique(corpus.contexts)  # Texts are numbered in the order of the files.
     if not share or len(paragraphs) < 2:
         return corpus
@@ -19,12 +19,14 @@ def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
     own = paragraphs.searchsorted(corpus.contexts[chosen])
     neighbours = paragraphs[np.where(own + 1 < len(paragraphs), own + 1, own - 1)]
 
-    lowered = corpus.forms[corpus.tokens, 1]
+    stems = corpus.forms[corpus.tokens, 2]
+    asked = set(zip(corpus.contexts.tolist(), corpus.questions.tolist(), strict=True))
     kept = np.zeros(len(chosen), bool)
     for at, (example, neighbour) in enumerate(zip(chosen, neighbours, strict=True)):
         first, last = corpus.bounds[corpus.contexts[example]] + corpus.spans[example]
-        text = lowered[corpus.bounds[neighbour] : corpus.bounds[neighbour + 1]]
-        kept[at] = not _holds(text, lowered[first : last + 1])
+        text = stems[corpus.bounds[neighbour] : corpus.bounds[neighbour + 1]]
+        is_new = (neighbour, corpus.questions[example]) not in asked
+        kept[at] = is_new and not _holds(text, stems[first : last + 1])
     return dataclasses.replace(
         corpus,
         contexts=np.concatenate([corpus.contexts, neighbours[kept]]),

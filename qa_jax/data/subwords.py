@@ -11,6 +11,10 @@ from qa_jax.config import EncoderLayout
 from qa_jax.data.tokenizer import Token, without_surrogates
 from qa_jax.files import fingerprint
 
+_PROBE = (
+    "Zo\u00eb's UNHEARD-of \u6771\u4eac antidisestablishmentarians paid $1,843.50 (\ufb01nally)."
+)
+
 
 @dataclass(frozen=True)
 class Subwords:
@@ -21,7 +25,8 @@ class Subwords:
 
     @functools.cached_property
     def identity(self) -> str:
-        return fingerprint(self.definition)
+        """By what it does, since files that tokenise alike are often written differently."""
+        return fingerprint(self.words, list(self.split(_PROBE)))
 
     @functools.cached_property
     def words(self) -> list[str]:

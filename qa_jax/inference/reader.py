@@ -18,7 +18,7 @@ from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
 from qa_jax.inference.predictor import Predictor
-from qa_jax.runs.trained import Trained, load_trained
+from qa_jax.runs.trained import Trained, load_trained, overrides_for_each
 from qa_jax.runs.trees import unflatten
 
 # `answer_many` works through this much at a time, which bounds its memory.
@@ -34,7 +34,9 @@ class Reader:
         if not members:
             raise UserError("an ensemble needs at least one reader")
         self.threshold = shared_threshold([member.threshold for member in members])
-        self._members = [restore_predictor(member, overrides) for member in members]
+        self._members = list(
+            map(restore_predictor, members, overrides_for_each(members, overrides))
+        )
 
     @classmethod
     def load(

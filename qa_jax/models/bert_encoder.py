@@ -106,8 +106,8 @@ class BertEncoder(nnx.Module):
         # Only padding can lie past the last position.
         positions = self.layout.first_position + jnp.arange(pair.ids.shape[1])
         x = (
-            self.words[...][pair.ids]
-            + self.positions[...].take(positions, axis=0, mode="clip")
+            jnp.take(self.words[...], pair.ids, axis=0, mode="clip")
+            + jnp.take(self.positions[...], positions, axis=0, mode="clip")
             + look_up(self.segments[...], pair.segments, jnp.float32)
         )
         x = mode.at("embedding").dropout(self.norm(x).astype(mode.dtype), self.dropout)

@@ -31,10 +31,11 @@ def export(trained: Trained, folder: Path, common_words: int) -> None:
 def _model_card(trained: Trained, words: int) -> str:
     record, progress, source = trained.record, trained.progress, trained.vocabulary.source
     start = record.settings["train.init_from"] or record.config.model.pretrained
+    own = "the encoder's" if trained.vocabulary.subwords else "learned"
     facts = {
         "Parameters": f"{record.parameters:,}",
         "Started from": _as_text(_public_name(start)) if start else "random weights",
-        "Word vectors": f"{_as_text(short_name(source)) if source else 'learned'}, {words:,} words",
+        "Word vectors": f"{_as_text(short_name(source)) if source else own}, {words:,} words",
         "No-answer threshold": f"{trained.threshold:.4g}",
     }
     scores = "These weights are as published, and have not been scored here."
@@ -49,7 +50,9 @@ Text unlike the training data scores lower. `null` means that these weights were
 
 ```json
 {json.dumps(progress.scores, indent=2)}
-```"""
+```
+
+The vocabulary lists the words of the training data with their counts."""
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""# A {record.settings["model"]} reader
 
@@ -69,8 +72,7 @@ answer = Reader.load("path/to/this/folder").answer(question, text)
 
 {scores}
 
-The vocabulary lists the words of the training data with their counts. The licences of that data,
-and of any vectors or encoder, may apply to this folder.
+The licences of the training data, and of any vectors or encoder, may apply to this folder.
 """
 
 

@@ -75,6 +75,8 @@ def _read(source: str) -> Arrays:
         with safetensors.safe_open(path, "numpy") as file:
             names = file.keys()
             return {_plain(name): np.asarray(file.get_tensor(name), np.float32) for name in names}
+    except (AttributeError, TypeError) as error:  # How safetensors meets a type that NumPy lacks.
+        raise UserError(f"{path} must hold float32, float16 or bfloat16 weights") from error
     except safetensors.SafetensorError as error:
         raise UserError(f"{path} is damaged ({first_line(error)})") from error
 

@@ -14,10 +14,12 @@ from qa_jax.data.hub import is_hub_name
 from qa_jax.data.vocabulary import Vocabulary, subword_vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError, read_record
+from qa_jax.models.contract import forward_function
 from qa_jax.runs.checkpoints import Arrays, Progress
 from qa_jax.runs.published import published_config, published_weights
 from qa_jax.runs.record import RunRecord, describe
 from qa_jax.runs.run import Run
+from qa_jax.runs.trees import unflatten
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,13 @@ class Trained:
         return config
 
 
+def overrides_for_each(members: Sequence[Trained], overrides: Sequence[str]) -> list[list[str]]:
+    """A setting that only some readers of an ensemble have goes to those alone."""
+    keys = [member.record.config.settings().keys() for member in members]
+    known = set().union(*keys)
+    return [[o for o in overrides if o.partition("=")[0] not in known - own] for own in keys]
+
+
 def load_trained(path: str | Path) -> Trained:
     """A `Path` is always a folder; a string may also be a hub name."""
     run = Run(path)
@@ -74,9 +83,14 @@ def _load_published(source: str) -> Trained:
             f"{source} has not learned to answer questions; "
             f"train it with --config bert model.encoder={source}"
         )
+    config, vocabulary = published_config(source, subwords.layout), subword_vocabulary(subwords, {})
+    try:
+        unflatten(weights, forward_function(config, vocabulary.table)[1])
+    except ValueError as error:
+        raise UserError(f"the weights of {source} do not fit its config.json: {error}") from error
     record = RunRecord(
         recipe="published",
-        settings=describe(published_config(source, subwords.layout)),
+        settings=describe(config),
         train_data=[],
         train_fingerprint="",
         sets=[],
@@ -84,7 +98,7 @@ def _load_published(source: str) -> Trained:
         parameters=sum(array.size for array in weights.values()),
         device="",
     )
-    return Trained(record, Progress(finished=True), subword_vocabulary(subwords, {}), weights)
+    return Trained(record, Progress(finished=True), vocabulary, weights)
 
 
 def _load_best(run: Run) -> Trained:

@@ -13,10 +13,9 @@ import jax
 from qa_jax.config import Config
 from qa_jax.data.buckets import Sampler
 from qa_jax.data.corpus import UNANSWERABLE, Corpus
-from qa_jax.data.encoders import tokenizer_for
 from qa_jax.data.features import Features
 from qa_jax.data.mismatches import with_mismatches
-from qa_jax.data.prepared import prepare, training_corpus
+from qa_jax.data.prepared import training_corpus
 from qa_jax.data.sources import short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import Evaluation
@@ -26,7 +25,7 @@ from qa_jax.ops.forms import compute_dtype
 from qa_jax.runs.checkpoints import Progress
 from qa_jax.runs.record import RunRecord, describe
 from qa_jax.runs.run import Run
-from qa_jax.runs.trained import Trained, load_trained
+from qa_jax.runs.trained import Trained
 from qa_jax.runs.trees import unflatten
 from qa_jax.training import devices, fine_tuning
 from qa_jax.training.budget import Budget
@@ -43,7 +42,8 @@ def train(
 ) -> None:
     """Train `recipe`, as changed by `overrides`, in `workdir`, resuming any run that is there."""
     began, run = time.monotonic(), Run(workdir)
-    config, base = _resolve(recipe, overrides, run)
+    begun = run.record().config if run.has_started() else None
+    config, base = fine_tuning.resolve(recipe, overrides, begun)
     log.info(
         "Devices: %s, computing in %s",
         devices.describe_devices(),
@@ -76,24 +76,10 @@ def train(
         log.info("Best: step %d  %s", best.step, format_scores(best.scores or {}))
 
 
-def _resolve(recipe: Config, overrides: Sequence[str], run: Run) -> tuple[Config, Trained | None]:
-    """The settings to use, and the reader to fine-tune unless that has already begun."""
-    naming = [override for override in overrides if override.startswith("train.init_from=")]
-    if (source := recipe.with_overrides(naming).train.init_from) is None:
-        return recipe.with_overrides(overrides), None
-    if run.has_started():
-        theirs = run.record().config
-        return fine_tuning.inherit_settings(recipe, overrides, theirs, theirs.data.vectors), None
-    base = load_trained(source)
-    vectors = fine_tuning.source_at_hand(base)
-    return fine_tuning.inherit_settings(recipe, overrides, base.record.config, vectors), base
-
-
 def _start(
     run: Run, config: Config, base: Trained | None, overrides: Sequence[str], name: str
 ) -> tuple[TrainState, Corpus]:
-    tokenizer = base.vocabulary.tokenizer if base else tokenizer_for(config.model)
-    prepared = prepare(config.data, config.embedding.tags, tokenizer)
+    prepared = fine_tuning.prepare_for(config, base)
     for key, value in prepared.sources.items():
         if value != config.settings()[key] and any(o.startswith(f"{key}=") for o in overrides):
             log.warning("%s is ignored: data.prepared was made with %s=%s", key, key, value)

@@ -32,3 +32,11 @@ def test_the_share_and_the_seed_decide_how_many_and_which():
         for share, seed in ((0.999, 0), (0.5, 0), (0.5, 0), (0.5, 1))
     )
     assert half == again != other and 0.4 < len(half) / len(most) < 0.6
+
+
+def test_a_question_that_every_document_is_asked_gets_no_second_label():
+    examples = [
+        Example(name, "Who is the tenant?", f"{name} rents it.", (Gold(name, 0),))
+        for name in ("Ann", "Bob", "Cy")
+    ]
+    assert len(with_mismatches(build_corpus(examples), 0.999, 0)) == 3

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+import tokenizers
 
 from qa_jax.data.corpus import build_corpus
 from qa_jax.data.encoders import read_encoder
@@ -47,3 +48,13 @@ def test_a_special_token_in_the_text_is_only_text(subwords):
 def test_an_answer_that_has_no_token_is_left_out(tmp_path):
     example = Example("x", "Who?", "a \u200b b", (Gold("\u200b", 2),))
     assert build_corpus([example], read_encoder(str(write_published(tmp_path)))).not_found == ["x"]
+
+
+def test_tokenizers_are_the_same_when_they_split_alike(tmp_path):
+    plain = read_encoder(str(write_published(tmp_path)))
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    assert read_encoder(str(tmp_path)).identity != plain.identity
+    padded = tokenizers.Tokenizer.from_str(plain.definition)
+    padded.enable_truncation(8)
+    padded.save(str(tmp_path / "tokenizer.json"))
+    assert read_encoder(str(tmp_path)).identity == plain.identity

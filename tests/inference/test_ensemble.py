@@ -1,16 +1,19 @@
 import itertools
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from qa_jax import Reader
+from qa_jax.config import load_recipe
 from qa_jax.data.corpus import build_corpus
 from qa_jax.data.encoders import read_encoder
 from qa_jax.data.examples import Example
 from qa_jax.data.tokenizer import WORDS
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
+from qa_jax.runs.trained import overrides_for_each
 from tests.published import write_published
 from tests.samples import passages, write_squad
 
@@ -73,3 +76,12 @@ def test_eval_and_the_reader_agree_on_a_mixed_ensemble(demo_run, cli, tmp_path):
     expected = {e.id: a.no_answer_probability for e, a in zip(examples, answers, strict=True)}
     assert json.loads(stored) == pytest.approx(expected)
     assert answers != Reader.load(demo_run).answer_many(pairs)
+
+
+def test_a_setting_goes_to_the_members_that_have_it():
+    members = [
+        SimpleNamespace(record=SimpleNamespace(config=load_recipe(name)))
+        for name in ("bidaf", "qanet_xl")
+    ]
+    overrides = ["model.memory=9", "data.window=200", "model.typo=1"]
+    assert overrides_for_each(members, overrides) == [overrides[1:], overrides]

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 from qa_jax import Reader, UserError
+from qa_jax.config import load_recipe
 from qa_jax.data.hub import is_hub_name
 from qa_jax.runs.run import Run
 from qa_jax.runs.trained import load_trained
+from qa_jax.training.fine_tuning import resolve
 from tests.published import change_weights, write_published
 from tests.samples import assert_same_state, finish, passages, start
 
@@ -75,17 +77,28 @@ def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
     expected = Reader.load(model).answer(QUESTION, TEXT, threshold=1)
     assert (found["text"], found["score"]) == (expected.text, pytest.approx(expected.score))
     assert "model.safetensors" in hub and "pytorch_model.bin" not in hub
-    assert finish(start(*ask, "tiny/raeder"), 1).startswith(
-        "error: tiny/raeder does not exist here"
-    )
+    assert finish(start(*ask, "tiny/raeder"), 1).startswith("error: tiny/raeder does not exist")
 
 
 @pytest.mark.parametrize(
-    "path", ["runs/qanet", "mine/qanet", "./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "qanet", "../a"]
+    "path",
+    [
+        "runs/qanet",
+        "run/qanet",
+        "mine/qanet",
+        "mien/reader",
+        "./a/b",
+        "a/b/c",
+        "a/b/",
+        "/a/b",
+        "~/a",
+        "qanet",
+        "../a",
+    ],
 )
 def test_a_mistyped_path_is_not_taken_for_a_hub_name(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/reader").mkdir(parents=True)
     assert not is_hub_name(path) and is_hub_name("deepset/roberta-base-squad2")
     with pytest.raises(UserError, match=r"does not exist$"):
         Reader.load(path)
@@ -118,7 +131,7 @@ def test_old_names_no_prefix_and_narrow_types_load_alike(model):
 )
 def test_a_model_that_we_cannot_run_is_refused_by_name(changes, message, tmp_path):
     with pytest.raises(UserError, match=message):
-        Reader.load(write_published(tmp_path, **changes))
+        load_trained(write_published(tmp_path, **changes))
 
 
 @pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
@@ -129,6 +142,20 @@ def test_a_missing_or_cut_file_is_refused(name, model):
     (model / name).unlink()
     with pytest.raises(UserError, match=model.name):
         Reader.load(model)
+
+
+def test_weights_of_a_type_that_numpy_lacks_are_refused(model):
+    change_weights(model, lambda name, array: (name, array.astype(ml_dtypes.float8_e4m3fn)))
+    with pytest.raises(UserError, match="float32, float16 or bfloat16"):
+        load_trained(model)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "rate"), [("fine_tune", 3e-5), ("reports/bert_bidaf", 3e-5), ("bert", 5e-5)]
+)
+def test_only_a_recipe_for_a_whole_encoder_sets_its_rate(recipe, rate, model):
+    config, _ = resolve(load_recipe(recipe), [f"train.init_from={model}"])
+    assert config.train.learning_rate == rate
 
 
 def test_a_window_past_the_encoders_positions_is_refused(model):
@@ -148,7 +175,9 @@ def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp
 
     command = ["train", "--config", "fine_tune", "--workdir", run, f"train.init_from={export}"]
     assert "leave out model.encoder" in cli(*command, *training, "model.encoder=x").refusal()
-    assert cli(*command, *training).code == 0
+    prepare = ["prepare", "--config", "fine_tune", "--out", tmp_path / "prepared", command[-1]]
+    assert cli(*prepare, *training).code == 0
+    assert cli(*command, *training, f"data.prepared={tmp_path / 'prepared'}").code == 0
     # Two of Adam's steps at the encoder's rate, not at the recipe's 5e-4.
     after = load_trained(run).weights
     assert 1e-6 < max(np.abs(after[name] - before[name]).max() for name in before) < 1e-4

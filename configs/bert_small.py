@@ -4,6 +4,7 @@ from qa_jax.config import load_recipe
 
 config = load_recipe("bert").with_settings(
     {
+        "data.buckets": 6,
         "model.encoder": "sentence-transformers/all-MiniLM-L6-v2",
         "model.dropout": 0.0,
         "train.time_limit": 1800,

@@ -12,6 +12,8 @@ def configure_jax() -> None:
 
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # glibc can keep a CPU step's working memory only for the main thread.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     flags = os.environ.get("XLA_FLAGS", "")
     # Autotuning Triton's matrix products takes minutes on these programs.
     if "xla_gpu_enable_triton_gemm" not in flags:

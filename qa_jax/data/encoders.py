@@ -76,8 +76,11 @@ def _read_tokenizer(folder: Path, is_roberta: bool) -> Any:
             strip_accents=options.get("strip_accents"),
             handle_chinese_chars=options.get("tokenize_chinese_chars", True),
         )
+    vocabulary, merges = tokenizers.models.BPE.read_file(*map(str, files))
+    if not merges:
+        raise ValueError("its merges.txt lists no merge")
     tokenizer: Any = tokenizers.ByteLevelBPETokenizer(
-        str(files[0]), str(files[1]), add_prefix_space=options.get("add_prefix_space", False)
+        vocabulary, merges, add_prefix_space=options.get("add_prefix_space", False)
     )
     separator, opening = ((token, tokenizer.token_to_id(token)) for token in ("</s>", "<s>"))
     tokenizer.post_processor = tokenizers.processors.RobertaProcessing(separator, opening)
@@ -85,28 +88,31 @@ def _read_tokenizer(folder: Path, is_roberta: bool) -> Any:
 
 
 def _layout(options: dict[str, Any], tokenizer: Any) -> EncoderLayout:
+    def size(key: str) -> int:
+        if type(value := ({"type_vocab_size": 2} | options)[key]) is not int or value < 1:
+            raise ValueError(f"its {key} is {value!r}, not a whole number above 0")
+        return value
+
     tokenizer.no_padding()
     pair = tokenizer.encode("a", "a")
     marks = [id_ for id_, text in zip(pair.ids, pair.sequence_ids, strict=True) if text is None]
     if len(marks) < 3:
         raise ValueError("its tokenizer does not mark where a pair of texts starts, meets and ends")
-    if (tokens := tokenizer.get_vocab_size()) > options["vocab_size"]:
+    if (tokens := tokenizer.get_vocab_size()) > size("vocab_size"):
         raise ValueError(f"its tokenizer has {tokens} tokens, its model {options['vocab_size']}")
-    if options["hidden_size"] % options["num_attention_heads"]:
+    if size("hidden_size") % size("num_attention_heads"):
         raise ValueError("its hidden_size is not a multiple of its num_attention_heads")
     is_roberta = options.get("model_type") == "roberta"
     return EncoderLayout(
-        tokens=int(options["vocab_size"]),
-        width=int(options["hidden_size"]),
-        layers=int(options["num_hidden_layers"]),
-        heads=int(options["num_attention_heads"]),
-        feed_forward=int(options["intermediate_size"]),
-        positions=int(options["max_position_embeddings"]),
+        tokens=size("vocab_size"),
+        width=size("hidden_size"),
+        layers=size("num_hidden_layers"),
+        heads=size("num_attention_heads"),
+        feed_forward=size("intermediate_size"),
+        positions=size("max_position_embeddings"),
         first_position=options.get("pad_token_id", 1) + 1 if is_roberta else 0,
-        segments=int(options.get("type_vocab_size", 2)),
-        context_segment=0
-        if is_roberta
-        else min(pair.type_ids[-1], options.get("type_vocab_size", 2) - 1),
+        segments=size("type_vocab_size"),
+        context_segment=0 if is_roberta else min(pair.type_ids[-1], size("type_vocab_size") - 1),
         epsilon=float(options.get("layer_norm_eps", 1e-12)),
         opening=marks[0],
         separator=marks[-1],

@@ -6,6 +6,7 @@ import tokenizers
 from qa_jax.data.corpus import build_corpus
 from qa_jax.data.encoders import read_encoder
 from qa_jax.data.examples import Example, Gold
+from qa_jax.errors import UserError
 from tests.published import write_published
 from tests.samples import passages
 
@@ -48,6 +49,12 @@ def test_a_special_token_in_the_text_is_only_text(subwords):
 def test_an_answer_that_has_no_token_is_left_out(tmp_path):
     example = Example("x", "Who?", "a \u200b b", (Gold("\u200b", 2),))
     assert build_corpus([example], read_encoder(str(write_published(tmp_path)))).not_found == ["x"]
+
+
+def test_an_empty_list_of_merges_is_refused(tmp_path):
+    (write_published(tmp_path, "roberta") / "merges.txt").write_text("")
+    with pytest.raises(UserError, match="lists no merge"):
+        read_encoder(str(tmp_path))
 
 
 def test_tokenizers_are_the_same_when_they_split_alike(tmp_path):

@@ -126,6 +126,8 @@ def test_old_names_no_prefix_and_narrow_types_load_alike(model):
         ({"head": False}, "has not learned to answer questions"),
         ({"num_hidden_layers": 3}, "lack 'encoder.layer.2"),
         ({"vocab_size": 9}, "its model 9"),
+        ({"vocab_size": "111"}, "vocab_size is '111', not a whole number"),
+        ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"intermediate_size": 8}, "do not fit"),
     ],
 )

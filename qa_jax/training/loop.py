@@ -36,21 +36,23 @@ class LateMetrics:
     def __init__(self, logs: Silent, budget: Budget, start: Progress) -> None:
         self.signals = Signals(0.0, start.clock, 0)  # The latest that all hosts agreed on.
         self._logs, self._budget = logs, budget
-        self._pending: deque[tuple[int, Metrics]] = deque()
+        self._pending: deque[tuple[int, Metrics, float]] = deque()
         self.restart_timer()
 
     def add(self, step: int, metrics: Metrics) -> None:
-        self._pending.append((step, metrics))
+        # On a CPU the step is already over, and is timed by that and not by its reading.
+        ended = time.perf_counter() if metrics.loss.is_ready() else 0.0
+        self._pending.append((step, metrics, ended))
         self.read(leave=1)
 
     def read(self, leave: int = 0) -> None:
         while len(self._pending) > leave:
-            step, on_device = self._pending.popleft()
+            step, on_device, ended = self._pending.popleft()
             metrics = jax.device_get(on_device)
             if not np.isfinite([metrics.loss, metrics.gradient_norm]).all():
                 raise _diverged(step)
             self.signals, since = metrics.signals, self._timer
-            self.restart_timer()
+            self._timer = ended if ended > since else time.perf_counter()
             done = self._budget.share(step, float(self.signals.clock))
             self._logs.step(step, metrics, self._timer - since, done)
 

@@ -10,7 +10,7 @@ config = Config(
         epochs=1,
         batch_size=32,
         optimizer="muon",
-        learning_rate=3e-3,
+        learning_rate=1e-2,
         evaluations=1,
         checkpoint_every=200,
     ),

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,11 +60,11 @@ def headline(folder: Path) -> str:
 
 def plan_table(trials: Sequence[Trial], folder: Path) -> str:
     """A row for each run and scored set: the mean over seeds, and each seed's own score."""
-    shared = set.intersection(*(set(trial.overrides) for trial in trials))
+    usual = _usual_overrides(trials)
     found: dict[tuple[str, str], list[Result]] = {}
     changes = {}
     for trial in trials:
-        own = [o for o in trial.overrides if o not in shared and not o.startswith("train.seed=")]
+        own = [o for o in trial.overrides if o not in usual and not o.startswith("train.seed=")]
         changes[trial.row] = " ".join([trial.recipe, *own])
         results = results_of(folder, trial)
         for source in trial.sets:
@@ -78,8 +79,20 @@ def plan_table(trials: Sequence[Trial], folder: Path) -> str:
     table = [[*columns, "HasAns F1", "F1", "No-answer AUC"], *rows]
     kept = [at for at in range(len(table[0])) if any(row[at] for row in rows)]
     header, *rows = ([row[at] for at in kept] for row in table)
-    common = " ".join(o for o in trials[0].overrides if o in shared)
-    return f"{_markdown(header, rows)}\n\nEvery run also has `{common}`."
+    return f"{_markdown(header, rows)}\n\nUnless its row differs, a run has `{' '.join(usual)}`."
+
+
+def _usual_overrides(trials: Sequence[Trial]) -> list[str]:
+    """For each setting that every run names, the value that most of them give it."""
+    named = Counter(o.partition("=")[0] for trial in trials for o in trial.overrides)
+    given = Counter(o for trial in trials for o in trial.overrides)
+    return [
+        override
+        for override, count in given.items()
+        if named[key := override.partition("=")[0]] == len(trials)
+        and count > len(trials) / 2
+        and key != "train.seed"
+    ]
 
 
 def _cells(results: list[Result]) -> list[str]:

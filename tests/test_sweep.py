@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import pytest
@@ -74,6 +75,18 @@ def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
         planned |= {result_path(RESULTS, trial, source) for source in trial.sets}
         assert all(is_result_of(trial, result) for result in results_of(RESULTS, trial).values())
     assert set(RESULTS.iterdir()) <= planned
+
+
+@pytest.mark.parametrize("plan", sorted(PLANS.iterdir()), ids=lambda plan: plan.stem)
+def test_a_row_and_the_line_under_its_table_give_the_runs_settings(plan):
+    trials = read_plan(plan)
+    table, _, last_line = plan_table(trials, RESULTS).rpartition("\n")
+    rows = dict(re.findall(r"^\| (\S+) \| `(.*?)`", table, re.MULTILINE))
+    for trial in trials:
+        recipe, *own = rows[trial.row].split()
+        shown = dict(o.split("=") for o in [*last_line.split("`")[1].split(), *own])
+        run = dict(o.split("=") for o in trial.overrides if not o.startswith("train.seed="))
+        assert (recipe, shown) == (trial.recipe, run)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,6 +27,13 @@ class RunRecord:
         settings = dict(self.settings)
         return Config(model=_model_config(settings.pop("model"))()).with_settings(settings)
 
+    def recipe_as_begun(self, recipe: Config) -> Config:
+        """The `_small` recipes had a lower rate in the release before `data.mismatched`."""
+        rates = (self.settings["train.learning_rate"], recipe.train.learning_rate)
+        if "data.mismatched" not in self.settings and rates == (3e-3, 1e-2):
+            return recipe.with_settings({"train.learning_rate": 3e-3})
+        return recipe
+
     def save(self, path: Path) -> None:
         write_record(path, dataclasses.asdict(self))
 

@@ -42,7 +42,9 @@ def train(
 ) -> None:
     """Train `recipe`, as changed by `overrides`, in `workdir`, resuming any run that is there."""
     began, run = time.monotonic(), Run(workdir)
-    begun = run.record().config if run.has_started() else None
+    begun = None
+    if run.has_started():
+        recipe, begun = run.record().recipe_as_begun(recipe), run.record().config
     config, base = fine_tuning.resolve(recipe, overrides, begun)
     log.info(
         "Devices: %s, computing in %s",

@@ -1,5 +1,6 @@
 """Runs that are killed, signalled, moved, or spread over devices and hosts."""
 
+import json
 import shutil
 import signal
 import socket
@@ -58,6 +59,23 @@ def test_a_signal_saves_first(unbroken, tmp_path, cli, number):
     )
     assert cli(*command, "--workdir", tmp_path).code == 0
     assert_same_state(tmp_path, expected)
+
+
+def test_a_run_from_before_the_small_recipes_rate_rose_resumes_at_its_own(tiny, tmp_path, cli):
+    run, expected = tmp_path / "run", tmp_path / "expected"
+    command = [*("qanet_small" if word == "demo" else word for word in tiny), "--workdir", run]
+    assert cli(*command, "train.learning_rate=3e-3").code == 0
+    shutil.copytree(run, expected)
+    shutil.rmtree(run / "checkpoints/6")
+    assert "was 0.003 and is now 0.01" in cli(*command).err
+
+    record = json.loads((run / "run.json").read_text())
+    for newer in ("data.mismatched", "model.end_sees_start", "model.answerability"):
+        del record["settings"][newer]
+    (run / "run.json").write_text(json.dumps(record))
+    assert "was 0.003 and is now 0.01" in cli(*command, "train.learning_rate=1e-2").err
+    assert "Resuming from step 4" in cli(*command).out
+    assert_same_state(run, expected)
 
 
 def test_four_devices_give_one_devices_update_and_resume_on_one(unbroken, tmp_path, cli):

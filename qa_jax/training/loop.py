@@ -37,11 +37,12 @@ class LateMetrics:
         self.signals = Signals(0.0, start.clock, 0)  # The latest that all hosts agreed on.
         self._logs, self._budget = logs, budget
         self._pending: deque[tuple[int, Metrics, float]] = deque()
-        self.restart_timer()
+        self._timer = time.perf_counter()
 
     def add(self, step: int, metrics: Metrics) -> None:
         # On a CPU the step is already over, and is timed by that and not by its reading.
-        ended = time.perf_counter() if metrics.loss.is_ready() else 0.0
+        over = metrics.loss.is_ready()  # type: ignore[attr-defined]  # JAX's stubs leave it out.
+        ended = time.perf_counter() if over else 0.0
         self._pending.append((step, metrics, ended))
         self.read(leave=1)
 

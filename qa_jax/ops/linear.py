@@ -30,7 +30,7 @@ def look_up(
 ) -> Float[Array, "*batch dim"]:
     """Every id must be in the table."""
     if on_cpu():
-        return table[ids].astype(dtype)
+        return jnp.asarray(table)[ids].astype(dtype)
     # A gather's gradient is a scatter, which a GPU serialises on so few rows.
     return jax.nn.one_hot(ids, len(table), dtype=dtype) @ table.astype(dtype)
 

@@ -61,11 +61,12 @@ def test_several_documents_say_where_the_answer_came_from(reader):
 
 def test_a_long_document_and_question_compile_nothing_new(reader):
     reader.answer("When? " * 40, OTHERS * 30)
-    programs = reader._predictor._pointers._cache_size()
+    [(predictor, _)] = reader._members
+    programs = predictor._pointers._cache_size()
     text = OTHERS * 41 + FACTS + " " + OTHERS * 17
     answer = reader.answer("When was Dorfiju born? " + "? " * 30, text, threshold=1.0)
     assert text[answer.start : answer.end] == answer.text
-    assert reader._predictor._pointers._cache_size() == programs
+    assert predictor._pointers._cache_size() == programs
     assert reader.answer("When was Dorfiju born?", text).start == text.index("1931")
 
 

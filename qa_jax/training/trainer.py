@@ -44,7 +44,8 @@ def train(
     began, run = time.monotonic(), Run(workdir)
     begun = None
     if run.has_started():
-        recipe, begun = run.record().recipe_as_begun(recipe), run.record().config
+        record = run.record()
+        recipe, begun = record.recipe_as_begun(recipe), record.config
     config, base = fine_tuning.resolve(recipe, overrides, begun)
     log.info(
         "Devices: %s, computing in %s",

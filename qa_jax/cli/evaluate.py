@@ -94,7 +94,7 @@ def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)  # Fails now, not after the slow part.
     steps = [m.progress.step for m in members]
-    scored = (f"step {n}" if n else name for name, n in zip(names, steps, strict=True))
+    scored = (f"step {n} of {name}" if n else name for name, n in zip(names, steps, strict=True))
     log.info("Scoring %s on %s questions", " and ".join(scored), f"{len(examples):,}")
 
     views = map(Predictor.candidates, predictors, weights, features)

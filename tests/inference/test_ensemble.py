@@ -68,7 +68,9 @@ def test_eval_and_the_reader_agree_on_a_mixed_ensemble(demo_run, cli, tmp_path):
     command += ["--data", write_squad(tmp_path / "dev.json", examples)]
     tuned = cli(*command, "--tune-threshold", "--out", tmp_path / "out").json()
     assert cli(*command, "--threshold", tuned["threshold"]).json() == tuned
-    assert cli(*command).json()["f1"] <= tuned["f1"]
+    scored = cli(*command)
+    assert scored.json()["f1"] <= tuned["f1"]
+    assert f"of {members[0]} and {members[1]} on 12 questions" in scored.err
 
     pairs = [(example.question, example.context) for example in examples]
     answers = Reader.load(members).answer_many(pairs)

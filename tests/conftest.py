@@ -23,7 +23,8 @@ def pytest_configure(config):
     }
     if config.option.markexpr != "gpu":
         settings["jax_platforms"] = "cpu"
-        os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiling is most of it.
+        quick_to_compile = "--xla_backend_optimization_level=0"  # Compiling is most of a test.
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quick_to_compile}".strip()
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)

@@ -69,5 +69,9 @@ def _join_hosts(options: argparse.Namespace) -> None:
         raise UserError(
             f"give --coordinator, --hosts and --host-id ({first_line(error)})"
         ) from error
+    # Only host 0 writes the cache. Where it loads a step that the others compile, nothing is
+    # saved, and on JAX 0.12 CPU hosts then wait for each other for ever.
+    if jax.process_count() > 1 and "JAX_ENABLE_COMPILATION_CACHE" not in os.environ:
+        jax.config.update("jax_enable_compilation_cache", False)
     if jax.process_index():
         logging.getLogger("qa_jax").setLevel(logging.WARNING)

@@ -96,7 +96,12 @@ def test_accumulation_gives_the_larger_batchs_update(unbroken, tmp_path, cli):
     assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
 
 
-def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(unbroken, tmp_path):
+def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
+    unbroken, tmp_path, tmp_path_factory, monkeypatch
+):
+    compiled = tmp_path_factory.mktemp("compiled")
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(compiled))
+
     def hosts():
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -126,3 +131,4 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(unbro
         other.kill()
     assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
     assert [entry["step"] for entry in Run(tmp_path).read_log()] == [1, 10, 20, 30, 40, 40]
+    assert not list(compiled.iterdir()), "host 0 would load a step that the other compiles"

@@ -1,0 +1,69 @@
+"""Record what a released commit stores, as archives for test_stored_files.py.
+
+Run it with that commit's checkout as the working directory:
+
+    PYTHONPATH=. python path/to/record.py path/to/COMMIT
+"""
+
+import contextlib
+import dataclasses
+import io
+import json
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from qa_jax import Reader
+from qa_jax.cli import main
+from tests import samples
+
+DATA = ["data.train=train.json", "data.dev=dev.json", "data.buckets=1"]
+STEPS = ["train.steps=4", "train.batch_size=4", "train.checkpoint_every=2"]
+WORDS = ["data.vectors=vectors.txt", "model.width=8", "embedding.character_width=4"]
+QANET = ["model.blocks=1", "model.convolutions=1", "model.embedding_convolutions=1"]
+ENCODER = ["model.encoder=./encoder"]
+COMMANDS = {
+    "qanet": ["--config", "qanet_small", *DATA, *STEPS, *WORDS, *QANET],
+    "bidaf": ["--config", "bidaf", *DATA, *STEPS, *WORDS, "embedding.character_dropout=0"],
+    "bert": ["--config", "bert", *DATA, *STEPS, *ENCODER],
+    "bert_bidaf": ["--config", "reports/bert_bidaf", *DATA, *STEPS, *ENCODER, "model.width=8"],
+}
+
+
+def call(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert main(arguments) == 0
+    return printed.getvalue()
+
+
+def record(name, command):
+    call("train", *command, "--workdir", f"{name}/run")
+    call("prepare", *command, "--out", f"{name}/prepared")
+    call("export", "--checkpoint", f"{name}/run", "--out", f"{name}/export")
+    shutil.rmtree(f"{name}/run/tensorboard")
+    pairs = [(example.question, example.context) for example in samples.passages()[42:54]]
+    answers = Reader.load(f"{name}/run").answer_many(pairs, threshold=1)
+    expected = {
+        "command": command,
+        "scores": json.loads(call("eval", "--checkpoint", f"{name}/run")),
+        "answers": [dataclasses.asdict(answer) for answer in answers],
+    }
+    Path(name, "expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    prefix, has_encoders = Path(sys.argv[1]).absolute(), Path("configs/bert.py").exists()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        samples.tiny_training(Path())
+        if has_encoders:
+            from tests.published import write_published
+
+            write_published(Path("encoder"))
+        sources = sorted(Path().iterdir())
+        for name in COMMANDS if has_encoders else ["qanet"]:
+            record(name, COMMANDS[name])
+            with tarfile.open(f"{prefix}-{name}.tar.xz", "w:xz") as archive:
+                for path in (name, *sources):
+                    archive.add(path)

@@ -1,0 +1,61 @@
+"""Runs, exports and prepared data that released commits wrote. record.py made the archives."""
+
+import dataclasses
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from qa_jax import Reader
+from tests.samples import assert_same_state, passages
+
+STORED = [
+    ("b65c216", "qanet"),
+    ("c49b2e5", "qanet"),
+    ("c49b2e5", "bidaf"),
+    ("c49b2e5", "bert"),
+    ("c49b2e5", "bert_bidaf"),
+]
+
+
+@pytest.fixture(params=STORED, ids="-".join)
+def stored(request, tmp_path, monkeypatch):
+    commit, reader = request.param
+    with tarfile.open(Path(__file__).with_name(f"{commit}-{reader}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return Path(reader)
+
+
+def expected(stored, key):
+    return json.loads((stored / "expected.json").read_text())[key]
+
+
+@pytest.mark.parametrize("kind", ["run", "export"])
+def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind, cli):
+    pairs = [(example.question, example.context) for example in passages()[42:54]]
+    answers = Reader.load(stored / kind).answer_many(pairs, threshold=1)
+    for answer, before in zip(answers, expected(stored, "answers"), strict=True):
+        assert dataclasses.asdict(answer) == pytest.approx(before, rel=1e-3)
+    data = ["--data", "dev.json"] if kind == "export" else []
+    scores, before = cli("eval", "--checkpoint", stored / kind, *data).json(), expected(stored, "scores")
+    assert {key: scores[key] for key in before} == pytest.approx(before)
+
+
+def test_an_unfinished_run_resumes_to_the_state_that_its_release_reached(stored, cli):
+    command = ["train", *expected(stored, "command"), "--workdir"]
+    assert "nothing to do" in cli(*command, stored / "run").out
+    shutil.copytree(stored / "run", stored / "unfinished")
+    shutil.rmtree(stored / "unfinished/checkpoints/4")
+    assert "Resuming from step 2" in cli(*command, stored / "unfinished").out
+    assert_same_state(stored / "unfinished", stored / "run", tolerance=2e-4)
+
+
+def test_prepared_data_trains_and_scores_without_its_sources(stored, cli):
+    for name in ("train.json", "dev.json", "vectors.txt"):
+        Path(name).unlink()
+    command = [*expected(stored, "command"), f"data.prepared={stored / 'prepared'}"]
+    assert cli("train", *command, "--workdir", "new").code == 0
+    assert cli("eval", "--checkpoint", "new").json()["total"] == 12

@@ -15,8 +15,8 @@ from qa_jax import Reader
 from qa_jax.cli.arguments import add_checkpoint, add_overrides
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.reader import restore_predictor
-from qa_jax.runs.run import Run
-from qa_jax.runs.trained import load_trained
+from qa_jax.storage.run import Run
+from qa_jax.storage.trained import load_trained
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

@@ -2,11 +2,10 @@
 
 import argparse
 import json
-import os
 from collections.abc import Callable
 from typing import Any
 
-from qa_jax.cli.runtime import configure_jax
+from qa_jax.runtime import configure_jax
 from qa_jax.errors import UserError
 
 
@@ -19,7 +18,6 @@ def run_script(
     if describe:
         parser.add_argument("--json", action="store_true", help="print only JSON")
     options = parser.parse_intermixed_args()
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The card is shared.
     configure_jax()
     try:
         results = measure(options)

@@ -25,7 +25,7 @@ from benchmarks.workload import (
 )
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
-from qa_jax.data.batch import Shape
+from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError, first_line
 from qa_jax.models import BertConfig
 

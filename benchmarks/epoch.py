@@ -17,7 +17,7 @@ from benchmarks.workload import seconds
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.data.prepared import training_corpus
 from qa_jax.models.contract import initial_weights
-from qa_jax.runs.run import Run
+from qa_jax.storage.run import Run
 from qa_jax.training.devices import replicate
 from qa_jax.training.step import Signals, initial_state
 from qa_jax.training.trainer import build_loop

@@ -26,7 +26,7 @@ from benchmarks.workload import (
 )
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
-from qa_jax.data.batch import Shape
+from qa_jax.data.batching.batch import Shape
 from qa_jax.models.contract import Mode, Weights, forward_function, trainable
 from qa_jax.ops.forms import compute_dtype
 from qa_jax.training.step import summed_loss

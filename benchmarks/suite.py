@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from qa_jax.runs.run import Run
+from qa_jax.storage.run import Run
 
 # The references run with three seeds, whose spread is the yardstick for the fast forms.
 _PARITY = {

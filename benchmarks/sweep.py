@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.plan import Trial, read_plan
 from benchmarks.results import Result, is_result_of, result_path, results_of
 from qa_jax.config import load_recipe
-from qa_jax.data.sources import short_name
+from qa_jax.data.sources.names import short_name
 from qa_jax.errors import UserError
 from qa_jax.files import write_record
 
@@ -71,7 +71,7 @@ class Sweep:
 
     def _describe(self, trial: Trial, folder: Path, source: str) -> tuple[Result, Result]:
         """The run, and its best scores on its dev set."""
-        from qa_jax.runs.run import Run  # Only now, since it brings in JAX.
+        from qa_jax.storage.run import Run  # Only now, since it brings in JAX.
 
         run = Run(folder)
         record, last = run.record(), run.checkpoints.progress(run.checkpoints.steps()[-1])

@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from qa_jax.config import EncoderLayout
-from qa_jax.data.batch import Batch
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.bert_encoder import join
 
 

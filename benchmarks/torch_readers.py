@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qa_jax.config import Config, WordTable
-from qa_jax.data.batch import ALPHABET, NO_ANSWER, UNKNOWN, Batch, Text
+from qa_jax.data.batching.batch import ALPHABET, NO_ANSWER, UNKNOWN, Batch, Text
 from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.models.embedding import CHARACTER_KERNEL
 from qa_jax.ops.masking import MASKED

@@ -12,7 +12,7 @@ from qa_jax.config import Config, ModelConfig, TrainConfig
 from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.models.contract import initial_weights
 from qa_jax.ops.forms import compute_dtype
-from qa_jax.runs.trees import flatten
+from qa_jax.storage.trees import flatten
 
 
 class Form(NamedTuple):

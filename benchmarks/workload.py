@@ -1,6 +1,7 @@
 """One batch of random tokens, our real training step on it, and a stopwatch for any step."""
 
 import argparse
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -10,12 +11,24 @@ import jax
 import numpy as np
 
 from qa_jax.config import Config, EncoderLayout, WordTable
-from qa_jax.data.batch import ALPHABET, RESERVED_WORDS, Batch, Labels, Shape, Text
-from qa_jax.data.encoders import read_encoder
-from qa_jax.models.contract import forward_function, initial_weights
-from qa_jax.training.devices import Layout, ParallelStep, replicate
-from qa_jax.training.step import Inputs, Signals, initial_state, make_step
+from qa_jax.data.batching.batch import RESERVED_WORDS, Batch, Labels, Shape
+from qa_jax.data.batching.buckets import Sampler
+from qa_jax.data.batching.features import Features
+from qa_jax.data.text.corpus import Corpus
+from qa_jax.data.vectors.vocabulary import Vocabulary
+from qa_jax.models.pure import PureReader
+from qa_jax.ops.hardware import peak_bytes, present_hardware
+from qa_jax.storage.published import read_encoder
+from qa_jax.training.devices import ParallelStep, replicate
+from qa_jax.training.loader import Loader
+from qa_jax.training.memory import Split, fit_buckets
+from qa_jax.training.proving import prove_kernels
+from qa_jax.training.state import initial_state
+from qa_jax.training.step import Signals, make_step
 
+# With this Zipf exponent, 128 contexts have at least as many distinct words as SQuAD's: about 5,000.
+_ZIPF_EXPONENT = 1.04
+_BATCHES_OF_TEXT = 8
 WORDS = WordTable(rows=50_000, width=300)
 # Known here, so that it can be timed on a machine without a network.
 _BERT_BASE = EncoderLayout(
@@ -41,10 +54,11 @@ class Workload(NamedTuple):
     vectors: np.ndarray
 
 
-def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
+def add_shape_arguments(parser: argparse.ArgumentParser, *, timed: bool = True) -> None:
     parser.add_argument("--context", type=int, default=160, help="padded tokens (default: 160)")
     parser.add_argument("--question", type=int, default=32, help="padded tokens (default: 32)")
-    parser.add_argument("--rounds", type=int, default=7, help="timings of about a second each")
+    if timed:
+        parser.add_argument("--rounds", type=int, default=7, help="timings of about a second each")
 
 
 def word_table(config: Config) -> WordTable:
@@ -54,54 +68,75 @@ def word_table(config: Config) -> WordTable:
     return WordTable(RESERVED_WORDS + layout.tokens, 0, layout)
 
 
+def random_loader(config: Config, shape: Shape) -> Loader:
+    """The trainer's loader, on texts that fill 70% to 100% of `shape`, as they do in a bucket."""
+    rng, table = np.random.default_rng(0), word_table(config)
+    count, known = _BATCHES_OF_TEXT * config.train.batch_size, table.rows - RESERVED_WORDS
+    longest = np.repeat([shape.context - 1, shape.question], count)
+    lengths = np.maximum(1, rng.integers((0.7 * longest).astype(int), longest + 1))
+    lengths[::count] = longest[::count]
+    chances = np.arange(1, known + 1) ** -_ZIPF_EXPONENT
+    tokens = rng.choice(known, lengths.sum(), p=chances / chances.sum()).astype(np.int32)
+    words = [np.base_repr(number, 36) * (1 + number % 3) for number in range(known)]
+    corpus = Corpus(
+        words=words,
+        forms=np.arange(known, dtype=np.int32)[:, None] // np.int32([1, 2, 4]),
+        tokens=tokens,
+        offsets=np.zeros((0, 2), int),
+        bounds=np.append(0, lengths.cumsum()),
+        contexts=np.arange(count),
+        questions=count + np.arange(count),
+        spans=np.sort(rng.integers(0, lengths[:count], (2, count)), axis=0).T,
+        examples=[],
+        moved=[],
+        not_found=[],
+        tags={kind: rng.integers(0, 19, len(tokens), np.uint8) for kind in config.embedding.tags},
+    )
+    vectors = (0.4 * rng.standard_normal((known, table.width), np.float32)).astype(np.float16)
+    data = dataclasses.replace(config.data, window=shape.context, overlap=0, max_question=shape.question)
+    features = Features(corpus, Vocabulary(words, vectors, {}, None), data, config.embedding)
+    sampler = Sampler(features, 1, config.train.batch_size, seed=0)
+    return Loader(features, _OneShape(sampler, shape), seed=0)
+
+
+class _OneShape:
+    """A sampler whose one bucket has exactly this shape, where the trainer's would round it up."""
+
+    def __init__(self, sampler: Sampler, shape: Shape) -> None:
+        self._sampler, self.shapes = sampler, [shape]
+
+    def at(self, step: int) -> tuple[Shape, np.ndarray]:
+        return self.shapes[0], self._sampler.at(step)[1]
+
+    def draw(self, _: Shape, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self._sampler.draw(self._sampler.shapes[0], size, rng)
+
+
 def random_workload(config: Config, shape: Shape) -> Workload:
-    """Texts fill 70% to 100% of their padded length, as they do in a bucket."""
-    rng, rows = np.random.default_rng(0), config.train.batch_size
-    table = word_table(config)
-    letters = config.embedding.word_length if config.embedding.characters else 0
-
-    def text(size: int) -> Text:
-        lengths = rng.integers(max(1, int(0.7 * size)), size + 1, rows, np.int32)
-        real = np.arange(size) < lengths[:, None]
-        words = rng.integers(1, table.rows, real.shape, np.int32) * real
-        words[:, 1] = RESERVED_WORDS - 1
-        spelled = np.arange(letters) < rng.integers(1, 10, (*real.shape, 1)) * real[..., None]
-        characters = rng.integers(1, ALPHABET, spelled.shape, np.uint8) * spelled
-        forms = np.where(real[..., None], rng.integers(0, 200, (*real.shape, 3), np.int32), -1)
-        tags = rng.integers(0, 19, real.shape, np.uint8)
-        return Text(
-            lengths, words, characters, forms, rng.random(real.shape, np.float32), tags, tags, words
-        )
-
-    batch = Batch(text(shape.context), text(shape.question))
-    start, end = np.sort(rng.integers(0, batch.context.lengths, (2, rows), np.int32), axis=0)
-    vectors = (0.4 * rng.standard_normal((table.rows, table.width), np.float32)).astype(np.float16)
-    return Workload(batch, Labels(start, end, np.ones(rows, np.float32)), vectors)
+    """One whole batch of `random_loader`'s."""
+    loader = random_loader(config, shape)
+    inputs = loader.at(0, {shape: Split(1, config.train.batch_size)})
+    batch, labels, _ = jax.tree.map(lambda array: array[0, 0], inputs)
+    return Workload(batch, labels, loader.features.vectors)
 
 
 class OurStep:
-    """The trainer's own step, with its inputs already on the device."""
+    """The trainer's own step, with the kernels that it would choose and inputs on the device."""
 
-    def __init__(self, config: Config, workload: Workload) -> None:
+    def __init__(self, config: Config, shape: Shape) -> None:
         if jax.device_count() > 1:
             raise SystemExit("error: this measures one device; choose it with CUDA_VISIBLE_DEVICES")
-        rows = config.train.batch_size
-        layout = Layout.fitting(rows, rows)
-        if layout.parts * layout.rows != rows:
-            raise SystemExit(f"error: train.batch_size must divide into {layout.parts} equal parts")
-        inputs = Inputs(workload.batch, workload.labels, np.arange(rows, dtype=np.uint32))
-        self._inputs = jax.device_put(
-            jax.tree.map(lambda x: x.reshape(*layout[1:], *x.shape[1:]), inputs)
-        )
-        words = word_table(config)
-        self._step = ParallelStep(make_step(forward_function(config, words)[0], config.train))
-        self._state = replicate(initial_state(initial_weights(config, words), config.train))
-        self._vectors, self._programs = replicate(workload.vectors), []
+        self._loader, self._shape, self._rows = random_loader(config, shape), shape, config.train.batch_size
+        reader = PureReader(config, word_table(config))
+        self.hardware = prove_kernels(reader, config.train, present_hardware(), self._loader, self._rows)
+        self._step = ParallelStep(make_step(reader, config.train, self.hardware))
+        self._state = replicate(initial_state(reader, reader.initial_weights(), config.train))
+        self._vectors = replicate(self._loader.features.vectors)
+        self._inputs = self._program = None
 
     def __call__(self, steps: int) -> None:
-        self._programs = self._programs or self._step.compile(
-            self._state, self._vectors, [self._inputs]
-        )
+        if self._program is None:
+            self._compile()
         for _ in range(steps):
             self._state, metrics = self._step(
                 self._state, self._vectors, self._inputs, Signals(0.5, 0, 0)
@@ -110,9 +145,15 @@ class OurStep:
             raise FloatingPointError("the loss is not finite")
 
     def peak_bytes(self) -> int:
-        """What XLA sets aside for one step: its arguments and its working memory."""
-        memory = self._programs[0].memory_analysis()
-        return memory.argument_size_in_bytes + memory.temp_size_in_bytes
+        return peak_bytes(self._program)
+
+    def _compile(self) -> None:
+        def lower(shape: Shape, split: Split) -> Any:
+            return self._step.lower(self._state, self._vectors, self._loader.filler(shape, split))
+
+        fitted = fit_buckets(lower, [self._shape], self._rows, self._rows, self.hardware)
+        split, self._program = fitted[self._shape]
+        self._inputs = jax.device_put(self._loader.at(0, {self._shape: split}))
 
 
 def seconds(function: Callable[..., object], *arguments: Any) -> float:

@@ -1,6 +1,9 @@
-"""QANet at the paper's full size (Yu et al. 2018), with exact-match features."""
+"""QANet at the paper's full size (Yu et al. 2018), with exact-match features, trained with Muon."""
 
 from qa_jax.config import Config, TrainConfig
 from qa_jax.models import QANetConfig
 
-config = Config(model=QANetConfig(), train=TrainConfig(learning_rate=1e-3))
+config = Config(
+    model=QANetConfig(),
+    train=TrainConfig(optimizer="muon", learning_rate=4e-3, mask_no_answer=True),
+)

@@ -8,14 +8,26 @@ from qa_jax.errors import UserError
 if TYPE_CHECKING:
     from qa_jax.inference.answers import Answer
     from qa_jax.inference.reader import Reader
+    from qa_jax.report.results import write_report
+    from qa_jax.training.api import train
 
-__all__ = ["Answer", "Reader", "UserError"]
+__version__ = "0.2.0"
+__all__ = ["Answer", "Reader", "UserError", "__version__", "train", "write_report"]
 
 # Imported on first use, so that `import qa_jax` does not wait for JAX.
-_HOMES = {"Answer": "qa_jax.inference.answers", "Reader": "qa_jax.inference.reader"}
+_HOMES = {
+    "Answer": "qa_jax.inference.answers",
+    "Reader": "qa_jax.inference.reader",
+    "train": "qa_jax.training.api",
+    "write_report": "qa_jax.report.results",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

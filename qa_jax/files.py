@@ -1,21 +1,25 @@
-"""Stored files: where the cache lives, atomic writes, and the format version each carries."""
+"""Stored files: where the cache lives, atomic writes, versions and checksums."""
 
 import contextlib
 import hashlib
 import io
 import json
 import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from qa_jax.errors import UserError, first_line
 
-FORMAT = 1
+FORMAT = 2
+_PARTIAL = ".partial-"
+_SCRATCH_LETTERS = 8
 
 
 class DamagedFileError(UserError):
@@ -30,6 +34,33 @@ def cache_folder() -> Path:
     return Path(os.environ.get("QA_JAX_CACHE") or base / "qa_jax").absolute()
 
 
+def shipped_folder(name: str, in_wheel: str) -> Path:
+    """A folder at the top of the checkout, which a wheel carries inside the package."""
+    package = Path(__file__).resolve().parent
+    return package / in_wheel if (package / in_wheel).is_dir() else package.parent / name
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Within this, a stored record that lacks a key, or has a value of another kind, is damaged."""
+    try:
+        yield
+    except KeyError as error:
+        raise DamagedFileError(path, ValueError(f"{error} is missing")) from error
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        raise DamagedFileError(path, error) from error
+
+
+def checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: zlib.crc32((folder / name).read_bytes()) for name in names}
+
+
+def verify(folder: Path, expected: Mapping[str, int]) -> None:
+    for name, checksum in expected.items():
+        if not (folder / name).is_file() or checksums(folder, [name])[name] != checksum:
+            raise DamagedFileError(folder, ValueError(f"{name} is missing or changed"))
+
+
 def fingerprint(*parts: object) -> str:
     """A short hash of arrays and JSON values, the same on every machine."""
     digest = hashlib.sha256()
@@ -39,16 +70,35 @@ def fingerprint(*parts: object) -> str:
 
 
 @contextlib.contextmanager
-def published(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A place to write a file or folder, which becomes `path` only once it is complete."""
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
-    try:
+    remove_abandoned(path.parent, "[a-z0-9_]" * _SCRATCH_LETTERS)
+    scratch = path.with_name(_PARTIAL + secrets.token_hex(_SCRATCH_LETTERS // 2))
+    with _owning(scratch):
+        scratch.mkdir()
         yield scratch / path.name
         (scratch / path.name).replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _owning(scratch: Path) -> Iterator[None]:
+    """Locks a scratch folder, and removes it after. The system unlocks one whose writer is killed."""
+    lock = scratch.with_name(f"{scratch.name}.lock")
+    with FileLock(lock).acquire(blocking=False):
+        try:
+            yield
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            lock.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path, pattern: str = "*") -> None:
+    """Clear away what killed writers left. In a folder of the user's, give a narrow pattern."""
+    for scratch in filter(Path.is_dir, folder.glob(_PARTIAL + pattern)):
+        with contextlib.suppress(Timeout, PermissionError), _owning(scratch):
+            pass
 
 
 def require_empty(folder: Path) -> None:
@@ -59,15 +109,23 @@ def require_empty(folder: Path) -> None:
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
-    with published(path) as draft:
-        draft.write_text(json.dumps({"format": FORMAT, **record}, indent=2) + "\n")
+    content = json.loads(json.dumps({"format": FORMAT, **record}))
+    with atomic_write(path) as draft:
+        draft.write_text(json.dumps(content | {"checksum": fingerprint(content)}, indent=2) + "\n")
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    try:
-        return _without_version(path, json.loads(path.read_bytes()))
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(path, error) from error
+    return read_versioned_record(path)[1]
+
+
+def read_versioned_record(path: Path) -> tuple[int, dict[str, Any]]:
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        checksum, record = content.pop("checksum", None), _without_version(path, content)
+        # Format 1 had no checksum.
+        if (checksum or content["format"] > 1) and checksum != fingerprint(content):
+            raise ValueError("it does not match its checksum")
+        return content["format"], record
 
 
 def write_arrays(
@@ -79,7 +137,7 @@ def write_arrays(
 ) -> None:
     """One .npz of arrays and a JSON record. The zip's checksums reveal any later damage."""
     encoded = np.frombuffer(json.dumps({"format": FORMAT, **record}).encode(), np.uint8)
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         save: Any = np.savez_compressed if compress else np.savez
         save(draft, record=encoded, **arrays)
 

@@ -12,13 +12,17 @@ from tests import samples
 
 
 def pytest_configure(config):
-    """All tests and their subprocesses share one fresh cache."""
+    """All tests and their subprocesses share one fresh cache.
+
+    Set JAX_COMPILATION_CACHE_DIR to keep compiled programs from one test run to the next.
+    """
     if "PYTEST_XDIST_WORKER" not in os.environ:
         os.environ["QA_JAX_CACHE"] = cache = tempfile.mkdtemp(prefix="qa_jax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ["HF_HUB_OFFLINE"] = "1"
     settings = {
-        "jax_compilation_cache_dir": str(Path(os.environ["QA_JAX_CACHE"], "xla")),
+        "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR")
+        or str(Path(os.environ["QA_JAX_CACHE"], "xla")),
         "jax_persistent_cache_min_compile_time_secs": 0.0,
     }
     if config.option.markexpr != "gpu":

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qa_jax.config import DataConfig, EmbeddingConfig
-from qa_jax.data.corpus import build_corpus
-from qa_jax.data.features import Features
-from qa_jax.data.synthetic import generate
-from qa_jax.data.vocabulary import build_vocabulary
-from qa_jax.runs.run import Run
+from qa_jax.data.text.corpus import build_corpus
+from qa_jax.data.batching.features import Features
+from qa_jax.data.sources.synthetic import generate
+from qa_jax.data.vectors.vocabulary import build_vocabulary
+from qa_jax.storage.run import Run
 
 ROOT = Path(__file__).parent.parent
 TINY_MODEL = [

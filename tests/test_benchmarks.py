@@ -7,10 +7,10 @@ import pytest
 from benchmarks.step import _count
 from benchmarks.workload import WORDS, random_workload, word_table
 from qa_jax.config import load_recipe
-from qa_jax.data.batch import Shape
+from qa_jax.data.batching.batch import Shape
 from qa_jax.models import Mode
 from qa_jax.models.contract import count_parameters, forward_function, initial_weights
-from qa_jax.runs.trees import flatten
+from qa_jax.storage.trees import flatten
 from tests.published import write_published
 from tests.samples import TINY_MODEL, finish, start
 

@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pytest
 
 from qa_jax.cli import main
-from qa_jax.data.examples import Example, Gold
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.inference.answers import Answer
 from qa_jax.report.analysis import Outcome, breakdowns, confusion, excerpt
 from tests.inference.test_reader import FACTS

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qa_jax.cli.arguments import add_checkpoints, add_threshold
-from qa_jax.cli.runtime import configure_jax
+from qa_jax.cli.arguments import add_checkpoints, add_threshold, load_reader
 from qa_jax.cli.terminal import printable
-from qa_jax.data.reading import read_stream, read_text
+from qa_jax.data.sources.reading import decode, read_stream, read_text
 from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
@@ -47,17 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qa_jax.inference.reader import Reader
-
     names = options.files or [_STANDARD_INPUT]
     documents = {
-        name: read_stream(sys.stdin.buffer, "standard input")
+        name: decode(read_stream(sys.stdin.buffer, "standard input"), "standard input")
         if name == _STANDARD_INPUT
         else read_text(name)
         for name in dict.fromkeys(names)
     }
-    configure_jax()
-    reader = Reader.load(options.checkpoint, options.set)
+    reader = load_reader(options, options.set)
     asked = options.question
     for question in _keep_asking(_STANDARD_INPUT in names) if asked is None else [asked]:
         answers = (

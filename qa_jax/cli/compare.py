@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NamedTuple
 
 from qa_jax.cli.terminal import printable
-from qa_jax.data.sources import short_name, split_sources
+from qa_jax.data.sources.names import short_name, split_sources
 
 _SCORES = {
     "EM": "exact",
@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _read(folder: str) -> _Row:
-    from qa_jax.runs.run import Run
+    from qa_jax.storage.run import Run
 
     run = Run(folder)
     record, ranked = run.record(), run.checkpoints.ranked()

@@ -3,22 +3,13 @@
 import argparse
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold
-from qa_jax.cli.runtime import configure_jax
-from qa_jax.data.corpus import Corpus
-from qa_jax.data.formats import read_predictions
-from qa_jax.data.prepared import load_corpus
-from qa_jax.data.sources import read_source, short_name
+from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold, load_reader
+from qa_jax.data.sources.formats import read_predictions
+from qa_jax.data.sources.names import read_source, require_known_kind
 from qa_jax.errors import UserError
 from qa_jax.inference.metrics import official_scores
-from qa_jax.inference.outputs import write_predictions
-
-if TYPE_CHECKING:
-    from qa_jax.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -71,70 +62,15 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
 
 
 def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
-    from qa_jax.inference.ensemble import combine, shared_threshold
-    from qa_jax.inference.evaluation import NEVER_ABSTAIN, Evaluation
-    from qa_jax.inference.predictor import Predictor
-    from qa_jax.inference.reader import checked_threshold, restore_predictor
-    from qa_jax.report.attention import attention_maps
-    from qa_jax.report.page import write_report
-    from qa_jax.runs.run import Run
-    from qa_jax.runs.trained import load_trained, overrides_for_each
+    require_known_kind(options.data or "")
+    reader = load_reader(options, options.overrides)
+    abstaining = {
+        "threshold": 1.0 if options.no_abstain else options.threshold,
+        "tune_threshold": options.tune_threshold,
+    }
+    if options.out is None:
+        return reader.evaluate(options.data, **abstaining)
 
-    configure_jax()
-    names = options.checkpoint
-    members = [load_trained(name) for name in names]
-    stored = (
-        NEVER_ABSTAIN if options.no_abstain else shared_threshold([m.threshold for m in members])
-    )
-    threshold = checked_threshold(options.threshold, stored)
-    restored = list(map(restore_predictor, members, overrides_for_each(members, options.overrides)))
-    predictors, weights = zip(*restored, strict=True)
-    corpora = _corpora(names, options.data, predictors)
-    features, examples = list(map(Predictor.features, predictors, corpora)), corpora[0].examples
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)  # Fails now, not after the slow part.
-    steps = [m.progress.step for m in members]
-    scored = (f"step {n} of {name}" if n else name for name, n in zip(names, steps, strict=True))
-    log.info("Scoring %s on %s questions", " and ".join(scored), f"{len(examples):,}")
+    from qa_jax.report.results import write_report
 
-    views = map(Predictor.candidates, predictors, weights, features)
-    evaluation = Evaluation.of(examples, map(combine, zip(*views, strict=True)))
-    if options.tune_threshold:
-        threshold = evaluation.tuned_threshold()
-    if options.out:
-        write_predictions(options.out, evaluation.predictions(threshold), evaluation.no_answer)
-        title = " + ".join(Path(name).absolute().name for name in names)
-        write_report(
-            options.out / "report.html",
-            title=f"{title} on {short_name(options.data or members[0].record.sets[0][0])}",
-            evaluation=evaluation,
-            threshold=threshold,
-            history=Run(names[0]).read_log() if len(names) == 1 else [],
-            maps=attention_maps(predictors[0], weights[0], features[0], evaluation),
-        )
-        log.info("Wrote predictions and report.html in %s", options.out)
-    return evaluation.scores(threshold)
-
-
-def _corpora(
-    checkpoints: Sequence[str], data: str | None, predictors: Sequence["Predictor"]
-) -> list[Corpus]:
-    """The same questions, in each reader's own tokens."""
-    corpora = [_corpus(name, data, p) for name, p in zip(checkpoints, predictors, strict=True)]
-    if any(corpus.examples != corpora[0].examples for corpus in corpora):
-        raise UserError("these runs have different dev sets; give --data FILE")
-    return corpora
-
-
-def _corpus(checkpoint: str, data: str | None, predictor: "Predictor") -> Corpus:
-    from qa_jax.runs.run import Run
-
-    run, config = Run(checkpoint), predictor.config
-    if data is None:
-        if not run.exists():
-            raise UserError(f"{checkpoint} is not a run, so it has no dev set; give --data FILE")
-        return run.dev_set()
-    stored = run.stored_set(data) if run.exists() else None
-    return stored or load_corpus(
-        [data], config.embedding.tags, config.data.ner_model, predictor.vocabulary.tokenizer
-    )
+    return write_report(reader, options.out, options.data, **abstaining)

@@ -1,14 +1,10 @@
-"""Write a run's best reader as one self-contained folder."""
+"""Write a run's best reader as one folder to hand on."""
 
 import argparse
-import logging
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoint
-from qa_jax.errors import UserError
+from qa_jax.cli.arguments import add_checkpoint, add_overrides, load_reader
 from qa_jax.files import require_empty
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,16 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="also carry the vectors of the source's N commonest words (default: 100000)",
     )
+    parser.add_argument(
+        "--no-vectors",
+        action="store_true",
+        help="carry no word vectors, and take them from their source wherever the export is loaded",
+    )
+    add_overrides(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from qa_jax.runs.export import export
-    from qa_jax.runs.trained import load_trained
-
-    if options.common_words < 0:
-        raise UserError(f"--common-words must be from 0; got {options.common_words}")
     require_empty(options.out)
-    trained = load_trained(options.checkpoint)
-    export(trained, options.out, options.common_words)
-    step = f"step {trained.progress.step}" if trained.progress.step else options.checkpoint
-    log.info("Exported %s to %s", step, options.out)
+    reader = load_reader(options, options.overrides)
+    reader.export(options.out, common_words=options.common_words, vectors=not options.no_vectors)

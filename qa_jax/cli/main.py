@@ -7,15 +7,18 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from qa_jax.cli import ask, compare, evaluate, export, predict, prepare, train
+import qa_jax
+from qa_jax.cli import ask, check, compare, evaluate, export, predict, prepare, sweep, train
 from qa_jax.cli.terminal import printable, show_logs
-from qa_jax.errors import UserError, first_line
+from qa_jax.errors import UserError, first_line, is_out_of_memory
 
 _COMMANDS = {
+    "check": check,
     "prepare": prepare,
     "train": train,
     "eval": evaluate,
     "compare": compare,
+    "sweep": sweep,
     "ask": ask,
     "predict": predict,
     "export": export,
@@ -58,6 +61,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
 
 def _command_parser() -> argparse.ArgumentParser:
     parser = _Parser("qa-jax", description="Extractive question answering in JAX.")
+    parser.add_argument("--version", action="version", version=f"qa-jax {qa_jax.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         commands.add_parser(name, help=module.__doc__)
@@ -70,13 +74,11 @@ def _explain(error: Exception, *, training: bool) -> str | None:
         return str(error)
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else first_line(error)
-    if (
-        isinstance(error, MemoryError)
-        or "RESOURCE_EXHAUSTED" in str(error)
-        or "Out of memory" in str(error)
-    ):
+    if is_out_of_memory(error):
         batch = "train.batch_size (and raise train.accumulate as much), or " * training
-        return f"out of memory: lower {batch}data.window"
+        return f"out of memory ({first_line(error)}): lower {batch}data.window"
+    if "RESOURCE_EXHAUSTED" in str(error):
+        return f"a kernel does not fit on this card ({first_line(error)}); try train.kernels=auto"
     if isinstance(error, ModuleNotFoundError) and error.name in (
         "spacy",
         "nltk",

@@ -5,10 +5,9 @@ import dataclasses
 import json
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold
-from qa_jax.cli.runtime import configure_jax
+from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold, load_reader
 from qa_jax.data.progress import progress_bar
-from qa_jax.data.sources import read_source
+from qa_jax.data.sources.names import read_source
 from qa_jax.inference.outputs import write_predictions
 
 
@@ -23,11 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qa_jax.inference.reader import Reader
-
     examples = read_source(options.data, labelled=False)
-    configure_jax()
-    reader = Reader.load(options.checkpoint, options.overrides)
+    reader = load_reader(options, options.overrides)
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
     pairs = (

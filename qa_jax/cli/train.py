@@ -7,20 +7,24 @@ import os
 import re
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_recipe
-from qa_jax.cli.runtime import configure_jax
+from qa_jax.cli.arguments import add_include, add_recipe, included, require_known_kinds
 from qa_jax.config import load_recipe
+from qa_jax.config.values import parse_overrides
 from qa_jax.errors import UserError, first_line
+from qa_jax.runtime import configure_jax
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recipe(parser)
+    add_include(parser)
     parser.add_argument("--workdir", metavar="DIR", help="the run's folder (default: runs/RECIPE)")
     hosts = parser.add_argument_group("several hosts")
     hosts.add_argument(
-        "--distributed", action="store_true", help="find the others through Slurm or MPI"
+        "--distributed",
+        action="store_true",
+        help="find the others through Slurm or MPI; start a process for each GPU",
     )
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name the address of host 0")
     hosts.add_argument("--hosts", type=int, metavar="N", help="how many there are")
@@ -28,8 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    changes = parse_overrides(options.overrides)
+    require_known_kinds(changes)
+    configure_jax(reserve_gpu_memory=True)
+    included(options)
     recipe = load_recipe(options.config)
-    configure_jax()
     if (
         distributed := options.distributed
         or options.coordinator
@@ -39,11 +46,12 @@ def run(options: argparse.Namespace) -> int:
         _join_hosts(options)
 
     from qa_jax.training.interrupts import InterruptedRunError
-    from qa_jax.training.trainer import train
+    from qa_jax.training.logs import Watcher
+    from qa_jax.training.trainer import run_training
 
     name = Path(options.config).stem
     try:
-        train(recipe, options.workdir or Path("runs") / name, options.overrides, name)
+        run_training(recipe, changes, options.workdir or Path("runs") / name, name, Watcher())
     except InterruptedRunError as stop:
         log.info("%s", stop)
         return stop.exit_code

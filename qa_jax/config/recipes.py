@@ -1,14 +1,19 @@
-"""Recipes: Python files that define `config`."""
+"""Recipes, which are Python files that define `config`, and the user's other Python files."""
 
-import runpy
+import contextlib
+import dataclasses
+import importlib
+import sys
+import traceback
+import types
+from collections.abc import Iterator
 from pathlib import Path
 
-from qa_jax.config.sections import Config
+from qa_jax.config.sections import Config, Origin
 from qa_jax.errors import UserError, first_line
+from qa_jax.files import fingerprint, shipped_folder
 
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries the checkout's configs/ inside the package.
-SHIPPED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "configs"
+SHIPPED = shipped_folder("configs", in_wheel="recipes")
 
 
 def shipped_recipes() -> list[str]:
@@ -28,10 +33,54 @@ def find_recipe(name: str | Path) -> Path:
 def load_recipe(name: str | Path) -> Config:
     """The config of a recipe file, or of a shipped recipe such as "qanet"."""
     path = find_recipe(name)
-    try:
-        config = runpy.run_path(str(path)).get("config")
-    except Exception as error:  # A recipe is the user's code, and may fail in any way.
-        raise UserError(f"{path}: {first_line(error)}") from error
+    config = getattr(_run_file(path), "config", None)
     if not isinstance(config, Config):
         raise UserError(f"{path} must define `config = Config(...)`")
+    if path.resolve().is_relative_to(SHIPPED):
+        return dataclasses.replace(config, origin=Origin(path.stem, config.settings()))
     return config
+
+
+def include(name: str) -> None:
+    """Run a Python file or import a module, so that the readers it defines can be loaded."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        _run_file(path)
+    elif path.suffix == ".py":
+        raise UserError(f"--include {name}: no such file")
+    else:
+        with _users_code(f"--include {name}", Path.cwd()):
+            importlib.import_module(name)
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    # Dataclasses look their module up by name, to read annotations that are strings.
+    module = types.ModuleType(f"_qa_jax_{fingerprint(str(path.resolve()))}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    with _users_code(str(path), path.resolve().parent):
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _users_code(name: str, folder: Path) -> Iterator[None]:
+    """Lets it import the files in `folder`, and turns its failure into one line."""
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    except Exception as error:
+        problem = error.msg if isinstance(error, SyntaxError) else first_line(error)
+        raise UserError(f"{_place_of(error, folder) or name}: {problem}") from error
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _place_of(error: Exception, folder: Path) -> str | None:
+    """The last line to run in a file of the folder, and not in a library."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}, line {error.lineno}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if (file := Path(frame.filename)).is_file() and file.resolve().parent == folder:
+            return f"{frame.filename}, line {frame.lineno}"
+    return None

@@ -14,6 +14,7 @@ from qa_jax.config.values import (
     Positive,
     Switch,
     Whole,
+    parse_overrides,
     settings_of,
 )
 from qa_jax.errors import UserError
@@ -27,7 +28,7 @@ class Section:
     prefix: ClassVar[str]
 
     def __post_init__(self) -> None:
-        for name, setting in settings_of(self).items():
+        for name, setting in settings_of(type(self)).items():
             setting.check(f"{self.prefix}.{name}", getattr(self, name))
 
 
@@ -80,7 +81,7 @@ class EmbeddingConfig(Section):
 
 
 class EncoderLayout(NamedTuple):
-    """A pretrained encoder's sizes, and how it expects a question and a context to be joined."""
+    """A pretrained encoder's sizes, and how its tokenizer joins a question and a context."""
 
     tokens: int
     width: int
@@ -95,6 +96,7 @@ class EncoderLayout(NamedTuple):
     opening: int  # The id of [CLS].
     separator: int
     separators_between: int
+    family: str = "bert"  # Which of `qa_jax.models.families` builds it.
 
     @property
     def separators(self) -> int:
@@ -114,14 +116,38 @@ class WordTable(NamedTuple):
     encoder: EncoderLayout | None = None  # Where the words are a pretrained encoder's tokens.
 
 
+SHIPPED_READERS = {
+    "BiDAF": "qa_jax.models.bidaf",
+    "QANet": "qa_jax.models.qanet",
+    "QANetXL": "qa_jax.models.qanet",
+    "TransformerXL": "qa_jax.models.transformer_xl",
+    "Bert": "qa_jax.models.bert",
+    "BertBiDAF": "qa_jax.models.bert",
+}
+DEFINED_READERS: dict[str, type["ModelConfig"]] = {}  # By the classes that have been imported.
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Section):
-    """What all readers share. Each subclasses this with its own settings and `build`."""
+    """What all readers share. Each subclasses this with its own settings and `build`.
+
+    Stored runs know a reader by name: `class MyConfig(ModelConfig, name="mine")`, or else the
+    class's name without "Config". The names of the shipped readers are theirs alone.
+    """
 
     prefix = "model"
+    reader_name: ClassVar[str] = "Model"
+    trains_encoder: ClassVar[bool] = False  # Whether it fine-tunes a pretrained encoder.
 
     width: Count = 128
     dropout: Fraction = 0.1
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        name = name or cls.__name__.removesuffix("Config")
+        if name in SHIPPED_READERS and cls.__module__ != SHIPPED_READERS[name]:
+            name = f"custom.{name}"
+        cls.reader_name, DEFINED_READERS[name] = name, cls
 
     @property
     def pretrained(self) -> str | None:
@@ -154,6 +180,7 @@ class TrainConfig(Section):
     weight_decay: NonNegative = 0.05
     clip_norm: Positive = 5.0
     average_decay: Fraction = 0.999
+    mask_no_answer: Switch = False
 
     evaluations: Count = 10
     checkpoint_every: Count = 1000
@@ -162,19 +189,43 @@ class TrainConfig(Section):
     profile: Switch = False
 
 
+class Origin(NamedTuple):
+    """The shipped recipe that a config was made from, as it was loaded."""
+
+    name: str
+    settings: Mapping[str, Any]
+
+
+_SECTIONS = {
+    "model": ModelConfig,
+    "data": DataConfig,
+    "embedding": EmbeddingConfig,
+    "train": TrainConfig,
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Config:
     model: ModelConfig
     data: DataConfig = field(default_factory=DataConfig)
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in _SECTIONS.items():
+            if isinstance(value := getattr(self, name), type) and issubclass(value, kind):
+                raise UserError(f"{name} must be an instance; write {name}={value.__name__}()")
+            if not isinstance(value, kind):
+                example = "QANetConfig" if name == "model" else kind.__name__
+                raise UserError(f"{name} must be a config such as {example}(...); got {value!r}")
 
     def settings(self) -> dict[str, Any]:
         """Every value, under its `section.key`."""
         return {
             f"{section}.{key}": value
-            for section, values in dataclasses.asdict(self).items()
-            for key, value in values.items()
+            for section in _SECTIONS
+            for key, value in dataclasses.asdict(getattr(self, section)).items()
         }
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Config":
@@ -182,20 +233,17 @@ class Config:
         sections: dict[str, dict[str, Any]] = {}
         for key, value in changes.items():
             section, name = self._locate(key)
-            sections.setdefault(section, {})[name] = value
+            setting = settings_of(type(getattr(self, section)))[name]
+            sections.setdefault(section, {})[name] = setting.convert(value)
         changed = {s: dataclasses.replace(getattr(self, s), **v) for s, v in sections.items()}
-        return dataclasses.replace(self, **changed)
+        origin = self.origin and self.origin._replace(
+            settings={k: v for k, v in self.origin.settings.items() if k not in changes}
+        )
+        return dataclasses.replace(self, **changed, origin=origin)
 
     def with_overrides(self, overrides: Iterable[str]) -> "Config":
         """A copy changed by command-line `section.key=value` strings."""
-        changes = {}
-        for override in overrides:
-            key, equals, text = override.partition("=")
-            if not equals:
-                raise UserError(f"expected section.key=value; got {override!r}")
-            section, name = self._locate(key)
-            changes[key] = settings_of(getattr(self, section))[name].parse(text)
-        return self.with_settings(changes)
+        return self.with_settings(parse_overrides(overrides))
 
     def _locate(self, key: str) -> tuple[str, str]:
         known = list(self.settings())

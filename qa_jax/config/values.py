@@ -1,11 +1,13 @@
 """The types that a setting may have, and how a value is parsed and checked against one."""
 
+import ast
 import dataclasses
 import math
+import os
 import types
 import typing
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from qa_jax.errors import UserError
 
@@ -25,6 +27,27 @@ Name = Annotated[str, Rule("a name or path", lambda text: bool(text.strip(", "))
 Switch = Annotated[bool, Rule("true or false", lambda _: True)]
 
 
+class Unparsed(str):
+    """A value from the command line, whose type is known only once its setting is."""
+
+
+Changes: TypeAlias = Mapping[str, Any]  # Values under their `section.key`.
+Overrides: TypeAlias = Changes | Iterable[str]
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """From `section.key=value` strings. Changes that are a mapping already stay as they are."""
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    changes = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise UserError(f"expected section.key=value; got {override!r}")
+        changes[key] = Unparsed(text)
+    return changes
+
+
 class Setting(NamedTuple):
     """What one field's annotation allows."""
 
@@ -42,17 +65,26 @@ class Setting(NamedTuple):
             return cls(type(arguments[0]), Rule(wording, lambda value: value in arguments), False)
         if origin is Annotated:
             return cls(arguments[0], arguments[1], False)
-        return cls(annotation, Rule(f"of type {annotation.__name__}", lambda _: True), False)
+        return cls(
+            origin or annotation, Rule(f"of type {annotation.__name__}", lambda _: True), False
+        )
 
-    def parse(self, text: str) -> object:
+    def convert(self, value: object) -> Any:
+        if isinstance(value, Unparsed):
+            value = self._parse(str(value))
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        return tuple(value) if self.kind is tuple and isinstance(value, list) else value
+
+    def _parse(self, text: str) -> Any:
         """The value that `text` spells, or the text itself for `check` to refuse."""
         if self.optional and text.lower() == "none":
             return None
         if self.kind is bool:
             return {"true": True, "false": False}.get(text.lower(), text)
         try:
-            return self.kind(text)
-        except ValueError:
+            return ast.literal_eval(text) if self.kind is tuple else self.kind(text)
+        except (ValueError, SyntaxError):
             return text
 
     def check(self, key: str, value: object) -> None:
@@ -64,6 +96,6 @@ class Setting(NamedTuple):
             raise UserError(f"{key} must be {self.rule.wording}{alternative}; got {value!r}")
 
 
-def settings_of(section: Any) -> dict[str, Setting]:
-    hints = typing.get_type_hints(type(section), include_extras=True)
-    return {field.name: Setting.of(hints[field.name]) for field in dataclasses.fields(section)}
+def settings_of(kind: Any) -> dict[str, Setting]:
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {field.name: Setting.of(hints[field.name]) for field in dataclasses.fields(kind)}

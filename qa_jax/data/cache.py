@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from qa_jax.files import DamagedFileError, cache_folder, fingerprint, published
+from qa_jax.files import DamagedFileError, atomic_write, cache_folder, fingerprint
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Raise this when tokenising, tagging or reading changes its results.
-REVISION = 1
+REVISION = 2
 
 
 def cached(
@@ -30,7 +30,7 @@ def cached(
             except (DamagedFileError, FileNotFoundError) as error:
                 log.warning("Rebuilding part of the cache: %s", error)
                 shutil.rmtree(folder)
-        with published(folder) as draft:
+        with atomic_write(folder) as draft:
             draft.mkdir()
             write(draft)
         return read(folder)

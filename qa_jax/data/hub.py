@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from qa_jax.data.reading import read_text
+from qa_jax.data.sources.reading import read_text
 from qa_jax.errors import UserError, first_line
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)", re.ASCII)

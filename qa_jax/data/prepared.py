@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,29 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa_jax.config import DataConfig
+from qa_jax.config.resolve import SOURCE_SETTINGS
 from qa_jax.data.cache import cached
-from qa_jax.data.corpus import UNANSWERABLE, Corpus, build_corpus
-from qa_jax.data.sources import identify, read_source, short_name, split_sources
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.names import identify, read_source, short_name, split_sources
+from qa_jax.data.sources.offsets import Located
 from qa_jax.data.spacy_models import spacy_model_identity
-from qa_jax.data.subwords import Subwords
-from qa_jax.data.tags import tag_corpus
-from qa_jax.data.tokenizer import WORDS, Tokenizer
-from qa_jax.data.vectors import source_identity
-from qa_jax.data.vocabulary import Vocabulary, build_vocabulary, count_words, subword_vocabulary
+from qa_jax.data.text.corpus import UNANSWERABLE, Corpus, build_corpus
+from qa_jax.data.text.subwords import Subwords
+from qa_jax.data.text.tags import tag_corpus
+from qa_jax.data.text.tokenizer import WORDS, Tokenizer
+from qa_jax.data.vectors.index import source_identity
+from qa_jax.data.vectors.vocabulary import (
+    Vocabulary,
+    build_vocabulary,
+    count_words,
+    subword_vocabulary,
+)
 from qa_jax.errors import UserError
-from qa_jax.files import published, read_arrays, read_record, write_arrays, write_record
+from qa_jax.files import atomic_write, read_arrays, read_record, reading, write_arrays, write_record
 
 log = logging.getLogger(__name__)
-
-# The settings that a prepared folder stands in for.
-SOURCE_SETTINGS = (
-    "data.train",
-    "data.dev",
-    "data.extra",
-    "data.vectors",
-    "data.vector_bits",
-    "data.ner_model",
-)
 
 
 class SetName(NamedTuple):
@@ -50,7 +48,7 @@ class Prepared:
     vocabulary: Vocabulary
 
     def save(self, folder: Path) -> None:
-        with published(folder) as draft:
+        with atomic_write(folder) as draft:
             self.train.save(draft / "train.npz")
             self.save_for_scoring(draft)
             write_record(draft / "prepared.json", {"sources": self.sources, "sets": [*self.scored]})
@@ -62,18 +60,23 @@ class Prepared:
 
     @classmethod
     def load(cls, folder: Path) -> "Prepared":
-        if not (folder / "prepared.json").is_file():
-            raise UserError(f"data.prepared: {folder} is not a folder made by `qa-jax prepare`")
-        record = read_record(folder / "prepared.json")
+        sources, names = read_description(folder)
         return cls(
-            sources=record["sources"],
+            sources=sources,
             train=Corpus.load(folder / "train.npz"),
-            scored={
-                SetName(*name): Corpus.load(set_path(folder, number))
-                for number, name in enumerate(record["sets"])
-            },
+            scored={name: Corpus.load(set_path(folder, n)) for n, name in enumerate(names)},
             vocabulary=Vocabulary.load(folder / "vocabulary.npz"),
         )
+
+
+def read_description(folder: Path) -> tuple[dict[str, Any], list[SetName]]:
+    """The sources that a prepared folder was made from, and the sets that it holds."""
+    if not (path := folder / "prepared.json").is_file():
+        raise UserError(f"data.prepared: {folder} is not a folder made by `qa-jax prepare`")
+    record = read_record(path)
+    with reading(path):
+        sources = {key: record["sources"][key] for key in SOURCE_SETTINGS}
+        return sources, [SetName(*name) for name in record["sets"]]
 
 
 def set_path(folder: Path, number: int) -> Path:
@@ -97,6 +100,14 @@ def training_corpus(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer)
     return load_corpus(split_sources(data.train), tags, data.ner_model, tokenizer, keep_text=False)
 
 
+def relocated_training_corpus(
+    data: DataConfig, tokenizer: Tokenizer, locate: Callable[[Example], Located | None]
+) -> Corpus:
+    """Untagged and uncached, with its answers placed by another rule."""
+    examples = [example for source in split_sources(data.train) for example in read_source(source)]
+    return build_corpus(examples, tokenizer, locate)
+
+
 def load_corpus(
     sources: Sequence[str],
     tags: Sequence[str],
@@ -107,8 +118,12 @@ def load_corpus(
 ) -> Corpus:
     def write(folder: Path) -> None:
         log.info("Tokenising %s", ", ".join(sources))
-        examples = [example for source in sources for example in read_source(source)]
-        corpus = build_corpus(examples, tokenizer)
+        examples: list[Example] = []
+        starts = []
+        for source in sources:
+            starts.append(len(examples))
+            examples += read_source(source)
+        corpus = dataclasses.replace(build_corpus(examples, tokenizer), source_starts=starts)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
     inputs = [keep_text, tokenizer.identity, *map(identify, sources)]
@@ -174,7 +189,8 @@ def _summarise(prepared: Prepared, data: DataConfig) -> None:
     unanswerable = int((train.spans[:, 0] == UNANSWERABLE).sum())
     parts = [f"Training data: {len(train):,} questions, {unanswerable:,} unanswerable"]
     for ids, what in (
-        (train.moved, "repaired, with answer_start moved to the nearest occurrence"),
+        (train.moved, "repaired, with a wrong answer_start"),
+        (train.guessed, "guessed, with an answer that could be in several places"),
         (train.not_found, "left out, with an answer that is not in the context"),
     ):
         if ids:

@@ -1,5 +1,6 @@
-"""Progress bars for slow work, shown only on a terminal."""
+"""Progress bars for slow work, shown only on a terminal or in a notebook."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,4 +8,5 @@ from tqdm import tqdm
 
 
 def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
-    return tqdm(items, description, disable=None, delay=0.5, leave=False, **options)
+    disable = False if "ipykernel" in sys.modules else None
+    return tqdm(items, description, disable=disable, delay=0.5, leave=False, **options)

@@ -16,7 +16,8 @@ def spacy_model_folder(name: str, key: str) -> Path:
     if not spacy.util.is_package(name):
         raise UserError(
             f"{key}: {name} is not a path or an installed spaCy model; "
-            f"install it with: python -m spacy download {name}"
+            f"install it with: python -m spacy download {name}, "
+            f"or name its folder with {key}=PATH"
         )
     return spacy.util.get_package_path(name)
 

@@ -1,15 +1,19 @@
 """Spans to slices of the original text."""
 
 import dataclasses
+import functools
+import heapq
+import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
-from qa_jax.data.corpus import Corpus
+from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.decoder import best_spans, log_total, no_answer_probability
+from qa_jax.inference.tidying import tidy
 
 
 @dataclass(frozen=True)
@@ -25,33 +29,102 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Found:
+    log_odds: float
+    text: str
+    start: int
+    end: int
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Equal for answers that say the same."""
+        return tuple(self.text.casefold().split())
+
+
+@dataclass(frozen=True)
 class Candidates:
-    """The answers that one or more contexts offer to a question."""
+    """The spans that one context offers in answer to a question."""
 
     corpus: Corpus
-    examples: Sequence[int]  # The question, paired with each context.
-    odds: Float[np.ndarray, "token length"]  # The contexts' tokens, one context after another.
-    documents: Sequence[Hashable] = (None,)
+    example: int
+    odds: Float[np.ndarray, "token length"]
+
+    def found(self) -> Iterator[Found]:
+        """Best first. None overlaps an earlier one, and none is punctuation alone."""
+        context = self.corpus.examples[self.example].context
+        for first, last, log_odds in best_spans(self.odds):
+            start, end = tidy(context, *self.corpus.characters(self.example, first, last))
+            if start < end:
+                yield Found(log_odds, context[start:end], start, end)
+
+    def best(self, threshold: float = 1.0) -> Answer:
+        return Pooled({None: self}).best(threshold)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The answers that one or more documents offer to a question.
+
+    Documents compete for probability, except that those with the same best answer do not.
+    """
+
+    documents: Mapping[Hashable, Candidates]
 
     def ranked(self) -> Iterator[Answer]:
         """Best first. None overlaps or repeats an earlier one."""
-        total, no_answer = log_total(self.odds), no_answer_probability(self.odds)
-        lengths = self.corpus.lengths(self.corpus.contexts[list(self.examples)])
-        ends, seen = np.cumsum(lengths), set()
-        for first, last, log_odds in best_spans(self.odds):
-            which = int(ends.searchsorted(first, "right"))
-            example, before = self.examples[which], ends[which] - lengths[which]
-            start, end = self.corpus.characters(example, first - before, last - before)
-            text = self.corpus.examples[example].context[start:end]
-            if text and (key := tuple(text.casefold().split())) not in seen:
-                seen.add(key)
-                score = min(1.0, math.exp(log_odds - total))
-                yield Answer(text, start, end, score, no_answer, self.documents[which])
+        streams = (zip(c.found(), itertools.repeat(name)) for name, c in self.documents.items())
+        seen, score, no_answer = set[tuple[str, ...]](), 1.0, 1.0
+        for found, name in heapq.merge(*streams, key=lambda pair: -pair[0].log_odds):
+            if not seen:
+                no_answer = no_answer_probability(found.log_odds)
+            if found.key not in seen:
+                seen.add(found.key)
+                rivals = self._groups.get(found.key, {}) | {name: found.log_odds}
+                log_score = max(odds - self._log_total_for(doc) for doc, odds in rivals.items())
+                score = min(score, math.exp(log_score))
+                yield Answer(found.text, found.start, found.end, score, no_answer, name)
 
     def best(self, threshold: float = 1.0) -> Answer:
         """Abstains above `threshold`, and where there is no text to answer from."""
-        answer = next(self.ranked(), Answer("", 0, 0, 1.0, 1.0))
+        answer = next(self.ranked(), None)
+        if answer is None:
+            return Answer("", 0, 0, 1.0, 1.0)
         if answer.no_answer_probability <= threshold:
             return answer
-        score = math.exp(-log_total(self.odds))
+        score = math.exp(-np.logaddexp.reduce([0.0, *self._masses.values()]))
         return dataclasses.replace(answer, text="", start=0, end=0, score=score, document=None)
+
+    @functools.cached_property
+    def _masses(self) -> dict[Hashable, float]:
+        return {name: log_total(candidates.odds) for name, candidates in self.documents.items()}
+
+    @functools.cached_property
+    def _bests(self) -> dict[Hashable, Found]:
+        """Each document's best answer. One document alone has nothing to agree with."""
+        others = self.documents.items() if len(self.documents) > 1 else ()
+        return {name: best for name, c in others if (best := next(c.found(), None))}
+
+    @functools.cached_property
+    def _groups(self) -> dict[tuple[str, ...], dict[Hashable, float]]:
+        """Under each best answer, the documents that give it and their log-odds."""
+        groups: dict[tuple[str, ...], dict[Hashable, float]] = {}
+        for name, best in self._bests.items():
+            groups.setdefault(best.key, {})[name] = best.log_odds
+        return groups
+
+    @functools.cached_property
+    def _log_total_for(self) -> Callable[[Hashable], float]:
+        """The odds of no answer, of a document's spans, and of those in documents that disagree."""
+
+        @functools.cache
+        def outside(key: tuple[str, ...]) -> float:
+            group = self._groups[key]
+            return np.logaddexp.reduce(
+                [0.0, *(m for n, m in self._masses.items() if n not in group)]
+            )
+
+        def total(name: Hashable) -> float:
+            others = outside(self._bests[name].key) if name in self._bests else 0.0
+            return float(np.logaddexp(others, self._masses[name]))
+
+        return total

@@ -4,13 +4,15 @@ A span is measured by its log-odds against the no-answer slot of its own window.
 window's softmax, so spans from different windows and documents can be compared.
 """
 
+import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from qa_jax.data.windows import Windows
+from qa_jax.data.batching.windows import Windows
 
 
 class WindowLogits(NamedTuple):
@@ -41,20 +43,37 @@ def span_odds(
 
 def best_spans(odds: Float[np.ndarray, "token length"]) -> Iterator[Span]:
     """The best span, then the best that overlaps none before it, and so on."""
-    odds, longest = odds.copy(), odds.shape[1]
-    while odds.size and odds.flat[best := int(odds.argmax())] > -np.inf:
-        first, extra = divmod(best, longest)
-        yield Span(first, first + extra, float(odds.flat[best]))
-        for start in range(max(0, first - longest + 1), first + extra + 1):
-            odds[start, max(0, first - start) :] = -np.inf
+    if not odds.size or odds.flat[best := int(odds.argmax())] == -np.inf:
+        return
+    first, extra = divmod(best, odds.shape[1])
+    yield Span(first, first + extra, float(odds.flat[best]))  # Most callers stop here.
+
+    taken = np.zeros(len(odds), bool)
+    taken[first : first + extra + 1] = True
+    # Each start waits under the odds of its best span, which only fall as tokens are taken.
+    waiting = list(zip((-odds.max(1)).tolist(), itertools.count()))
+    heapq.heapify(waiting)
+    while waiting and waiting[0][0] < np.inf:
+        promised, first = heapq.heappop(waiting)
+        if taken[first]:
+            continue
+        ahead = taken[first : first + odds.shape[1]]
+        row = odds[first, : ahead.argmax() if ahead.any() else None]
+        extra = int(row.argmax())
+        if (log_odds := float(row[extra])) < -promised:
+            heapq.heappush(waiting, (-log_odds, first))
+        else:
+            taken[first : first + extra + 1] = True
+            yield Span(first, first + extra, log_odds)
 
 
 def log_total(odds: Float[np.ndarray, "token length"]) -> float:
-    """The log of all spans' odds and the no-answer slot's, which turns odds into probabilities."""
-    top = float(odds.max(initial=0))
-    return top + float(np.log(np.exp(odds - top).sum(dtype=np.float64) + np.exp(-top)))
+    """The log of the sum of all spans' odds. The no-answer slot's own odds are 1."""
+    if (top := float(odds.max(initial=-np.inf))) == -np.inf:
+        return top
+    return top + float(np.log(np.exp(odds - top).sum(dtype=np.float64)))
 
 
-def no_answer_probability(odds: Float[np.ndarray, "token length"]) -> float:
-    """Of no answer, against the best span alone."""
-    return float(np.exp(-np.logaddexp(0, float(odds.max(initial=-np.inf)))))
+def no_answer_probability(log_odds: float) -> float:
+    """Of no answer, against one span alone."""
+    return float(np.exp(-np.logaddexp(0, log_odds)))

@@ -3,25 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from qa_jax.data.examples import Example
-from qa_jax.data.features import Features
+from qa_jax.data.sources.examples import Example
 from qa_jax.inference.answers import Answer, Candidates
 from qa_jax.inference.metrics import no_answer_auc, official_scores, tune_threshold
-from qa_jax.inference.predictor import Predictor
-from qa_jax.models.contract import Weights
-from qa_jax.runs.trained import UNTUNED_THRESHOLD
-
-NEVER_ABSTAIN = 1.0
+from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD
 
 
 @dataclass(frozen=True)
 class Evaluation:
     examples: Sequence[Example]
     answers: Sequence[Answer]  # The best span of each, before any abstaining.
-
-    @classmethod
-    def run(cls, predictor: Predictor, weights: Weights, features: Features) -> "Evaluation":
-        return cls.of(features.corpus.examples, predictor.candidates(weights, features))
 
     @classmethod
     def of(cls, examples: Sequence[Example], found: Iterable[Candidates]) -> "Evaluation":

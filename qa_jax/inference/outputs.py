@@ -1,12 +1,12 @@
-"""Predictions in the official forms, and in the CS224N course's."""
+"""Predictions in the official forms, and in the CS224N course's; and tables for a spreadsheet."""
 
 import csv
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from qa_jax.files import published
+from qa_jax.files import atomic_write
 
 
 def write_predictions(
@@ -14,14 +14,18 @@ def write_predictions(
 ) -> None:
     probabilities = dict(zip(predictions, no_answer, strict=True))
     for name, values in (("predictions.json", predictions), ("na_probs.json", probabilities)):
-        with published(folder / name) as draft:
+        with atomic_write(folder / name) as draft:
             draft.write_text(json.dumps(values, indent=0) + "\n")
+    write_csv(folder / "predictions.csv", [("Id", "Predicted"), *predictions.items()], "utf-8")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf-8-sig") -> None:
+    """Excel needs the byte-order mark to read UTF-8."""
     with (
-        published(folder / "predictions.csv") as draft,
-        draft.open("w", encoding="utf-8", errors="replace", newline="") as file,
+        atomic_write(path) as draft,
+        draft.open("w", encoding=encoding, errors="replace", newline="") as file,
     ):
-        rows = [(_as_text(id_), _as_text(text)) for id_, text in predictions.items()]
-        csv.writer(file).writerows([("Id", "Predicted"), *rows])
+        csv.writer(file).writerows([_as_text(str(cell)) for cell in row] for row in rows)
 
 
 def _as_text(cell: str) -> str:

@@ -1,6 +1,7 @@
 """Running a reader over a corpus: the one path for training's scores, eval.py and the Reader."""
 
 import itertools
+import logging
 from collections import deque
 from collections.abc import Iterator
 
@@ -9,20 +10,29 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.config import Config
-from qa_jax.data.batch import Batch, Shape
-from qa_jax.data.buckets import CONTEXT_MULTIPLE, QUESTION_MULTIPLE, assign_buckets, fill, round_up
-from qa_jax.data.corpus import Corpus
-from qa_jax.data.features import Features
+from qa_jax.data.batching.batch import Batch, Shape
+from qa_jax.data.batching.buckets import (
+    CONTEXT_MULTIPLE,
+    QUESTION_MULTIPLE,
+    assign_buckets,
+    fill,
+    round_up,
+)
+from qa_jax.data.batching.features import Features
 from qa_jax.data.progress import progress_bar
-from qa_jax.data.vocabulary import Vocabulary
+from qa_jax.data.text.corpus import Corpus
+from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import WindowLogits, span_odds
-from qa_jax.models.contract import Mode, Weights, forward_function
-from qa_jax.ops.forms import compute_dtype
+from qa_jax.models.contract import Mode
+from qa_jax.models.pure import PureReader, Weights
+from qa_jax.ops.hardware import Hardware, peak_bytes
+
+log = logging.getLogger(__name__)
 
 _USUAL_QUESTION = 32
-_BATCH_TOKENS = {"cpu": 2**11}  # A CPU is quickest on what fits in its cache.
+_CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
 _BATCHES_IN_FLIGHT = 2
@@ -40,11 +50,14 @@ def inference_shapes(window: int, max_question: int) -> list[Shape]:
 
 
 class Predictor:
-    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+    def __init__(self, config: Config, vocabulary: Vocabulary, hardware: Hardware) -> None:
         self.config, self.vocabulary = config, vocabulary
         self.shapes = inference_shapes(config.data.window, config.data.max_question)
-        forward, self.weight_shapes = forward_function(config, vocabulary.table)
-        mode = Mode(dtype=compute_dtype(config.train.precision), kernels=config.train.kernels)
+        self.reader = forward = PureReader(config, vocabulary.table)
+        self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
+        mode = Mode(
+            None, hardware.compute_dtype(config.train.precision), config.train.kernels, hardware
+        )
 
         def pointers(weights: Weights, batch: Batch) -> tuple[Array, Array]:
             return forward(weights, batch, mode)[:2]
@@ -53,17 +66,25 @@ class Predictor:
         self._attention = jax.jit(lambda weights, batch: forward(weights, batch, mode).attention)
 
     def features(self, corpus: Corpus) -> Features:
+        limit = self.config.data.max_question
+        if len(cut := np.flatnonzero(corpus.lengths(corpus.questions) > limit)):
+            log.warning(
+                "%d of %d questions are cut to their first %d tokens, such as %r; "
+                "data.max_question raises the limit",
+                *(len(cut), len(corpus), limit, f"{corpus.examples[cut[0]].question[:50]}..."),
+            )
         return Features(corpus, self.vocabulary, self.config.data, self.config.embedding)
 
     def candidates(self, weights: Weights, features: Features) -> Iterator[Candidates]:
         """For each example in turn."""
         logits, windows = self.logits(weights, features), features.windows
         firsts = windows.example.searchsorted(np.arange(len(features.corpus) + 1))
+        longest = min(self.config.data.max_answer, int(features.context_lengths.max(initial=1)))
         for example, rows in enumerate(itertools.pairwise(firsts)):
-            odds = span_odds(logits, windows, range(*rows), self.config.data.max_answer)
+            odds = span_odds(logits, windows, range(*rows), longest)
             if not features.question_lengths[rows[0]]:  # A blank question has no answer.
                 odds[:] = -np.inf
-            yield Candidates(features.corpus, [example], odds)
+            yield Candidates(features.corpus, example, odds)
 
     def logits(self, weights: Weights, features: Features) -> list[WindowLogits]:
         """For each row of `features`."""
@@ -102,12 +123,28 @@ class Predictor:
 
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
         """Of three batch sizes a shape, the largest that would not be mostly filler."""
-        tokens = _BATCH_TOKENS.get(jax.default_backend(), _ACCELERATOR_BATCH_TOKENS)
+        tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS
         buckets = assign_buckets(features.context_lengths, features.question_lengths, self.shapes)
         for bucket in np.unique(buckets):
             shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
             full = max(1, tokens // shape.context)
             sizes = (full, min(full, _MIDDLE_BATCH))
             size = next((size for size in sizes if len(rows) > max(1, size // 4)), 1)
+            size = self._size_that_fits(features, shape, size)
             for start in range(0, len(rows), size):
                 yield rows[start : start + size], shape, size
+
+    def _size_that_fits(self, features: Features, shape: Shape, wanted: int) -> int:
+        size = self._fitting_sizes.get((shape, wanted))
+        if size is None:
+            size = wanted
+            while size > 1 and self._hardware.memory:
+                batch = features.batch(features.filler_rows(size), shape).with_vectors(
+                    features.vectors
+                )
+                program = self._pointers.lower(self.reader.shapes, batch).compile()
+                if peak_bytes(program) <= self._hardware.usable_memory:
+                    break
+                size //= 2
+            self._fitting_sizes[shape, wanted] = size
+        return size

@@ -2,61 +2,73 @@
 
 import dataclasses
 import itertools
+import logging
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
-import jax
-import numpy as np
-
-from qa_jax.data.corpus import build_corpus
-from qa_jax.data.examples import Example
-from qa_jax.data.features import Features
-from qa_jax.data.formats import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS
-from qa_jax.data.tags import tag_corpus
+from qa_jax.config.values import Overrides, parse_overrides
+from qa_jax.data.batching.features import Features
+from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS, Example
+from qa_jax.data.sources.formats import read_rows
 from qa_jax.errors import UserError
-from qa_jax.inference.answers import Answer, Candidates
+from qa_jax.files import require_empty
+from qa_jax.inference.answers import Answer, Candidates, Pooled
 from qa_jax.inference.ensemble import combine, shared_threshold
-from qa_jax.inference.predictor import Predictor
-from qa_jax.runs.trained import Trained, load_trained, overrides_for_each
-from qa_jax.runs.trees import unflatten
+from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.member import Member
+from qa_jax.storage.export import write_export
+from qa_jax.storage.loading import load_saved
+from qa_jax.storage.saved import SavedReader
+
+log = logging.getLogger(__name__)
 
 # `answer_many` works through this much at a time, which bounds its memory.
 _CHUNK_CHARACTERS = 2_000_000
 _CHUNK_PAIRS = 2048
 
+Pair: TypeAlias = tuple[str, str] | Mapping[str, Any]
+LabelledData: TypeAlias = str | Path | Iterable[Mapping[str, Any]] | None
+
+
+class Scored(NamedTuple):
+    evaluation: Evaluation
+    threshold: float
+    members: Sequence[Member]
+    features: Features  # As the first member read the questions.
+
 
 class Reader:
     """Answers questions with slices of the text that it is given. Make one with `Reader.load`."""
 
-    def __init__(self, trained: Trained | Sequence[Trained], overrides: Sequence[str] = ()) -> None:
-        members = [trained] if isinstance(trained, Trained) else trained
-        if not members:
+    def __init__(self, saved: Sequence[SavedReader], overrides: Overrides = ()) -> None:
+        if not saved:
             raise UserError("an ensemble needs at least one reader")
-        self.threshold = shared_threshold([member.threshold for member in members])
-        self._members = list(
-            map(restore_predictor, members, overrides_for_each(members, overrides))
-        )
+        changes, keys = parse_overrides(overrides), [s.config.settings().keys() for s in saved]
+        known = set().union(*keys)
+        # A setting that only some readers of an ensemble have goes to those alone.
+        self._members = [
+            Member(one, {key: value for key, value in changes.items() if key not in known - own})
+            for one, own in zip(saved, keys, strict=True)
+        ]
+        self.threshold = shared_threshold([one.threshold for one in saved])
 
     @classmethod
-    def load(
-        cls, path: str | Path | Sequence[str | Path], overrides: Sequence[str] = ()
-    ) -> "Reader":
+    def load(cls, path: str | Path | Sequence[str | Path], overrides: Overrides = ()) -> "Reader":
         """From a run, an export or a published model; or from a list of them, as an ensemble.
 
-        `overrides` are such as "data.max_answer=60".
+        `overrides` are such as ["data.max_answer=60"] or {"data.max_answer": 60}.
         """
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        return cls([load_trained(path) for path in paths], overrides)
+        return cls([load_saved(path) for path in paths], overrides)
 
     def answer(self, question: str, text: str, *, threshold: float | None = None) -> Answer:
         """Abstains, with empty text, above `threshold`: by default the stored one; 1.0 never."""
         return self.answer_many([(question, text)], threshold=threshold)[0]
 
-    def answer_many(
-        self, pairs: Iterable[tuple[str, str]], *, threshold: float | None = None
-    ) -> list[Answer]:
-        """An answer for each (question, text), computed in batches."""
+    def answer_many(self, pairs: Iterable[Pair], *, threshold: float | None = None) -> list[Answer]:
+        """An answer for each (question, text), or row with "question" and "context", in batches."""
         level = checked_threshold(threshold, self.threshold)
         return [found.best(level) for chunk in _chunks(pairs) for found in self._candidates(chunk)]
 
@@ -81,20 +93,76 @@ class Reader:
         documents = {None: text} if isinstance(text, str) else text
         return list(itertools.islice(self._pooled(question, documents).ranked(), k))
 
-    def _pooled(self, question: str, documents: Mapping | Sequence[str]) -> Candidates:
+    def evaluate(
+        self,
+        data: LabelledData = None,
+        *,
+        threshold: float | None = None,
+        tune_threshold: bool = False,
+    ) -> dict[str, float]:
+        """The scores that eval.py prints, on a source, on rows, or else on the run's dev set."""
+        scored = score(self, data, threshold, tune_threshold)
+        return scored.evaluation.scores(scored.threshold)
+
+    def export(
+        self, folder: str | Path, *, common_words: int = 100_000, vectors: bool = True
+    ) -> None:
+        """Write this reader, with its present threshold and overrides, as a new folder.
+
+        It carries the vectors of its own words and of the source's `common_words` first, or else
+        none at all, and then needs their source wherever it is loaded.
+        """
+        if len(self._members) > 1:
+            raise UserError("an ensemble cannot be exported; export each of its readers")
+        if common_words < 0:
+            raise UserError(f"--common-words must be from 0; got {common_words}")
+        require_empty(folder := Path(folder).expanduser())
+        saved, threshold = self._members[0].saved, checked_threshold(None, self.threshold)
+        words = saved.vocabulary
+        words = words.with_common_words(common_words) if vectors else words.without_vectors()
+        write_export(dataclasses.replace(saved, vocabulary=words, threshold=threshold), folder)
+        log.info("Exported %s to %s", _described(saved), folder)
+
+    def _score(self, data: LabelledData, threshold: float | None, tune_threshold: bool) -> Scored:
+        level = checked_threshold(threshold, self.threshold)
+        if data is None or isinstance(data, str | os.PathLike):
+            corpora = [
+                member.corpus_of(None if data is None else os.fspath(data))
+                for member in self._members
+            ]
+            if any(corpus.examples != corpora[0].examples for corpus in corpora):
+                raise UserError("these runs have different dev sets; give --data FILE")
+            features = [
+                m.predictor.features(c) for m, c in zip(self._members, corpora, strict=True)
+            ]
+        else:
+            examples = read_rows(data)
+            features = [member.features(examples) for member in self._members]
+        names = " and ".join(_described(member.saved) for member in self._members)
+        log.info("Scoring %s on %s questions", names, f"{len(features[0].corpus):,}")
+        evaluation = Evaluation.of(features[0].corpus.examples, self._combined(features))
+        level = evaluation.tuned_threshold() if tune_threshold else level
+        return Scored(evaluation, level, self._members, features[0])
+
+    def _pooled(self, question: str, documents: Mapping | Sequence[str]) -> Pooled:
         named = dict(documents if isinstance(documents, Mapping) else enumerate(documents)) or {
             None: ""
         }
-        found = list(self._candidates([_example(question, text) for text in named.values()]))
-        odds = np.concatenate([candidates.odds for candidates in found])
-        return Candidates(found[0].corpus, range(len(found)), odds, list(named))
+        found = self._candidates([_example(question, text) for text in named.values()])
+        return Pooled(dict(zip(named, found, strict=True)))
 
     def _candidates(self, examples: list[Example]) -> Iterator[Candidates]:
-        views = [
-            predictor.candidates(weights, _features(predictor, examples))
-            for predictor, weights in self._members
-        ]
-        return map(combine, zip(*views, strict=True))
+        return self._combined([member.features(examples) for member in self._members])
+
+    def _combined(self, features: Sequence[Features]) -> Iterator[Candidates]:
+        return map(combine, zip(*map(Member.candidates, self._members, features), strict=True))
+
+
+def score(
+    reader: Reader, data: LabelledData, threshold: float | None = None, tune_threshold: bool = False
+) -> Scored:
+    """What `Reader.evaluate` sums up, question by question, for reports and comparisons."""
+    return reader._score(data, threshold, tune_threshold)
 
 
 def checked_threshold(given: float | None, stored: float) -> float:
@@ -104,25 +172,20 @@ def checked_threshold(given: float | None, stored: float) -> float:
     return level
 
 
-def restore_predictor(trained: Trained, overrides: Sequence[str]) -> tuple[Predictor, dict]:
-    """A trained reader's predictor, and its weights on the device."""
-    config, vocabulary = trained.config_with(overrides), trained.vocabulary
-    if (
-        any(override.startswith("data.vectors=") for override in overrides)
-        and vocabulary.table.width
-    ):
-        vocabulary = dataclasses.replace(vocabulary, source=config.data.vectors)
-    predictor = Predictor(config, vocabulary)
-    try:
-        return predictor, jax.device_put(unflatten(trained.weights, predictor.weight_shapes))
-    except ValueError as error:
-        raise UserError(f"the stored weights do not fit the stored settings: {error}") from error
+def _described(saved: SavedReader) -> str:
+    step = saved.provenance.step
+    return f"step {step} of {saved.name}" if step else saved.name
 
 
-def _features(predictor: Predictor, examples: list[Example]) -> Features:
-    corpus, config = build_corpus(examples, predictor.vocabulary.tokenizer), predictor.config
-    tags = {kind: tag_corpus(corpus, kind, config.data.ner_model) for kind in config.embedding.tags}
-    return predictor.features(dataclasses.replace(corpus, tags=tags))
+def _question_and_text(pair: Pair) -> tuple[str, str]:
+    if isinstance(pair, Mapping):
+        if missing := [key for key in ("question", "context") if key not in pair]:
+            raise UserError(f'a row needs "question" and "context"; one lacks "{missing[0]}"')
+        return pair["question"], pair["context"]
+    if isinstance(pair, str | set | frozenset):  # Either would unpack, into the wrong things.
+        raise TypeError("answer_many takes a list of (question, text) pairs, or of rows")
+    question, text = pair
+    return question, text
 
 
 def _example(question: str, text: str) -> Example:
@@ -137,11 +200,11 @@ def _example(question: str, text: str) -> Example:
     return Example("", question, text)
 
 
-def _chunks(pairs: Iterable[tuple[str, str]]) -> Iterator[list[Example]]:
+def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Example]]:
     chunk, characters = [], 0
-    for question, text in pairs:
-        chunk.append(_example(question, text))
-        characters += len(text)
+    for pair in pairs:
+        chunk.append(_example(*_question_and_text(pair)))
+        characters += len(chunk[-1].context)
         if characters >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_PAIRS:
             yield chunk
             chunk, characters = [], 0

@@ -1,10 +1,11 @@
 """Where the context meets the question."""
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from qa_jax.data.batch import Batch
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.layers import random_weights
 from qa_jax.ops.masking import length_mask, masked_softmax
 
@@ -15,6 +16,7 @@ class AttentionFlow(nnx.Module):
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.weights = random_weights(rngs, (3, width), 3 * width)
 
+    @jax.named_scope("ATTENTION FLOW")
     def __call__(
         self,
         context: Float[Array, "batch ctx dim"],

@@ -1,4 +1,4 @@
-"""Readers on a pretrained BERT or RoBERTa: fine-tuned whole, or frozen under BiDAF."""
+"""Readers on a pretrained encoder of any family: fine-tuned whole, or frozen under BiDAF."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,13 +6,13 @@ from typing import ClassVar
 import jax.numpy as jnp
 from flax import nnx
 
-from qa_jax.config import EmbeddingConfig, EncoderLayout, ModelConfig, WordTable
+from qa_jax.config import EmbeddingConfig, ModelConfig, WordTable
 from qa_jax.config.values import Name
-from qa_jax.data.batch import Batch
-from qa_jax.models.bert_encoder import BertEncoder
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.bidaf import BiDAFHead
-from qa_jax.models.contract import Logits, Mode
+from qa_jax.models.contract import Logits, Mode, freeze
 from qa_jax.models.embedding import TokenFeatures
+from qa_jax.models.families import pretrained_encoder
 from qa_jax.models.layers import BiLSTM, Dense
 from qa_jax.models.pointers import PointersConfig
 from qa_jax.ops.masking import MASKED, length_mask
@@ -20,6 +20,8 @@ from qa_jax.ops.masking import MASKED, length_mask
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedConfig(ModelConfig):
+    """For a reader that holds a `pretrained_encoder`, which starts from the published weights."""
+
     encoder: Name = "google-bert/bert-base-uncased"
 
     @property
@@ -30,21 +32,22 @@ class PretrainedConfig(ModelConfig):
 @dataclass(frozen=True, kw_only=True)
 class BertConfig(PretrainedConfig):
     width: ClassVar[int]  # type: ignore[misc]  # Not a setting: the encoder has its own.
+    trains_encoder = True
 
     def build(self, embedding: EmbeddingConfig, words: WordTable, rngs: nnx.Rngs) -> "Bert":
-        return Bert(_layout_of(words), self.dropout, rngs)
+        return Bert(words, self.dropout, rngs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BertBiDAFConfig(PretrainedConfig, PointersConfig):
     def build(self, embedding: EmbeddingConfig, words: WordTable, rngs: nnx.Rngs) -> "BertBiDAF":
-        return BertBiDAF(self, embedding, _layout_of(words), rngs)
+        return BertBiDAF(self, embedding, words, rngs)
 
 
 class Bert(nnx.Module):
-    def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
-        self.encoder = BertEncoder(layout, dropout, rngs)
-        self.pointers = Dense(layout.width, 2, rngs)
+    def __init__(self, words: WordTable, dropout: float, rngs: nnx.Rngs) -> None:
+        self.encoder = pretrained_encoder(words, dropout, rngs)
+        self.pointers = Dense(self.encoder.layout.width, 2, rngs)
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
         context, _, attention = self.encoder(batch, mode)
@@ -61,12 +64,13 @@ class BertBiDAF(nnx.Module):
         self,
         config: BertBiDAFConfig,
         embedding: EmbeddingConfig,
-        layout: EncoderLayout,
+        words: WordTable,
         rngs: nnx.Rngs,
     ) -> None:
-        self.frozen = BertEncoder(layout, 0.0, rngs)
+        self.frozen = freeze(pretrained_encoder(words, 0.0, rngs))
         self.features = TokenFeatures(embedding, rngs)
-        self.projection = Dense(layout.width + self.features.width, config.width, rngs, bias=False)
+        inputs = self.frozen.layout.width + self.features.width
+        self.projection = Dense(inputs, config.width, rngs, bias=False)
         self.recurrent = BiLSTM(config.width, config.width, config.dropout, rngs)
         self.head = BiDAFHead(2 * config.width, config, rngs)
         self.dropout = config.dropout
@@ -75,13 +79,7 @@ class BertBiDAF(nnx.Module):
         encoded, sides = self.frozen(batch, mode), []
         for side, (text, other) in enumerate((batch, batch[::-1])):
             vectors = mode.at(side).at("vectors").dropout(encoded[side], self.dropout)
-            x = jnp.concatenate([vectors, *self.features(text, other, mode.dtype)], -1)
-            sides.append(self.recurrent(self.projection(x), text.lengths, mode.at(side)))
+            x = jnp.concatenate([vectors, *self.features(text, other, mode)], -1)
+            sides.append(self.recurrent(self.projection(x, mode), text.lengths, mode.at(side)))
         context, question = sides
         return self.head(context, question, batch, mode.at("head"))
-
-
-def _layout_of(words: WordTable) -> EncoderLayout:
-    if words.encoder is None:
-        raise ValueError("this reader needs the vocabulary of its encoder")
-    return words.encoder

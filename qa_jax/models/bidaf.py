@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from qa_jax.config import EmbeddingConfig, WordTable
-from qa_jax.data.batch import Batch
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.embedding import Embedding

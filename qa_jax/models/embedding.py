@@ -1,5 +1,7 @@
 """A token's word vector, characters and features, brought to the reader's width."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -7,11 +9,11 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from qa_jax.config import EmbeddingConfig, WordTable
-from qa_jax.data.batch import ALPHABET, NO_ANSWER, TAG_BITS, UNKNOWN, Batch, Text
+from qa_jax.data.batching.batch import ALPHABET, NO_ANSWER, TAG_BITS, UNKNOWN, Batch, Text
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, Highway, random_weights
 from qa_jax.ops.convolution import neighbourhoods
-from qa_jax.ops.linear import look_up
+from qa_jax.ops.linear import look_up, look_up_sorted
 
 CHARACTER_KERNEL = 5
 LEARNED_WORD_WIDTH = 64
@@ -52,14 +54,22 @@ class Characters(nnx.Module):
         self.filters = Dense(CHARACTER_KERNEL * width, outputs, rngs)
         self.dropout = dropout
 
-    def __call__(
-        self, ids: UInt8[Array, "batch len char"], mode: Mode
-    ) -> Float[Array, "batch len outputs"]:
-        real = (ids != 0)[..., None]
-        x = mode.dropout(
-            jnp.where(real, look_up(self.table[...], ids, mode.dtype), 0), self.dropout
+    @jax.named_scope("CHARACTERS")
+    def __call__(self, text: Text, mode: Mode) -> Float[Array, "batch len outputs"]:
+        if (distinct := text.distinct) is None:
+            return self.encode(text.characters, mode)
+        by_word = mode if mode.seeds is None else dataclasses.replace(mode, seeds=distinct.seeds)
+        return look_up_sorted(
+            self.encode(distinct.characters, by_word), distinct.ids, distinct.order
         )
-        responses = self.filters(neighbourhoods(x, CHARACTER_KERNEL))
+
+    def encode(self, ids: UInt8[Array, "*word char"], mode: Mode) -> Float[Array, "*word outputs"]:
+        real, vectors = (
+            (ids != 0)[..., None],
+            look_up(self.table[...], ids, mode.dtype, mode.hardware),
+        )
+        x = mode.dropout(jnp.where(real, vectors, 0), self.dropout)
+        responses = self.filters(neighbourhoods(x, CHARACTER_KERNEL), mode)
         return jax.nn.relu(jnp.where(real, responses, 0).max(-2))
 
 
@@ -76,11 +86,9 @@ class TokenFeatures(nnx.Module):
         tags = sum(LEARNED_TAG_WIDTH if k in self.tables else TAG_BITS[k] for k in config.tags)
         self.width = tags + (config.frequency != "off") + 3 * config.exact_match
 
-    def __call__(
-        self, text: Text, other: Text, dtype: DTypeLike
-    ) -> list[Float[Array, "batch len _"]]:
+    def __call__(self, text: Text, other: Text, mode: Mode) -> list[Float[Array, "batch len _"]]:
         features = [
-            look_up(self.tables[kind][...], getattr(text, kind), dtype)
+            look_up(self.tables[kind][...], getattr(text, kind), mode.dtype, mode.hardware)
             if kind in self.tables
             else binary_code(getattr(text, kind), TAG_BITS[kind])
             for kind in self.config.tags
@@ -89,7 +97,7 @@ class TokenFeatures(nnx.Module):
             features.append(text.frequency[..., None])
         if self.config.exact_match:
             features.append(exact_match(text, other))
-        return [feature.astype(dtype) for feature in features]
+        return [feature.astype(mode.dtype) for feature in features]
 
 
 class Embedding(nnx.Module):
@@ -126,15 +134,14 @@ class Embedding(nnx.Module):
             self._embed(batch.question, batch.context, mode.at("question")),
         )
 
+    @jax.named_scope("EMBEDDING")
     def _embed(self, text: Text, other: Text, mode: Mode) -> Float[Array, "batch len dim"]:
         words = mode.at("words").dropout(self.words(text, mode.dtype), self.dropout)
-        parts = [words, *self.features(text, other, mode.dtype)]
-        spelling = (
-            [self.characters(text.characters, mode.at("characters"))] if self.characters else []
-        )
+        parts = [words, *self.features(text, other, mode)]
+        spelling = [self.characters(text, mode.at("characters"))] if self.characters else []
         if self.join is None:
-            return self.highway(self.projection(jnp.concatenate(parts + spelling, -1)))
-        towers = [self.highway(self.projection(jnp.concatenate(parts, -1)))]
+            return self.highway(self.projection(jnp.concatenate(parts + spelling, -1), mode), mode)
+        towers = [self.highway(self.projection(jnp.concatenate(parts, -1), mode), mode)]
         if self.character_highway:
-            towers.append(self.character_highway(spelling[0]))
-        return self.join(jnp.concatenate(towers, -1))
+            towers.append(self.character_highway(spelling[0], mode))
+        return self.join(jnp.concatenate(towers, -1), mode)

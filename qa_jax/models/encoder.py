@@ -16,7 +16,7 @@ from qa_jax.models.layers import Dense, LayerNorm, random_weights
 from qa_jax.models.pointers import PointersConfig
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
-from qa_jax.ops.dropout import Noise, uniform
+from qa_jax.ops.dropout import Noise, salt_of
 from qa_jax.ops.positions import sinusoids
 from qa_jax.ops.segment_attention import Segments
 from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
@@ -93,9 +93,9 @@ class EncoderBlock(nnx.Module):
             [Convolution(width, kernel, rngs) for _ in range(convolutions)]
         )
         self.attention = (
-            SegmentAttention(width, config.segments, rngs)
+            SegmentAttention(width, config.segments, config.dropout, rngs)
             if config.segments
-            else FullAttention(width, config.heads, rngs)
+            else FullAttention(width, config.heads, config.dropout, rngs)
         )
         self.feed_forward = FeedForward(width, config.expansion * width, rngs)
         self.dropout = config.dropout
@@ -106,26 +106,31 @@ class EncoderBlock(nnx.Module):
         self,
         x: Float[Array, "batch len dim"],
         lengths: Int[Array, "batch"],
-        survival: Float[Array, "sublayer"],
+        survival: list[Float[Array, ""]],
         biases: Float[Array, "2 head width"] | None,
         mode: Mode,
     ) -> Float[Array, "batch len dim"]:
-        noises = (sublayer_noise(mode.at(i), chance) for i, chance in enumerate(survival))
-        rate, kernels = self.dropout, mode.kernels
+        rate, backend, seeds = self.dropout, mode.backend, mode.seeds
+        if seeds is not None and not mode.hardware.is_cpu:
+            # With no block's own constants folded into them, all blocks share compiled fusions.
+            x, seeds, survival = jax.lax.optimization_barrier((x, seeds, survival))
+        noises = (
+            None if seeds is None else Noise(seeds, jnp.asarray(salt_of(site)), chance)
+            for site, chance in enumerate(survival)
+        )
         if isinstance(self.attention, FullAttention):
             x = x + sinusoids(np.arange(x.shape[1]), x.shape[2]).astype(x.dtype)
         for layer in self.convolutions:
             x = sublayers.convolution_sublayer(
-                x, layer.weights(), lengths, next(noises), rate, kernels
+                x, layer.weights(), lengths, next(noises), rate, backend
             )
         if isinstance(self.attention, FullAttention):
-            attended = self.attention(x, lengths, kernels)
+            x = self.attention(x, lengths, next(noises), backend)
         else:
             assert biases is not None
-            attended = self.attention(x, lengths, biases)
-        x = sublayers.add_residual(x, attended, next(noises), rate)
+            x = self.attention(x, lengths, biases, next(noises), backend)
         return sublayers.feed_forward_sublayer(
-            x, self.feed_forward.weights(), next(noises), rate, kernels
+            x, self.feed_forward.weights(), next(noises), rate, backend
         )
 
 
@@ -149,7 +154,7 @@ class Encoder(nnx.Module):
     ) -> Float[Array, "batch len dim"]:
         biases = None if self.biases is None else self.biases[...]
         for index, (block, survival) in enumerate(zip(self.blocks, self.survival(), strict=True)):
-            x = block(x, lengths, survival, biases, mode.at(index))
+            x = block(x, lengths, list(survival), biases, mode.at(index))
         return self.norm(x)
 
     def survival(self) -> list[Float[np.ndarray, "sublayer"]]:
@@ -157,11 +162,3 @@ class Encoder(nnx.Module):
         ends = np.cumsum([len(block.convolutions) + 2 for block in self.blocks])
         chances = 1 - self.layer_drop * np.arange(1, ends[-1] + 1) / ends[-1]
         return np.split(chances.astype(np.float32), ends[:-1])
-
-
-def sublayer_noise(mode: Mode, survival: Float[Array, ""]) -> Noise | None:
-    """Stochastic depth (Huang et al. 2016), drawn for each row, with a dropout seed."""
-    if mode.seeds is None:
-        return None
-    survives = uniform(~mode.seeds) < survival
-    return Noise(mode.seeds, survives / survival)

@@ -1,9 +1,11 @@
 """Small layers. Weights are float32, and each layer computes in the type of its input."""
 
+import functools
 import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
@@ -25,8 +27,12 @@ class Dense(nnx.Module):
         self.kernel = random_weights(rngs, (inputs, outputs), inputs)
         self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
 
-    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return affine(x, self.kernel[...], None if self.bias is None else self.bias[...])
+    def __call__(
+        self, x: Float[Array, "*batch inputs"], mode: Mode | None = None
+    ) -> Float[Array, "*batch outputs"]:
+        """With a mode, the product is computed in the way that suits its hardware."""
+        bias = None if self.bias is None else self.bias[...]
+        return affine(x, self.kernel[...], bias, mode.hardware if mode else None)
 
 
 class LayerNorm(nnx.Module):
@@ -45,9 +51,11 @@ class Highway(nnx.Module):
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.layers = nnx.List([Dense(width, 2 * width, rngs) for _ in range(2)])
 
-    def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
+    def __call__(
+        self, x: Float[Array, "*batch dim"], mode: Mode | None = None
+    ) -> Float[Array, "*batch dim"]:
         for layer in self.layers:
-            gate, update = jnp.split(layer(x), 2, axis=-1)
+            gate, update = jnp.split(layer(x, mode), 2, axis=-1)
             x = x + jax.nn.sigmoid(gate) * (jax.nn.relu(update) - x)
         return x
 
@@ -58,10 +66,12 @@ class BiLSTM(nnx.Module):
         self.recurrent = random_weights(rngs, (2, width, 4 * width), 3 * width)
         self.dropout = dropout
 
+    @jax.named_scope("LSTM")
     def __call__(
         self, x: Float[Array, "batch len inputs"], lengths: Int[Array, "batch"], mode: Mode
     ) -> Float[Array, "batch len 2*width"]:
-        hidden = bilstm(self.gates(x), self.recurrent[...].astype(x.dtype), lengths, mode.kernels)
+        recurrent = self.recurrent[...].astype(x.dtype)
+        hidden = bilstm(self.gates(x, mode), recurrent, lengths, mode.backend)
         return mode.dropout(hidden, self.dropout)
 
 
@@ -72,8 +82,13 @@ class Pointer(nnx.Module):
         # Small, so that training starts from a nearly even guess. Softmax would ignore a bias.
         self.weights = random_weights(rngs, (inputs,), 10 * inputs)
 
+    @jax.named_scope("POINTERS")
     def __call__(
         self, inputs: list[Float[Array, "batch ctx _"]], lengths: Int[Array, "batch"]
     ) -> Float[Array, "batch ctx"]:
-        logits = (jnp.concatenate(inputs, -1).astype(jnp.float32) * self.weights[...]).sum(-1)
+        shares = jnp.split(
+            self.weights[...], np.cumsum([x.shape[-1] for x in inputs[:-1]], dtype=int)
+        )
+        terms = ((x.astype(jnp.float32) * w).sum(-1) for x, w in zip(inputs, shares, strict=True))
+        logits = functools.reduce(jnp.add, terms)
         return jnp.where(length_mask(lengths, logits.shape[1]), logits, MASKED)

@@ -6,7 +6,7 @@ from flax import nnx
 
 from qa_jax.config import EmbeddingConfig, WordTable
 from qa_jax.config.values import Count, Odd, Whole
-from qa_jax.data.batch import Batch
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.embedding import Embedding
@@ -59,7 +59,7 @@ class QANet(nnx.Module):
         question = self.embedding_encoder(question, batch.question.lengths, mode.at("question"))
         flow, attention = self.flow(context, question, batch)
 
-        x = mode.at("flow").dropout(self.projection(flow), self.dropout)
+        x = mode.at("flow").dropout(self.projection(flow, mode), self.dropout)
         first = self.model_encoder(x, lengths, mode.at("first"))
         second = self.model_encoder(first, lengths, mode.at("second"))
         start = self.start([first, second], lengths)

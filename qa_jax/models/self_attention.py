@@ -1,52 +1,70 @@
-"""The two kinds of self-attention that an encoder block may use. Each starts with its norm."""
+"""The two kinds of self-attention that an encoder block may use, each as a residual sublayer."""
+
+import functools
 
 import jax
-import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.models.layers import Dense, LayerNorm
 from qa_jax.ops.attention import self_attention
-from qa_jax.ops.forms import Kernels
-from qa_jax.ops.positions import sinusoids
+from qa_jax.ops.backend import Backend
+from qa_jax.ops.dropout import Noise
 from qa_jax.ops.segment_attention import Segments, segment_attention
+from qa_jax.ops.sublayers import attention_sublayer
+from qa_jax.ops.weights import AttentionWeights
 
 
 class FullAttention(nnx.Module):
-    def __init__(self, width: int, heads: int, rngs: nnx.Rngs) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, rngs: nnx.Rngs) -> None:
         self.norm = LayerNorm(width)
         self.qkv = Dense(width, 3 * width, rngs, bias=False)
         self.output = Dense(width, width, rngs)
-        self.heads = heads
+        self.heads, self.dropout = heads, dropout
 
     def __call__(
-        self, x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"], kernels: Kernels
+        self,
+        x: Float[Array, "batch len dim"],
+        lengths: Int[Array, "batch"],
+        noise: Noise | None,
+        backend: Backend,
     ) -> Float[Array, "batch len dim"]:
-        return self.output(self_attention(self.qkv(self.norm(x)), lengths, self.heads, kernels))
+        attend = functools.partial(
+            self_attention, lengths=lengths, heads=self.heads, backend=backend
+        )
+        return attention_sublayer(x, _weights_of(self), attend, noise, self.dropout, backend)
 
 
 class SegmentAttention(nnx.Module):
     """Transformer-XL's: relative positions, and a memory that passes no gradient back."""
 
-    def __init__(self, width: int, segments: Segments, rngs: nnx.Rngs) -> None:
+    def __init__(self, width: int, segments: Segments, dropout: float, rngs: nnx.Rngs) -> None:
         self.norm = LayerNorm(width)
         self.qkv = Dense(width, 3 * width, rngs, bias=False)
         self.distances = Dense(width, width, rngs, bias=False)
         self.output = Dense(width, width, rngs)
-        self.segments = nnx.static(segments)
+        self.segments, self.dropout = nnx.static(segments), dropout
 
     def __call__(
         self,
         x: Float[Array, "batch len dim"],
         lengths: Int[Array, "batch"],
         biases: Float[Array, "2 head width"],
+        noise: Noise | None,
+        backend: Backend,
     ) -> Float[Array, "batch len dim"]:
-        _, length, width = x.shape
-        segments = self.segments.within(length)
-        # Stopped before the projection: the weights still learn from what is remembered.
-        remembered = self.qkv(self.norm(jax.lax.stop_gradient(x)))[..., width:]
-        relative = self.distances(jnp.asarray(sinusoids(segments.distances(), width), x.dtype))
-        attended = segment_attention(
-            self.qkv(self.norm(x)), remembered, relative, biases.astype(x.dtype), lengths, segments
+        def attend(qkv: Array, remembered: Array) -> Array:
+            distances = self.distances.kernel[...]
+            return segment_attention(
+                qkv, remembered, distances, biases, lengths, self.segments, backend
+            )
+
+        weights = _weights_of(self)
+        return attention_sublayer(
+            x, weights, attend, noise, self.dropout, backend, with_memory=True
         )
-        return self.output(attended)
+
+
+def _weights_of(layer: FullAttention | SegmentAttention) -> AttentionWeights:
+    parts = layer.norm.scale, layer.norm.bias, layer.qkv.kernel, layer.output.kernel
+    return AttentionWeights(*jax.tree.leaves((*parts, layer.output.bias)))

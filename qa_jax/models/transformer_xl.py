@@ -6,7 +6,7 @@ from flax import nnx
 
 from qa_jax.config import EmbeddingConfig, WordTable
 from qa_jax.config.values import Count, Odd, Switch, Whole
-from qa_jax.data.batch import Batch
+from qa_jax.data.batching.batch import Batch
 from qa_jax.models.bidaf import BiDAFHead
 from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.embedding import Embedding

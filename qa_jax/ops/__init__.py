@@ -1,1 +1,1 @@
-"""Functions on arrays. Each fast form sits beside a plain reference that defines it."""
+"""Functions on arrays. Each has a plain reference, and some have faster implementations too."""

@@ -6,30 +6,25 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.forms import (
-    Kernels,
-    announce,
-    experiments_allowed,
-    fast_forms_allowed,
-    fits_on_chip,
-)
+from qa_jax.ops.backend import Backend, announce, fits_on_chip
+from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
 
 
 def self_attention(
-    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, kernels: Kernels
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, backend: Backend
 ) -> Float[Array, "batch len dim"]:
-    """Zero on padding, in every form."""
-    head_width = qkv.shape[-1] // (3 * heads)
-    if experiments_allowed(kernels, qkv.dtype) and fits_on_chip(head_width):
+    """Zero on padding, in every implementation."""
+    _, length, packed = qkv.shape
+    head_width = packed // (3 * heads)
+    case = Case("attention", (length, heads, head_width))
+    if fits_on_chip(head_width) and backend.allows(case, qkv.dtype):
         from qa_jax.ops.kernels.attention import padded_attention
 
-        announce("attention", "kernel")
-        return padded_attention(qkv, lengths, heads)
-    if fast_forms_allowed(kernels, qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
+        return padded_attention(qkv, lengths, heads, backend.hardware.is_cpu)
+    if backend.allows_cudnn(qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
         announce("attention", "cuDNN")
         return cudnn_attention(qkv, lengths, heads)
-    announce("attention", "reference")
     return reference_attention(qkv, lengths, heads)
 
 

@@ -4,6 +4,7 @@ Each row has a seed of its own, so its mask is the same in any bucket, batch or 
 """
 
 import math
+import zlib
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -16,8 +17,26 @@ GOLDEN_RATIO = np.uint32(0x9E3779B9)
 class Noise(NamedTuple):
     """What training does to a sublayer's output."""
 
-    seeds: UInt32[Array, "batch"]
-    gain: Float[Array, "batch"]  # Stochastic depth: 0 on a row that skips the sublayer.
+    block_seeds: UInt32[Array, "batch"]
+    salt: UInt32[Array, ""]  # Tells this sublayer from the others of its block.
+    survival: Float[Array, ""]  # The chance that a row runs the sublayer.
+
+    @property
+    def seeds(self) -> UInt32[Array, "batch"]:
+        return salted(self.block_seeds, self.salt)
+
+    @property
+    def gain(self) -> Float[Array, "batch"]:
+        """Stochastic depth (Huang et al. 2016): 0 on a row that skips the sublayer."""
+        return jnp.where(uniform(~self.seeds) < self.survival, 1 / self.survival, 0.0)
+
+
+def salt_of(site: str | int) -> np.uint32:
+    return np.uint32(zlib.crc32(str(site).encode()))
+
+
+def salted(seeds: UInt32[Array, "batch"], salt: Array | np.uint32) -> UInt32[Array, "batch"]:
+    return seeds * GOLDEN_RATIO + salt
 
 
 def is_kept(

@@ -7,16 +7,19 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.forms import on_cpu
+from qa_jax.ops.hardware import Hardware
 
 
 def affine(
-    x: Float[Array, "*batch dim"], kernel: Float[Array, "dim out"], bias: Float[Array, "out"] | None
+    x: Float[Array, "*batch dim"],
+    kernel: Float[Array, "dim out"],
+    bias: Float[Array, "out"] | None,
+    hardware: Hardware | None,
 ) -> Float[Array, "*batch out"]:
-    """In the type of `x`, whatever the weights are kept in."""
+    """In the type of `x`, whatever the weights are kept in. Without `hardware`, a plain product."""
     kernel = kernel.astype(x.dtype)
     is_small = kernel.size <= math.prod(x.shape[1:-1]) * sum(kernel.shape)
-    if not on_cpu():
+    if hardware is None or not hardware.is_cpu:
         product = x @ kernel
     elif is_small:
         product = _narrow_product(x, kernel)
@@ -26,13 +29,34 @@ def affine(
 
 
 def look_up(
-    table: Float[Array, "row dim"], ids: Int[Array, "*batch"], dtype: DTypeLike
+    table: Float[Array, "row dim"], ids: Int[Array, "*batch"], dtype: DTypeLike, hardware: Hardware
 ) -> Float[Array, "*batch dim"]:
     """Every id must be in the table."""
-    if on_cpu():
+    if hardware.is_cpu:
         return jnp.asarray(table)[ids].astype(dtype)
     # A gather's gradient is a scatter, which a GPU serialises on so few rows.
     return jax.nn.one_hot(ids, len(table), dtype=dtype) @ table.astype(dtype)
+
+
+@jax.custom_vjp
+def look_up_sorted(
+    table: Float[Array, "row dim"], ids: Int[Array, "batch len"], order: Int[Array, "batch*len"]
+) -> Float[Array, "batch len dim"]:
+    """For a table too large for a one-hot product. `order` sorts the flattened ids.
+
+    A GPU serialises the gradient's updates of one row unless they are next to each other.
+    """
+    return table[ids]
+
+
+def _sum_by_row(saved: tuple[Array, Array, Array], d_y: Array) -> tuple[Array, None, None]:
+    table, ids, order = saved
+    updates = d_y.reshape(len(order), -1)[order].astype(jnp.float32)
+    sums = jax.ops.segment_sum(updates, ids.ravel()[order], len(table), indices_are_sorted=True)
+    return sums.astype(table.dtype), None, None
+
+
+look_up_sorted.defvjp(lambda table, ids, order: (table[ids], (table, ids, order)), _sum_by_row)
 
 
 @jax.custom_vjp

@@ -10,7 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
-from qa_jax.ops.masking import length_mask, masked_softmax
+from qa_jax.ops.backend import Backend, fits_on_chip
+from qa_jax.ops.hardware import Case
+from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
+from qa_jax.ops.positions import sinusoids
+
+_KERNEL_TILE = 32  # The kernel needs segments and memory to be whole tiles.
 
 
 class Segments(NamedTuple):
@@ -29,18 +34,42 @@ class Segments(NamedTuple):
 
 def segment_attention(
     qkv: Float[Array, "batch len 3*dim"],
-    remembered: Float[Array, "batch len 2*dim"],
-    relative: Float[Array, "distance dim"],
+    remembered: Float[Array, "batch len 3*dim"],
+    distances: Float[Array, "dim dim"],
+    biases: Float[Array, "2 head width"],
+    lengths: Int[Array, "batch"],
+    segments: Segments,
+    backend: Backend,
+) -> Float[Array, "batch len dim"]:
+    """Attention of each segment to itself and to the `segments.memory` positions before it.
+
+    `remembered` equals `qkv`, but takes the gradient that comes from later segments. `distances`
+    projects the sinusoid of a distance, and `biases` are the paper's u and v. Zero on padding.
+    """
+    _, heads, width = biases.shape
+    case = Case("segment_attention", (qkv.shape[1], heads, width, *segments))
+    whole_tiles = not any(size % _KERNEL_TILE for size in segments)
+    if whole_tiles and fits_on_chip(width, heads * width // 2) and backend.allows(case, qkv.dtype):
+        from qa_jax.ops.kernels.segment_attention import padded_segment_attention
+
+        return padded_segment_attention(
+            qkv, remembered, distances, biases, lengths, segments, backend.hardware.is_cpu
+        )
+    return reference_segment_attention(qkv, remembered, distances, biases, lengths, segments)
+
+
+def reference_segment_attention(
+    qkv: Float[Array, "batch len 3*dim"],
+    remembered: Float[Array, "batch len 3*dim"],
+    distances: Float[Array, "dim dim"],
     biases: Float[Array, "2 head width"],
     lengths: Int[Array, "batch"],
     segments: Segments,
 ) -> Float[Array, "batch len dim"]:
-    """Attention of each segment to itself and to the `segments.memory` positions before it.
-
-    `remembered` holds each position's key and value as later segments see them, `relative` the
-    projected sinusoids of `segments.distances()`, and `biases` the paper's u and v.
-    """
     (batch, length, _), (_, heads, width) = qkv.shape, biases.shape
+    segments, remembered = segments.within(length), remembered[..., heads * width :]
+    encoded = jnp.asarray(sinusoids(segments.distances(), heads * width), qkv.dtype)
+    relative, biases = encoded @ distances.astype(qkv.dtype), biases.astype(qkv.dtype)
     query, key_value = jnp.split(qkv, [heads * width], axis=-1)
     real = length_mask(lengths, length)
 
@@ -54,7 +83,8 @@ def segment_attention(
     by_distance = jnp.einsum("bshqw,dhw->bshqd", distance_query, relative.reshape(-1, heads, width))
     scores = content_query @ key.mT + _align(by_distance, keys=key.shape[3])
     weights = masked_softmax(scores, _with_memory(real, real, segments)[:, :, None, None, :])
-    return (weights @ value).swapaxes(2, 3).reshape(batch, -1, heads * width)[:, :length]
+    attended = (weights @ value).swapaxes(2, 3).reshape(batch, -1, heads * width)
+    return zero_padding(attended[:, :length], lengths)
 
 
 def _cut(

@@ -1,60 +1,86 @@
 """An encoder block's residual sublayers, x + noise(f(norm(x))), each as one op."""
 
-import functools
+from collections.abc import Callable
 
 import jax
 from jaxtyping import Array, Float, Int
 
+from qa_jax.ops.backend import Backend, fits_on_chip
 from qa_jax.ops.convolution import depthwise_convolution
 from qa_jax.ops.dropout import Noise, dropout
-from qa_jax.ops.forms import Kernels, announce, experiments_allowed, fits_on_chip
+from qa_jax.ops.hardware import Case
 from qa_jax.ops.linear import affine
 from qa_jax.ops.masking import zero_padding
 from qa_jax.ops.norm import layer_norm
-from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
+from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
 
+@jax.named_scope("FEED FORWARD")
 def feed_forward_sublayer(
     x: Float[Array, "batch len dim"],
     weights: FeedForwardWeights,
     noise: Noise | None,
     rate: float,
-    kernels: Kernels,
+    backend: Backend,
 ) -> Float[Array, "batch len dim"]:
-    if experiments_allowed(kernels, x.dtype) and fits_on_chip(*weights.inner.shape):
+    (_, length, width), hardware = x.shape, backend.hardware
+    is_square = weights.inner.shape == (width, width)
+    case = Case("feed_forward", (length, width))
+    if is_square and fits_on_chip(width) and backend.allows(case, x.dtype):
         from qa_jax.ops.kernels.feed_forward import fused_feed_forward
-        from qa_jax.ops.kernels.tiles import on_tokens
 
-        announce("feed-forward", "fused kernel")
-        return on_tokens(
-            functools.partial(fused_feed_forward, rate if noise else 0.0, weights), x, None, noise
-        )
-    announce("feed-forward", "reference")
+        return fused_feed_forward(x, weights, noise, rate, hardware.is_cpu)
     normed = layer_norm(x, weights.norm_scale, weights.norm_bias)
-    hidden = jax.nn.relu(affine(normed, weights.inner, weights.inner_bias))
-    return add_residual(x, affine(hidden, weights.outer, weights.outer_bias), noise, rate)
+    hidden = jax.nn.relu(affine(normed, weights.inner, weights.inner_bias, hardware))
+    return add_residual(x, affine(hidden, weights.outer, weights.outer_bias, hardware), noise, rate)
 
 
+@jax.named_scope("CONVOLUTION")
 def convolution_sublayer(
     x: Float[Array, "batch len dim"],
     weights: ConvolutionWeights,
     lengths: Int[Array, "batch"],
     noise: Noise | None,
     rate: float,
-    kernels: Kernels,
+    backend: Backend,
 ) -> Float[Array, "batch len dim"]:
-    if experiments_allowed(kernels, x.dtype) and fits_on_chip(*weights.pointwise.shape):
+    (_, length, width), hardware = x.shape, backend.hardware
+    case = Case("convolution", (length, width, len(weights.taps)))
+    if fits_on_chip(width) and backend.allows(case, x.dtype):
         from qa_jax.ops.kernels.convolution import fused_convolution
-        from qa_jax.ops.kernels.tiles import on_tokens
 
-        announce("convolution", "fused kernel")
-        return on_tokens(
-            functools.partial(fused_convolution, rate if noise else 0.0, weights), x, lengths, noise
-        )
-    announce("convolution", "reference")
+        return fused_convolution(x, weights, lengths, noise, rate, hardware.is_cpu)
     normed = zero_padding(layer_norm(x, weights.norm_scale, weights.norm_bias), lengths)
     mixed = depthwise_convolution(normed, weights.taps.astype(x.dtype))
-    update = jax.nn.relu(affine(mixed, weights.pointwise, weights.pointwise_bias))
+    update = jax.nn.relu(affine(mixed, weights.pointwise, weights.pointwise_bias, hardware))
+    return add_residual(x, update, noise, rate)
+
+
+@jax.named_scope("ATTENTION")
+def attention_sublayer(
+    x: Float[Array, "batch len dim"],
+    weights: AttentionWeights,
+    attend: Callable[..., Float[Array, "batch len dim"]],
+    noise: Noise | None,
+    rate: float,
+    backend: Backend,
+    *,
+    with_memory: bool = False,
+) -> Float[Array, "batch len dim"]:
+    """`attend` takes the packed queries, keys and values.
+
+    With memory it takes them twice, and the second passes its gradient to the weights alone.
+    """
+    (_, length, width), hardware = x.shape, backend.hardware
+    case = Case("projections", (length, width, with_memory))
+    if fits_on_chip(width) and backend.allows(case, x.dtype):
+        from qa_jax.ops.kernels.projections import fused_projections
+
+        return fused_projections(x, weights, attend, noise, rate, with_memory, hardware.is_cpu)
+    sources = [x, jax.lax.stop_gradient(x)] if with_memory else [x]
+    normed = (layer_norm(source, weights.norm_scale, weights.norm_bias) for source in sources)
+    attended = attend(*(affine(inputs, weights.qkv, None, hardware) for inputs in normed))
+    update = affine(attended, weights.output, weights.output_bias, hardware)
     return add_residual(x, update, noise, rate)
 
 

@@ -20,3 +20,11 @@ class ConvolutionWeights(NamedTuple):
     taps: Float[Array, "tap dim"]
     pointwise: Float[Array, "dim dim"]
     pointwise_bias: Float[Array, "dim"]
+
+
+class AttentionWeights(NamedTuple):
+    norm_scale: Float[Array, "dim"]
+    norm_bias: Float[Array, "dim"]
+    qkv: Float[Array, "dim 3*dim"]
+    output: Float[Array, "dim dim"]
+    output_bias: Float[Array, "dim"]

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from qa_jax.data.examples import Example, locate
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.offsets import locate_first
 from qa_jax.inference.answers import Answer
 
 _QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how", "other")
@@ -74,7 +75,8 @@ def confusion(outcomes: Sequence[Outcome]) -> dict[str, list[int]]:
 def excerpt(outcome: Outcome) -> list[Piece]:
     """The context around the gold and predicted spans, cut wherever either starts or ends."""
     context = outcome.example.context
-    gold = next(filter(None, (locate(gold, context) for gold in outcome.example.answers)), None)
+    located = locate_first(outcome.example)
+    gold = (located.start, located.end) if located else None
     predicted = (outcome.answer.start, outcome.answer.end) if outcome.answered else None
     spans = [span for span in (gold, predicted) if span]
     shown = [(max(0, start - _AROUND), min(len(context), end + _AROUND)) for start, end in spans]

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qa_jax.data.examples import Example
-from qa_jax.data.features import Features
+from qa_jax.data.batching.features import Features
+from qa_jax.data.sources.examples import Example
 from qa_jax.inference.answers import Answer
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.metrics import grade
 from qa_jax.inference.predictor import Predictor
-from qa_jax.models.contract import Weights
+from qa_jax.models.pure import Weights
 
 _OF_EACH_KIND = 2
 _TOKENS = 36

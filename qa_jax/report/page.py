@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from qa_jax.files import published
+from qa_jax.files import atomic_write
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.metrics import grade, threshold_curve
 from qa_jax.report.analysis import Outcome, breakdowns, confusion, excerpt
@@ -16,7 +16,7 @@ from qa_jax.report.charts import Chart, line_chart
 _DEV_CURVES = {"F1": "f1", "HasAns F1, never abstaining": "no_abstain_HasAns_f1"}
 
 
-def write_report(
+def write_page(
     path: Path,
     *,
     title: str,
@@ -53,7 +53,7 @@ def write_report(
         maps=maps,
         errors=[(outcome, excerpt(outcome)) for outcome in outcomes if not outcome.exact],
     )
-    with published(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 

@@ -1,45 +1,26 @@
 """The step across devices and hosts. This is the only use of pmap."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import os
+import socket
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import joblib
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from qa_jax.ops.forms import on_cpu
-from qa_jax.training.allocator import keep_working_memory
-from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step, TrainState
+from qa_jax.ops.hardware import Hardware
+from qa_jax.training.state import TrainState
+from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step
 
 log = logging.getLogger(__name__)
 
-_NVIDIA_DEVICE = Path("/dev/nvidia0")
-# A larger batch is no quicker on a CPU, and a GPU's batch would exhaust a laptop's memory.
-_MOST_CPU_ROWS = 32
-
-
-class Layout(NamedTuple):
-    """How a global batch is dealt out. Rows left over are filler."""
-
-    hosts: int
-    devices: int  # On each host.
-    parts: int
-    rows: int
-
-    @classmethod
-    def fitting(cls, global_batch: int, most_rows: int) -> "Layout":
-        """On fewer devices than a run began with, it takes more parts and gives the same update."""
-        if on_cpu():
-            most_rows = min(most_rows, _MOST_CPU_ROWS)
-        per_device = -(-global_batch // jax.device_count())
-        parts = -(-per_device // most_rows)
-        return cls(jax.process_count(), jax.local_device_count(), parts, -(-per_device // parts))
+_DEVICE_FILES = Path("/dev")
 
 
 class ParallelStep:
@@ -55,15 +36,9 @@ class ParallelStep:
     ) -> tuple[TrainState, Metrics]:
         return self._step(state, vectors, inputs, _on_each_device(signals))
 
-    def compile(self, state: TrainState, vectors: Array, buckets: Iterable[Inputs]) -> list[Any]:
-        """All buckets side by side. Tracing holds the GIL, but XLA does not."""
-        signals = _on_each_device(Signals(0, 0, 0))
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            lowered = (self._step.lower(state, vectors, inputs, signals) for inputs in buckets)
-            programs = list(pool.map(lambda program: program.compile(), lowered))
-        if on_cpu():
-            keep_working_memory(max(p.memory_analysis().temp_size_in_bytes for p in programs))
-        return programs
+    def lower(self, state: TrainState, vectors: Array, inputs: Inputs) -> Any:
+        """Compiling the result also compiles the step for later calls with these shapes."""
+        return self._step.lower(state, vectors, inputs, _on_each_device(Signals(0, 0, 0)))
 
 
 def replicate(tree: Any) -> Any:
@@ -73,8 +48,15 @@ def replicate(tree: Any) -> Any:
     return jax.device_put(jax.tree.map(np.array, tree), NamedSharding(mesh, PartitionSpec()))
 
 
-def first_replica(tree: Any) -> Any:
-    return jax.tree.map(lambda array: array.addressable_data(0), tree)
+def from_every_host(values: Any) -> np.ndarray:
+    """An array from each host, stacked. Every host must call this at the same point."""
+    if jax.process_count() == 1:
+        return np.asarray(values)[None]
+    return multihost_utils.process_allgather(np.asarray(values))
+
+
+def least_among_hosts(value: int) -> int:
+    return int(from_every_host(value).min())
 
 
 def is_lead_host() -> bool:
@@ -92,12 +74,30 @@ def describe_devices() -> str:
     return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}{hosts}"
 
 
-def warn_of_unused_gpu() -> None:
-    if on_cpu() and _NVIDIA_DEVICE.exists():
+def warn_of_idle_gpus(hardware: Hardware) -> None:
+    machine = np.uint32(zlib.crc32(socket.gethostname().encode()))
+    processes_here = int((from_every_host(machine) == machine).sum())
+    visible, used = _visible_gpus(), processes_here * jax.local_device_count()
+    if hardware.is_cpu and visible:
         log.warning(
             "This machine has an NVIDIA GPU, but JAX cannot use it. Install the GPU stack with "
             "`pip install -r requirements.txt`, and check JAX_PLATFORMS and CUDA_VISIBLE_DEVICES"
         )
+    elif used < visible:
+        log.warning(
+            "Training uses %d of this machine's %d GPUs. Under Slurm or MPI, JAX gives each "
+            "process one GPU, so start a process for each",
+            used,
+            visible,
+        )
+
+
+def _visible_gpus() -> int:
+    installed = len(list(_DEVICE_FILES.glob("nvidia[0-9]*")))
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
+        return installed
+    return min(installed, sum(name not in ("", "-1") for name in chosen.split(",")))
 
 
 def _on_each_device(signals: Sequence[float]) -> Signals:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 
 
-class InterruptedRunError(Exception):
+class InterruptedRunError(KeyboardInterrupt):
     def __init__(self, number: int, step: int) -> None:
         super().__init__(
             f"Stopped by {signal.Signals(number).name}, with step {step} saved. "

@@ -1,56 +1,95 @@
 """This host's share of each step's inputs, built ahead of the step."""
 
+import functools
 import itertools
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
-from qa_jax.data.batch import Shape
-from qa_jax.data.buckets import Sampler, fill
-from qa_jax.data.features import Features
-from qa_jax.training.devices import Layout
+from qa_jax.data.batching.batch import Batch, Shape
+from qa_jax.data.batching.buckets import Sampler, fill, round_up
+from qa_jax.data.batching.features import Features
+from qa_jax.training.memory import Split
 from qa_jax.training.step import Inputs
 
 _STEPS_AHEAD = 4
-_NOISE_STREAM = 1  # Keeps these random numbers apart from the sampler's.
+_NOISE_STREAM, _CAPACITY_STREAM = 1, 3  # Keep these random numbers apart from the sampler's.
+_CAPACITY_SAMPLES = 32
+_CAPACITY_DEVIATIONS = 8  # So far above the mean that no batch of a real run has more words.
+_CAPACITY_MULTIPLE = 64
 
 
-@dataclass(frozen=True)
 class Loader:
-    features: Features
-    sampler: Sampler
-    layout: Layout
-    seed: int
+    def __init__(
+        self,
+        features: Features,
+        sampler: Sampler,
+        seed: int,
+        spans_only: Bool[np.ndarray, "row"] | None = None,
+    ) -> None:
+        self.features, self.sampler = features, sampler
+        self._seed, self._spans_only = seed, spans_only
+        self._capacities = functools.cache(self._measure_capacities)
 
-    def at(self, step: int) -> Inputs:
-        return self._inputs(step, *self.sampler.at(step))
-
-    def one_of_each_shape(self, steps: range) -> list[Inputs]:
-        """Filler in each shape that those steps meet."""
+    def shapes_in(self, steps: range) -> list[Shape]:
         # Any two epochs' worth of steps hold one whole epoch.
-        met = {self.sampler.at(step)[0] for step in steps[: 2 * self.sampler.steps_per_epoch]}
-        return [self._inputs(0, shape, np.zeros(0, int)) for shape in sorted(met)]
+        return sorted({self.sampler.at(s)[0] for s in steps[: 2 * self.sampler.steps_per_epoch]})
 
-    def starting_at(self, step: int) -> Generator[Inputs, None, None]:
+    def at(self, step: int, splits: Mapping[Shape, Split]) -> Inputs:
+        shape, rows = self.sampler.at(step)
+        return self._inputs(step, shape, splits[shape], rows)
+
+    def filler(self, shape: Shape, split: Split) -> Inputs:
+        return self._inputs(0, shape, split, np.zeros(0, int))
+
+    def batches(self, steps: range, splits: Mapping[Shape, Split]) -> Generator[Inputs, None, None]:
         with ThreadPoolExecutor(1) as pool:
-            jobs = (pool.submit(self.at, number) for number in itertools.count(step))
+            jobs = (pool.submit(self.at, step, splits) for step in steps)
             ahead = deque(itertools.islice(jobs, _STEPS_AHEAD))
-            for job in jobs:
-                ahead.append(job)
+            while ahead:
+                ahead.extend(itertools.islice(jobs, 1))
                 yield ahead.popleft().result()
 
-    def _inputs(self, step: int, shape: Shape, rows: Int[np.ndarray, "global_batch"]) -> Inputs:
-        size, host = int(np.prod(self.layout)), jax.process_index()
-        seeds = np.random.default_rng([self.seed, step, _NOISE_STREAM]).integers(
-            2**32, size=size, dtype=np.uint32
+    def _inputs(
+        self, step: int, shape: Shape, split: Split, rows: Int[np.ndarray, "global_batch"]
+    ) -> Inputs:
+        size = jax.device_count() * split.micro_batches * split.rows
+        rng, word_rng = (
+            np.random.default_rng([self._seed, step, _NOISE_STREAM, *n]) for n in ([], [1])
         )
-        rows, seeds = (
-            array.reshape(self.layout.hosts, -1)[host] for array in (fill(rows, size), seeds)
+        seeds = rng.integers(2**32, size=size, dtype=np.uint32)
+        word_seeds = word_rng.integers(2**32, size=2).tolist()
+
+        def micro_batch(rows: np.ndarray, seeds: np.ndarray) -> Inputs:
+            batch = self.features.batch(rows, shape)
+            if self.features.has_characters:
+                capacities = self._capacities(shape, split.rows)
+                batch = Batch(
+                    *map(self.features.with_distinct_words, batch, capacities, word_seeds)
+                )
+            return Inputs(batch, self.features.labels(rows, self._spans_only), seeds)
+
+        own = (
+            array.reshape(jax.process_count(), -1, split.rows)[jax.process_index()]
+            for array in (fill(rows, size), seeds)
         )
-        inputs = Inputs(self.features.batch(rows, shape), self.features.labels(rows), seeds)
-        return jax.tree.map(lambda array: array.reshape(*self.layout[1:], *array.shape[1:]), inputs)
+        leading = jax.local_device_count(), split.micro_batches
+        return jax.tree.map(
+            lambda *arrays: np.stack(arrays).reshape(*leading, *arrays[0].shape),
+            *map(micro_batch, *own),
+        )
+
+    def _measure_capacities(self, shape: Shape, rows: int) -> list[int]:
+        """Room for the distinct words of a micro-batch's contexts, and of its questions."""
+        rng = np.random.default_rng([self._seed, 0, _CAPACITY_STREAM])
+        draws = (self.sampler.draw(shape, rows, rng) for _ in range(_CAPACITY_SAMPLES))
+        batches = (self.features.batch(drawn, shape) for drawn in draws)
+        counts = np.array([[len(np.unique(text.vectors)) for text in batch] for batch in batches])
+        ample = np.minimum(
+            counts.mean(0) + _CAPACITY_DEVIATIONS * counts.std(0), rows * np.array(shape)
+        )
+        return [round_up(count + 1, _CAPACITY_MULTIPLE) for count in ample]

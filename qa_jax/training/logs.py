@@ -5,20 +5,28 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from tensorboard.compat.proto import event_pb2, summary_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from tqdm import tqdm
 
-from qa_jax.files import published
-from qa_jax.runs.run import Run
+from qa_jax.files import atomic_write
+from qa_jax.storage.run import Run
 from qa_jax.training.step import Metrics
 
 log = logging.getLogger(__name__)
 
 _STEPS_PER_ENTRY = 10
 _SECONDS_PER_LINE = 15
+
+
+class Watcher(NamedTuple):
+    """Whoever started the run."""
+
+    wants_bar: bool | None = None  # None for one on a terminal, and plain lines elsewhere.
+    on_score: Callable[[int, dict[str, float]], object] | None = None
 
 
 class Silent:
@@ -30,29 +38,33 @@ class Silent:
     def scores(self, step: int, scores: Mapping[str, float]) -> None:
         pass
 
+    def saved(self, step: int, scores: Mapping[str, float]) -> None:
+        pass
+
     def close(self) -> None:
         pass
 
 
 class Logs(Silent):
-    def __init__(self, run: Run, step: int, done: float) -> None:
+    def __init__(self, run: Run, step: int, done: float, watcher: Watcher) -> None:
+        self._run, self._watcher = run, watcher
         # Steps after the checkpoint are about to be taken again.
         kept = [entry for entry in run.read_log() if entry["step"] <= step]
-        with published(run.log_path) as draft:
+        with atomic_write(run.log_path) as draft:
             draft.write_text("".join(json.dumps(entry) + "\n" for entry in kept))
         self._lines = run.log_path.open("ab", buffering=0)
 
-        events = run.folder / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
-        events.parent.mkdir(exist_ok=True)
-        self._events = RecordWriter(events.open("wb", buffering=0))
-        self._event(step=0, file_version="brain.Event:2")
+        self._events = EventFileWriter(
+            str(run.folder / "tensorboard"), flush_secs=_SECONDS_PER_LINE
+        )
+        # Tells TensorBoard to forget the steps that are about to be taken again.
         self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))
 
         self._bar = tqdm(
             total=1.0,
             initial=done,
-            file=sys.stdout,
-            disable=None,
+            file=sys.stderr if watcher.wants_bar else sys.stdout,
+            disable=None if watcher.wants_bar is None else not watcher.wants_bar,
             leave=False,
             bar_format="{percentage:3.0f}%|{bar}| {desc}",
         )
@@ -78,6 +90,11 @@ class Logs(Silent):
     def scores(self, step: int, scores: Mapping[str, float]) -> None:
         self._record(step, "dev", scores)
         log.info("step %d  dev %s", step, format_scores(scores))
+
+    def saved(self, step: int, scores: Mapping[str, float]) -> None:
+        if self._watcher.on_score:
+            self._run.checkpoints.wait()  # The callback may load the run, or stop it by raising.
+            self._watcher.on_score(step, dict(scores))
 
     def close(self) -> None:
         self._bar.close()
@@ -108,7 +125,7 @@ class Logs(Silent):
         self._event(step=step, summary=summary_pb2.Summary(value=scalars))
 
     def _event(self, **fields: object) -> None:
-        self._events.write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
+        self._events.add_event(event_pb2.Event(wall_time=time.time(), **fields))
 
 
 def format_scores(scores: Mapping[str, float]) -> str:

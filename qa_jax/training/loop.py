@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import jax
@@ -13,17 +13,19 @@ import numpy as np
 from jaxtyping import Array
 
 from qa_jax.config import TrainConfig
+from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
-from qa_jax.models.contract import Weights
-from qa_jax.runs.checkpoints import Progress
-from qa_jax.runs.run import Run
-from qa_jax.runs.trees import flatten
+from qa_jax.models.pure import Weights
+from qa_jax.storage.checkpoints import Progress
+from qa_jax.storage.run import Run
 from qa_jax.training.budget import Budget
-from qa_jax.training.devices import ParallelStep, first_replica, is_lead_host
+from qa_jax.training.devices import ParallelStep, is_lead_host
 from qa_jax.training.interrupts import InterruptedRunError, held_signals
 from qa_jax.training.loader import Loader
-from qa_jax.training.logs import Logs, Silent
-from qa_jax.training.step import Metrics, Signals, TrainState
+from qa_jax.training.logs import Logs, Silent, Watcher
+from qa_jax.training.memory import Split
+from qa_jax.training.state import TrainState, to_arrays
+from qa_jax.training.step import Metrics, Signals
 
 log = logging.getLogger(__name__)
 
@@ -67,20 +69,25 @@ class Loop:
     run: Run
     budget: Budget
     loader: Loader
+    splits: Mapping[Shape, Split]
     take_step: ParallelStep
     vectors: Array
-    evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To merit and scores.
+    evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To a rank and the scores.
     steps_between_scores: int  # At least; or a short run would spend most of its time scoring.
-    began: float  # When this process started on the run, by time.monotonic.
 
-    def __call__(self, state: TrainState, start: Progress) -> None:
+    def __call__(self, state: TrainState, start: Progress, watcher: Watcher, began: float) -> None:
+        """`began` is when this process started on the run, by time.monotonic."""
         with contextlib.ExitStack() as stack:
             interrupts = stack.enter_context(held_signals())
             stack.callback(self.run.checkpoints.wait)
             done, scored_step = self.budget.share(start.step, start.clock), start.scored_step
-            logs = Logs(self.run, start.step, done) if is_lead_host() else Silent()
+            logs = Logs(self.run, start.step, done, watcher) if is_lead_host() else Silent()
             stack.callback(logs.close)
-            batches = stack.enter_context(contextlib.closing(self.loader.starting_at(start.step)))
+            batches = stack.enter_context(
+                contextlib.closing(
+                    self.loader.batches(self.budget.steps_after(start.step), self.splits)
+                )
+            )
             profiler = stack.enter_context(contextlib.ExitStack())
             metrics, clock_zero = (
                 LateMetrics(logs, self.budget, start),
@@ -105,7 +112,7 @@ class Loop:
                 if score or interrupt or step % self.config.checkpoint_every == 0:
                     metrics.read()
                     progress = Progress(step, clock, start.minutes, done == 1, scored_step)
-                    self._checkpoint(state, progress, logs, score=score)
+                    self._checkpoint(state, progress, logs, began, score=score)
                     metrics.restart_timer()
                 if done == 1:
                     return
@@ -113,19 +120,21 @@ class Loop:
                     raise InterruptedRunError(interrupt, step)
 
     def _checkpoint(
-        self, state: TrainState, progress: Progress, logs: Silent, *, score: bool
+        self, state: TrainState, progress: Progress, logs: Silent, began: float, *, score: bool
     ) -> None:
         if not is_lead_host():
             return
-        average, training = flatten(state.average), flatten(state._replace(average={}))
+        average, training = to_arrays(state)
         if not all(np.isfinite(array).all() for array in training.values()):
             raise _diverged(progress.step)
-        merit, scores = self.evaluate(first_replica(state.average)) if score else (None, None)
+        merit, scores = self.evaluate(average) if score else (None, None)
         if scores:
             logs.scores(progress.step, scores)
-        minutes = progress.minutes + (time.monotonic() - self.began) / 60
+        minutes = progress.minutes + (time.monotonic() - began) / 60
         progress = dataclasses.replace(progress, minutes=minutes, merit=merit, scores=scores)
         self.run.checkpoints.save(progress, average, training)
+        if scores:
+            logs.saved(progress.step, scores)
 
     def _profile(self, steps_taken: int, profiler: contextlib.ExitStack) -> None:
         if steps_taken == _PROFILED_STEPS.start and self.config.profile and is_lead_host():

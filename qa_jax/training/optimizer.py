@@ -2,19 +2,20 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
 from qa_jax.config import TrainConfig
-from qa_jax.models.contract import Weights
 
 _LOGARITHMIC_WARMUP_STEPS = 1000
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """At a rate of 1. The step scales its updates, since a schedule may follow the clock."""
+    """For `Stacked` weights, at a learning rate of 1.
+
+    The step scales its updates, since a schedule may follow the clock.
+    """
     b1, b2, eps, decay = config.beta1, config.beta2, config.epsilon, config.weight_decay
     l2 = optax.add_decayed_weights(decay)
     match config.optimizer:
@@ -51,21 +52,10 @@ def learning_rate(
     return config.learning_rate * factor
 
 
-def _is_matrix(path: Any) -> bool:
-    """Whether weights map one vector to another, unlike norms, biases, taps and look-up tables."""
-    return path[-1].key in ("kernel", "recurrent")
+def _matrices(weights: Any) -> Any:
+    return weights.label(lambda group: group.is_matrix)
 
 
-def _matrices(weights: Weights) -> Any:
-    return jax.tree.map_with_path(lambda path, _: _is_matrix(path), weights)
-
-
-def _muon_axes(weights: Weights) -> Any:
-    def axes(path: Any, leaf: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        return (
-            optax.contrib.MuonDimensionNumbers(leaf.ndim - 2, leaf.ndim - 1)
-            if _is_matrix(path)
-            else None
-        )
-
-    return jax.tree.map_with_path(axes, weights)
+def _muon_axes(weights: Any) -> Any:
+    last_two = optax.contrib.MuonDimensionNumbers(-2, -1)
+    return weights.label(lambda group: last_two if group.is_matrix else None)

@@ -10,9 +10,9 @@ import pytest
 import tensorflow_datasets as tfds
 from tensorflow_datasets.datasets.squad import squad_dataset_builder
 
-from qa_jax.data import glove
-from qa_jax.data.examples import Example, Gold
-from qa_jax.runs.run import Run
+from qa_jax.data.vectors import glove
+from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.storage.run import Run
 from tests.samples import passages, write_squad, write_vectors
 
 DEFAULTS = ["data.train=squad:train", "data.dev=squad:dev", "data.vectors=glove"]

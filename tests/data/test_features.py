@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from qa_jax.config import DataConfig, EmbeddingConfig
-from qa_jax.data.batch import NO_ANSWER, PADDING, Shape
-from qa_jax.data.buckets import Sampler, choose_lengths
-from qa_jax.data.corpus import Corpus, build_corpus
-from qa_jax.data.examples import Example, Gold, locate
-from qa_jax.data.features import FILLER, Features, spell
-from qa_jax.data.synthetic import generate
-from qa_jax.data.tokenizer import tokenize
-from qa_jax.data.vocabulary import build_vocabulary
-from qa_jax.data.windows import cut_windows
+from qa_jax.data.batching.batch import NO_ANSWER, PADDING, Shape
+from qa_jax.data.batching.buckets import Sampler, choose_lengths
+from qa_jax.data.text.corpus import Corpus, build_corpus
+from qa_jax.data.sources.examples import Example, Gold, locate
+from qa_jax.data.batching.features import FILLER, Features, spell
+from qa_jax.data.sources.synthetic import generate
+from qa_jax.data.text.tokenizer import tokenize
+from qa_jax.data.vectors.vocabulary import build_vocabulary
+from qa_jax.data.batching.windows import cut_windows
 from tests.samples import features_of, passages
 
 

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from qa_jax.data import formats, reading
-from qa_jax.data.examples import Example, Gold
-from qa_jax.data.formats import read_examples, read_predictions
+from qa_jax.data.sources import formats, reading
+from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.data.sources.formats import read_examples, read_predictions
 from qa_jax.errors import UserError
 from tests.samples import squad_json
 

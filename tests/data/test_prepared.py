@@ -1,7 +1,7 @@
 import json
 
 from qa_jax.config import DataConfig
-from qa_jax.data.examples import Example, Gold
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.prepared import prepare
 from tests.samples import assert_same_state, finish, passages, start, write_squad
 

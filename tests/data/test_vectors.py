@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import spacy
 
-from qa_jax.data.batch import UNKNOWN
-from qa_jax.data.corpus import build_corpus
-from qa_jax.data.examples import Example
-from qa_jax.data.vectors import open_vectors
-from qa_jax.data.vocabulary import Vocabulary, build_vocabulary
+from qa_jax.data.batching.batch import UNKNOWN
+from qa_jax.data.text.corpus import build_corpus
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.vectors.index import open_vectors
+from qa_jax.data.vectors.vocabulary import Vocabulary, build_vocabulary
 from qa_jax.errors import UserError
 from tests.samples import write_vectors
 

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from qa_jax.data.examples import Example, Gold
-from qa_jax.data.windows import cut_windows
+from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.data.batching.windows import cut_windows
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import (
     WindowLogits,

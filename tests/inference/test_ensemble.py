@@ -7,13 +7,13 @@ import pytest
 
 from qa_jax import Reader
 from qa_jax.config import load_recipe
-from qa_jax.data.corpus import build_corpus
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.encoders import read_encoder
-from qa_jax.data.examples import Example
-from qa_jax.data.tokenizer import WORDS
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.tokenizer import WORDS
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
-from qa_jax.runs.trained import overrides_for_each
+from qa_jax.storage.trained import overrides_for_each
 from tests.published import write_published
 from tests.samples import passages, write_squad
 

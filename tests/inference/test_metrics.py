@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qa_jax.data.examples import Example, Gold
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.inference.metrics import grade, no_answer_auc, official_scores, tune_threshold
 
 

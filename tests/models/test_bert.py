@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from qa_jax.data.corpus import build_corpus
-from qa_jax.data.examples import Example
+from qa_jax.data.text.corpus import build_corpus
+from qa_jax.data.sources.examples import Example
 from qa_jax.inference.reader import restore_predictor
-from qa_jax.runs.trained import load_trained
+from qa_jax.storage.trained import load_trained
 from tests.published import model_options, write_tokenizer
 from tests.samples import passages
 

@@ -9,9 +9,9 @@ import optax
 import pytest
 
 from qa_jax.config import Config, EmbeddingConfig, EncoderLayout, WordTable
-from qa_jax.data.batch import Shape
-from qa_jax.data.examples import Example
-from qa_jax.data.features import FILLER
+from qa_jax.data.batching.batch import Shape
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.batching.features import FILLER
 from qa_jax.models import (
     BertBiDAFConfig,
     BertConfig,
@@ -22,8 +22,8 @@ from qa_jax.models import (
     TransformerXLConfig,
 )
 from qa_jax.models.contract import forward_function, initial_weights, trainable
-from qa_jax.runs.checkpoints import Checkpoints, Progress
-from qa_jax.runs.trees import flatten, unflatten
+from qa_jax.storage.checkpoints import Checkpoints, Progress
+from qa_jax.storage.trees import flatten, unflatten
 from qa_jax.training.step import summed_loss
 from tests.samples import features_of, passages
 

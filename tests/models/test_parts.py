@@ -6,9 +6,9 @@ from flax import nnx
 from scipy.special import softmax
 
 from qa_jax.config import EmbeddingConfig, WordTable, load_recipe
-from qa_jax.data.batch import Shape
-from qa_jax.data.examples import Example
-from qa_jax.data.features import spell
+from qa_jax.data.batching.batch import Shape
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.batching.features import spell
 from qa_jax.models import Mode, QANetConfig
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.contract import count_parameters, forward_function

@@ -7,7 +7,7 @@ import pytest
 from qa_jax import Reader
 from qa_jax.config import load_recipe
 from qa_jax.config.recipes import shipped_recipes
-from qa_jax.runs.run import Run
+from qa_jax.storage.run import Run
 from tests.data.test_tags import NER_MODEL
 from tests.published import write_published
 from tests.samples import ROOT

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from qa_jax.runs.run import Run
+from qa_jax.storage.run import Run
 from tests.samples import assert_same_state, finish, start, tiny_training
 
 # Long enough to be caught running. Adadelta, since Adam magnifies rounding in tiny gradients.

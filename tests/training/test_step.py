@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qa_jax.config import TrainConfig
-from qa_jax.data.batch import Labels, Shape
+from qa_jax.data.batching.batch import Labels, Shape
 from qa_jax.models import Logits
 from qa_jax.training.budget import Budget
 from qa_jax.training.devices import ParallelStep, replicate

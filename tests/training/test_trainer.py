@@ -8,8 +8,8 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from qa_jax.data.examples import Example
-from qa_jax.runs.run import Run
+from qa_jax.data.sources.examples import Example
+from qa_jax.storage.run import Run
 from qa_jax.training import devices
 from tests.samples import assert_same_state, passages, write_squad
 

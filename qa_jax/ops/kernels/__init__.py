@@ -1,1 +1,1 @@
-"""Pallas kernels for NVIDIA GPUs, on the Triton backend. Only their ops import them."""
+"""Pallas kernels for NVIDIA GPUs, on the Triton backend. An op imports its own once it is chosen."""

@@ -6,7 +6,7 @@ Each program owns one tile of one head of one row, and skips the tiles that are 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,38 +20,45 @@ TILE = 32
 
 
 def padded_attention(
-    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, interpret: bool
 ) -> Float[Array, "batch len dim"]:
     length = qkv.shape[1]
     padded = jnp.pad(qkv, ((0, 0), (0, -length % TILE), (0, 0)))
     # A length past the end would read another row's memory.
-    return _attend(padded, jnp.minimum(lengths, length), heads)[:, :length]
+    return _attend(padded, jnp.minimum(lengths, length), heads, interpret)[:, :length]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _attend(qkv: Array, lengths: Array, heads: int) -> Array:
-    return _forward(qkv, lengths, heads)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _attend(qkv: Array, lengths: Array, heads: int, interpret: bool) -> Array:
+    return _forward(qkv, lengths, heads, interpret)[0]
 
 
-def _forward(qkv: Array, lengths: Array, heads: int) -> tuple[Array, tuple[Array, ...]]:
+def _forward(
+    qkv: Array, lengths: Array, heads: int, interpret: bool
+) -> tuple[Array, tuple[Array, ...]]:
     batch, length, packed = qkv.shape
     outputs = (
         jax.ShapeDtypeStruct((batch, length, packed // 3), qkv.dtype),
         jax.ShapeDtypeStruct((batch, heads, length), jnp.float32),
     )
-    attended, log_totals = _run(_forward_kernel, qkv, lengths, heads, (), outputs)
+    attended, log_totals = _run(_forward_kernel, qkv, lengths, heads, (), outputs, interpret)
     return attended, (qkv, lengths, attended, log_totals)
 
 
-def _backward(heads: int, saved: tuple[Array, ...], d_attended: Array) -> tuple[Array, None]:
+def _backward(
+    heads: int, interpret: bool, saved: tuple[Array, ...], d_attended: Array
+) -> tuple[Array, None]:
     qkv, lengths, attended, log_totals = saved
     batch, length, width = attended.shape
-    # The softmax's gradient subtracts this from each score's.
-    products = attended.astype(jnp.float32) * d_attended.astype(jnp.float32)
-    baselines = products.reshape(batch, length, heads, -1).sum(-1).mT
     outputs = (jax.ShapeDtypeStruct((batch, length, 3, width), qkv.dtype),)
     (d_qkv,) = _run(
-        _backward_kernel, qkv, lengths, heads, (d_attended, log_totals, baselines), outputs
+        _backward_kernel,
+        qkv,
+        lengths,
+        heads,
+        (d_attended, attended, log_totals),
+        outputs,
+        interpret,
     )
     return d_qkv.reshape(qkv.shape), None
 
@@ -68,28 +75,15 @@ def _forward_kernel(
     log_total_ref: Ref,
 ) -> None:
     ours, length = pl.program_id(1), length_ref[()]
-    query = query_ref[_rows(ours), :]
+    query = query_ref[tile_rows(ours), :]
     scale = math.log2(math.e) / math.sqrt(query.shape[1])  # exp2 is the card's own instruction.
 
     def absorb(tile: Array, carry: Any) -> Any:
-        attended, top, total = carry
-        scores = jnp.where(
-            _real(tile, length)[None], dot(query, key_ref[_rows(tile), :].T) * scale, MASKED
-        )
-        new_top = jnp.maximum(top, scores.max(1))
-        weights, fade = jnp.exp2(scores - new_top[:, None]), jnp.exp2(top - new_top)
-        attended = attended * fade[:, None] + dot(
-            weights.astype(query.dtype), value_ref[_rows(tile), :]
-        )
-        return attended, new_top, total * fade + weights.sum(1)
+        scores = dot(query, key_ref[tile_rows(tile), :].T) * scale
+        scores = jnp.where(is_real(tile, length)[None], scores, MASKED)
+        return absorb_scores(scores, value_ref[tile_rows(tile), :], carry)
 
-    nothing = jnp.zeros(query.shape), jnp.full(TILE, MASKED, jnp.float32), jnp.zeros(TILE)
-    attended, top, total = jax.lax.fori_loop(0, _tiles_to_visit(ours, length), absorb, nothing)
-    real = _real(ours, length)
-    total = jnp.where(real, total, 1.0)
-    attended = jnp.where(real[:, None], attended / total[:, None], 0.0)
-    attended_ref[_rows(ours), :] = attended.astype(attended_ref.dtype)
-    log_total_ref[_rows(ours)] = jnp.where(real, top + jnp.log2(total), -MASKED)
+    attend_to_tiles(absorb, (0, tiles_to_visit(ours, length)), length, attended_ref, log_total_ref)
 
 
 def _backward_kernel(
@@ -98,15 +92,18 @@ def _backward_kernel(
     value_ref: Ref,
     length_ref: Ref,
     d_attended_ref: Ref,
+    attended_ref: Ref,
     log_total_ref: Ref,
-    baseline_ref: Ref,
     d_qkv_ref: Ref,
 ) -> None:
     ours, length = pl.program_id(1), length_ref[()]
 
     def load(tile: Array) -> tuple[Array, ...]:
-        matrices = (ref[_rows(tile), :] for ref in (query_ref, key_ref, value_ref, d_attended_ref))
-        return *matrices, log_total_ref[_rows(tile)], baseline_ref[_rows(tile)]
+        matrices = [
+            ref[tile_rows(tile), :] for ref in (query_ref, key_ref, value_ref, d_attended_ref)
+        ]
+        baseline = softmax_baseline(attended_ref[tile_rows(tile), :], matrices[-1])
+        return *matrices, log_total_ref[tile_rows(tile)], baseline
 
     query, key, value, d_attended, log_total, baseline = load(ours)
     dtype, scale = query.dtype, 1 / math.sqrt(query.shape[1])
@@ -117,31 +114,63 @@ def _backward_kernel(
         their_query, their_key, their_value, their_d, their_log_total, their_baseline = load(tile)
         # Their queries on our keys...
         weights = jnp.exp2(dot(key, their_query.T) * log2_scale - their_log_total[None])
-        weights = jnp.where(_real(ours, length)[:, None], weights, 0.0)
+        weights = jnp.where(is_real(ours, length)[:, None], weights, 0.0)
         d_value += dot(weights.astype(dtype), their_d)
         d_scores = weights * (dot(value, their_d.T) - their_baseline[None])
         d_key += dot(d_scores.astype(dtype), their_query)
         # ...and our queries on their keys, so that no two programs write one gradient.
         weights = jnp.exp2(dot(query, their_key.T) * log2_scale - log_total[:, None])
-        weights = jnp.where(_real(tile, length)[None], weights, 0.0)
+        weights = jnp.where(is_real(tile, length)[None], weights, 0.0)
         d_scores = weights * (dot(d_attended, their_value.T) - baseline[:, None])
         return d_query + dot(d_scores.astype(dtype), their_key), d_key, d_value
 
     zeros = (jnp.zeros(query.shape),) * 3
-    d_query, d_key, d_value = jax.lax.fori_loop(0, _tiles_to_visit(ours, length), absorb, zeros)
+    d_query, d_key, d_value = jax.lax.fori_loop(0, tiles_to_visit(ours, length), absorb, zeros)
     for part, gradient in enumerate((d_query * scale, d_key * scale, d_value)):
-        d_qkv_ref[_rows(ours), part, :] = gradient.astype(dtype)
+        d_qkv_ref[tile_rows(ours), part, :] = gradient.astype(dtype)
 
 
-def _rows(tile: Array) -> Any:
+def softmax_baseline(
+    attended: Float[Array, "tile width"], d_attended: Float[Array, "tile width"]
+) -> Float[Array, "tile"]:
+    """What the softmax's gradient subtracts from that of each of a query's weights."""
+    return (attended.astype(jnp.float32) * d_attended.astype(jnp.float32)).sum(1)
+
+
+def absorb_scores(
+    scores: Float[Array, "tile tile"], value: Float[Array, "tile width"], carry: Any
+) -> tuple[Array, Array, Array]:
+    """One step of the running softmax, in base 2."""
+    attended, top, total = carry
+    new_top = jnp.maximum(top, scores.max(1))
+    weights, fade = jnp.exp2(scores - new_top[:, None]), jnp.exp2(top - new_top)
+    attended = attended * fade[:, None] + dot(weights.astype(value.dtype), value)
+    return attended, new_top, total * fade + weights.sum(1)
+
+
+def attend_to_tiles(
+    absorb: Callable[[Array, Any], Any], tiles: tuple[Any, Any], length: Array, *outputs: Ref
+) -> None:
+    """Run `absorb` over a range of tiles, and store this program's result and log-totals."""
+    (attended_ref, log_total_ref), ours = outputs, pl.program_id(1)
+    nothing = jnp.zeros((TILE, attended_ref.shape[1])), jnp.full(TILE, MASKED, jnp.float32)
+    attended, top, total = jax.lax.fori_loop(*tiles, absorb, (*nothing, jnp.zeros(TILE)))
+    real = is_real(ours, length)
+    total = jnp.where(real, total, 1.0)
+    attended = jnp.where(real[:, None], attended / total[:, None], 0.0)
+    attended_ref[tile_rows(ours), :] = attended.astype(attended_ref.dtype)
+    log_total_ref[tile_rows(ours)] = jnp.where(real, top + jnp.log2(total), -MASKED)
+
+
+def tile_rows(tile: Array) -> Any:
     return pl.ds(tile * TILE, TILE)
 
 
-def _real(tile: Array, length: Array) -> Array:
+def is_real(tile: Array, length: Array) -> Array:
     return tile * TILE + jnp.arange(TILE) < length
 
 
-def _tiles_to_visit(ours: Array, length: Array) -> Array:
+def tiles_to_visit(ours: Array, length: Array) -> Array:
     return jnp.where(ours * TILE < length, jax.lax.div(length + TILE - 1, TILE), 0)
 
 
@@ -152,24 +181,53 @@ def _run(
     heads: int,
     saved: tuple[Array, ...],
     outputs: tuple[jax.ShapeDtypeStruct, ...],
+    interpret: bool,
 ) -> tuple[Array, ...]:
-    batch, length, packed = qkv.shape
-    width = packed // (3 * heads)
-
-    def vectors(part: int = 0) -> pl.BlockSpec:
-        return pl.BlockSpec(
-            (None, length, width), lambda head, _, row: (row, 0, part * heads + head)
-        )
-
-    scalars = pl.BlockSpec((None, None, length), lambda head, _, row: (row, head, 0))
-    three_vectors = pl.BlockSpec((None, length, 3, width), lambda head, _, row: (row, 0, 0, head))
-    in_specs = [*map(vectors, range(3)), pl.BlockSpec((None,), lambda head, _, row: (row,))]
-    if saved:
-        in_specs, out_specs = [*in_specs, vectors(), scalars, scalars], [three_vectors]
-    else:
-        out_specs = [vectors(), scalars]
-    grid = (heads, length // TILE, batch)
+    blocks = Blocks.of(qkv, heads)
+    results = [blocks.vectors(), blocks.scalars]
     call = launch(
-        kernel, outputs, warps=1, stages=2, grid=grid, in_specs=in_specs, out_specs=out_specs
+        kernel,
+        outputs,
+        interpret=interpret,
+        warps=1,
+        stages=2,
+        grid=blocks.grid,
+        in_specs=[*blocks.qkv_and_length, *([blocks.vectors(), *results] if saved else [])],
+        out_specs=[blocks.three_vectors] if saved else results,
     )
     return call(qkv, qkv, qkv, lengths, *saved)
+
+
+class Blocks(NamedTuple):
+    """The part of each array that belongs to one head of one row."""
+
+    batch: int
+    length: int
+    heads: int
+    width: int
+
+    @classmethod
+    def of(cls, qkv: Float[Array, "batch len 3*dim"], heads: int) -> "Blocks":
+        batch, length, packed = qkv.shape
+        return cls(batch, length, heads, packed // (3 * heads))
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.heads, self.length // TILE, self.batch
+
+    def vectors(self, part: int = 0) -> pl.BlockSpec:
+        shape, first = (None, self.length, self.width), part * self.heads
+        return pl.BlockSpec(shape, lambda head, _, row: (row, 0, first + head))
+
+    @property
+    def qkv_and_length(self) -> list[pl.BlockSpec]:
+        return [*map(self.vectors, range(3)), pl.BlockSpec((None,), lambda head, _, row: (row,))]
+
+    @property
+    def scalars(self) -> pl.BlockSpec:
+        return pl.BlockSpec((None, None, self.length), lambda head, _, row: (row, head, 0))
+
+    @property
+    def three_vectors(self) -> pl.BlockSpec:
+        shape = (None, self.length, 3, self.width)
+        return pl.BlockSpec(shape, lambda head, _, row: (row, 0, 0, head))

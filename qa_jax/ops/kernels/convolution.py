@@ -8,118 +8,123 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from qa_jax.ops.dropout import Noise
 from qa_jax.ops.kernels import tiles
-from qa_jax.ops.kernels.tiles import Tokens, own
+from qa_jax.ops.kernels.tiles import Plan, Tile, Tiles
 from qa_jax.ops.kernels.triton import Ref, dot
 from qa_jax.ops.weights import ConvolutionWeights
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def fused_convolution(
-    rate: float, weights: ConvolutionWeights, x: Float[Array, "token dim"], tokens: Tokens
-) -> Float[Array, "token dim"]:
-    return _forward(rate, weights, x, tokens)[0]
+    x: Float[Array, "batch len dim"],
+    weights: ConvolutionWeights,
+    lengths: Int[Array, "batch"],
+    noise: Noise | None,
+    rate: float,
+    interpret: bool,
+) -> Float[Array, "batch len dim"]:
+    plan, (scale, bias, taps, pointwise, pointwise_bias) = Plan.of(x, rate, interpret), weights
+    packed = tiles.pack(pointwise, pointwise_bias, scale, bias, taps)
+    noise = tiles.as_operands(noise)
+    return plan.as_rows(_sublayer(plan, plan.as_tokens(x), packed, lengths, noise))
 
 
-def _forward(
-    rate: float, weights: ConvolutionWeights, x: Array, tokens: Tokens
-) -> tuple[Array, Any]:
-    weights = weights._replace(pointwise=weights.pointwise.astype(x.dtype))
-    kernel = functools.partial(_forward_kernel, rate)
-    y, mixed = tiles.run(kernel, (x, tokens, weights), [tiles.like(x)] * 2)
-    return y, (weights, x, tokens, mixed)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sublayer(plan: Plan, x: Array, packed: Array, lengths: Array, noise: Noise | None) -> Array:
+    return _forward(plan, x, packed, lengths, noise)[0]
 
 
-def _backward(rate: float, saved: Any, d_y: Array) -> tuple[ConvolutionWeights, Array, None]:
-    weights, x, tokens, mixed = saved
-    d_update, d_mixed, bias_sums = tiles.run(
-        functools.partial(_pointwise_backward_kernel, rate),
-        (mixed, tokens, weights, d_y),
-        [tiles.like(x), tiles.like(x), tiles.tile_sums(x, 1)],
+def _forward(plan: Plan, *inputs: Any) -> tuple[Array, Any]:
+    y, mixed = plan.run(_forward_kernel, inputs, inputs[0], inputs[0])
+    return y, (*inputs, mixed)
+
+
+def _backward(plan: Plan, saved: Any, d_y: Array) -> tuple[Array, Array, None, None]:
+    x, packed, lengths, noise, mixed = saved
+    pointwise_rows = x.shape[1] + 1
+    d_mixed, pointwise_sums = plan.run_summing(
+        _pointwise_backward_kernel, (mixed, packed, noise, d_y), pointwise_rows, x
     )
-    d_x, sums = tiles.run(
+    d_x, depthwise_sums = plan.run_summing(
         _depthwise_backward_kernel,
-        (x, tokens, weights, d_y, d_mixed),
-        [tiles.like(x), tiles.tile_sums(x, 2 + len(weights.taps))],
+        (x, packed, lengths, d_y, d_mixed),
+        len(packed) - pointwise_rows,
+        x,
     )
-    totals, d_pointwise = sums.sum(0), tiles.weight_gradient(mixed, d_update)
-    return (
-        ConvolutionWeights(totals[0], totals[1], totals[2:], d_pointwise, bias_sums.sum((0, 1))),
-        d_x,
-        None,
-    )
+    return d_x, tiles.total(pointwise_sums, depthwise_sums), None, None
 
 
-fused_convolution.defvjp(_forward, _backward)
+_sublayer.defvjp(_forward, _backward)
 
 
 def _forward_kernel(
-    rate: float, x_ref: Ref, tokens: Tokens, weights: ConvolutionWeights, y_ref: Ref, mixed_ref: Ref
+    own: Tiles, x_ref: Ref, packed_ref: Ref, lengths_ref: Ref, noise: Any, *outputs: Ref
 ) -> None:
-    x = x_ref[own(), :].astype(jnp.float32)
-    before, real_after = tokens.before[own()], tokens.real_after[own()]
-    mixed = jnp.zeros_like(x)
-    for tap, shift in _taps(weights):
-        # Normalising a neighbour again on chip is cheaper than a trip through memory.
-        normed = _scaled(tiles.standardise(tiles.neighbours(x_ref, shift))[0], weights)
-        mixed += jnp.where(((shift >= -before) & (shift <= real_after))[:, None], normed * tap, 0.0)
-    mixed_ref[own(), :] = mixed = mixed.astype(x_ref.dtype)
-    update = jnp.maximum(_pointwise(mixed, weights), 0.0)
-    y_ref[own(), :] = (x + update * tiles.noise_factor(tokens, x.shape[1], rate)).astype(
-        y_ref.dtype
-    )
+    y_ref, mixed_ref = outputs
+    pointwise = tiles.load_matrix(packed_ref, 0, x_ref.dtype)
+    pointwise_bias, scale, bias, *taps = tiles.load_vectors(packed_ref, 1)
+
+    def visit(tile: Tile) -> None:
+        x, (position, length) = tile.load(x_ref), _positions_and_lengths(tile, lengths_ref)
+        mixed = jnp.zeros_like(x)
+        for shift, tap in enumerate(taps, -(len(taps) // 2)):
+            # Normalising a neighbour again on chip is cheaper than a trip through memory.
+            normed = tiles.standardise(tile.neighbours(x_ref, shift))[0] * scale + bias
+            is_real = (position + shift >= 0) & (position + shift < length)
+            mixed += jnp.where(is_real[:, None], normed * tap, 0.0)
+        tile.store(mixed_ref, mixed)
+        update = jnp.maximum(dot(mixed.astype(pointwise.dtype), pointwise) + pointwise_bias, 0.0)
+        tile.store(y_ref, x + tile.noised(update, noise))
+
+    own.each(visit)
 
 
 def _pointwise_backward_kernel(
-    rate: float,
-    mixed_ref: Ref,
-    tokens: Tokens,
-    weights: ConvolutionWeights,
-    d_y_ref: Ref,
-    *outputs: Ref,
+    own: Tiles, mixed_ref: Ref, packed_ref: Ref, noise: Any, d_y_ref: Ref, *outputs: Ref
 ) -> None:
-    d_update_ref, d_mixed_ref, sums_ref = outputs
-    dtype, d_y = mixed_ref.dtype, d_y_ref[own(), :].astype(jnp.float32)
-    active = _pointwise(mixed_ref[own(), :], weights) > 0
-    d_update = jnp.where(active, d_y * tiles.noise_factor(tokens, d_y.shape[1], rate), 0.0)
-    d_update_ref[own(), :] = d_update.astype(dtype)
-    d_mixed_ref[own(), :] = dot(d_update.astype(dtype), weights.pointwise[...].T).astype(dtype)
-    tiles.store_sums(sums_ref, [d_update])
+    (d_mixed_ref, sums_ref), dtype, width = outputs, mixed_ref.dtype, mixed_ref.shape[1]
+    pointwise = tiles.load_matrix(packed_ref, 0, dtype)
+    pointwise_bias, *_ = tiles.load_vectors(packed_ref, 1)
+
+    def visit(tile: Tile) -> tuple[Array, Array]:
+        mixed = mixed_ref[tile.rows, :]
+        active = dot(mixed, pointwise) + pointwise_bias > 0
+        d_update = jnp.where(active, tile.noised(tile.load(d_y_ref), noise), 0.0)
+        tile.store(d_mixed_ref, dot(d_update.astype(dtype), pointwise.T))
+        return tiles.weight_gradient(mixed, d_update, dtype), d_update.sum(0)
+
+    d_pointwise, d_bias = own.sum(visit, (width, width), (width,))
+    tiles.store_matrix(sums_ref, 0, d_pointwise)
+    tiles.store_vectors(sums_ref, [d_bias])
 
 
 def _depthwise_backward_kernel(
-    x_ref: Ref,
-    tokens: Tokens,
-    weights: ConvolutionWeights,
-    d_y_ref: Ref,
-    d_mixed_ref: Ref,
-    *outputs: Ref,
+    own: Tiles, x_ref: Ref, packed_ref: Ref, lengths_ref: Ref, *gradients: Ref
 ) -> None:
-    d_x_ref, sums_ref = outputs
-    unit, inverse = tiles.standardise(x_ref[own(), :].astype(jnp.float32))
-    before, after, real = tokens.before[own()], tokens.after[own()], tokens.real_after[own()] >= 0
-    normed, d_normed, d_taps = _scaled(unit, weights), jnp.zeros_like(unit), []
-    for tap, shift in _taps(weights):
-        was_read = real & (shift <= before) & (-shift <= after)
-        d_mixed = jnp.where(was_read[:, None], tiles.neighbours(d_mixed_ref, -shift), 0.0)
-        d_normed += d_mixed * tap
-        d_taps.append(d_mixed * normed)
-    d_x = tiles.standardise_gradient(d_normed * weights.norm_scale[...][None], unit, inverse)
-    d_x_ref[own(), :] = (d_y_ref[own(), :].astype(jnp.float32) + d_x).astype(d_x_ref.dtype)
-    tiles.store_sums(sums_ref, [d_normed * unit, d_normed, *d_taps])
+    d_y_ref, d_mixed_ref, d_x_ref, sums_ref = gradients
+    _, scale, bias, *taps = tiles.load_vectors(packed_ref, 1)
+
+    def visit(tile: Tile) -> list[Array]:
+        unit, inverse = tiles.standardise(tile.load(x_ref))
+        position, length = _positions_and_lengths(tile, lengths_ref)
+        normed, d_normed, d_taps = unit * scale + bias, jnp.zeros_like(unit), []
+        for shift, tap in enumerate(taps, -(len(taps) // 2)):
+            reader = position - shift
+            was_read = (position < length) & (reader >= 0) & (reader < tile.plan.length)
+            d_mixed = jnp.where(was_read[:, None], tile.neighbours(d_mixed_ref, -shift), 0.0)
+            d_normed += d_mixed * tap
+            d_taps.append(d_mixed * normed)
+        d_x = tiles.standardise_gradient(d_normed * scale, unit, inverse)
+        tile.store(d_x_ref, tile.load(d_y_ref) + d_x)
+        return [term.sum(0) for term in (d_normed * unit, d_normed, *d_taps)]
+
+    tiles.store_vectors(sums_ref, own.sum(visit, *[x_ref.shape[1:]] * sums_ref.shape[1]))
 
 
-def _taps(weights: ConvolutionWeights) -> list[tuple[Float[Array, "1 dim"], int]]:
-    """Each tap, and how far after a token lies the neighbour that it multiplies."""
-    size = weights.taps.shape[0]
-    return [(weights.taps[index, :][None], index - size // 2) for index in range(size)]
-
-
-def _scaled(unit: Array, weights: ConvolutionWeights) -> Array:
-    return unit * weights.norm_scale[...][None] + weights.norm_bias[...][None]
-
-
-def _pointwise(mixed: Array, weights: ConvolutionWeights) -> Array:
-    return dot(mixed, weights.pointwise[...]) + weights.pointwise_bias[...][None]
+def _positions_and_lengths(
+    tile: Tile, lengths_ref: Ref
+) -> tuple[Int[Array, "tile"], Int[Array, "tile"]]:
+    row, position = tile.places()
+    return position, jnp.minimum(lengths_ref[row], tile.plan.length)

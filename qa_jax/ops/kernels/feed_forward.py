@@ -10,93 +10,85 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qa_jax.ops.dropout import Noise
 from qa_jax.ops.kernels import tiles
-from qa_jax.ops.kernels.tiles import Tokens, own
+from qa_jax.ops.kernels.tiles import Plan, Tile, Tiles
 from qa_jax.ops.kernels.triton import Ref, dot
 from qa_jax.ops.weights import FeedForwardWeights
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def fused_feed_forward(
-    rate: float, weights: FeedForwardWeights, x: Float[Array, "token dim"], tokens: Tokens
-) -> Float[Array, "token dim"]:
-    kernel = functools.partial(_forward_kernel, rate)
-    return tiles.run(kernel, (x, tokens, _narrowed(weights, x)), [tiles.like(x)])[0]
+    x: Float[Array, "batch len dim"],
+    weights: FeedForwardWeights,
+    noise: Noise | None,
+    rate: float,
+    interpret: bool,
+) -> Float[Array, "batch len dim"]:
+    plan, (scale, bias, inner, inner_bias, outer, outer_bias) = Plan.of(x, rate, interpret), weights
+    packed = tiles.pack(inner, outer, scale, bias, inner_bias, outer_bias)
+    return plan.as_rows(_sublayer(plan, plan.as_tokens(x), packed, tiles.as_operands(noise)))
 
 
-def _forward(rate: float, *arguments: Any) -> tuple[Array, Any]:
-    return fused_feed_forward(rate, *arguments), arguments
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sublayer(plan: Plan, x: Array, packed: Array, noise: Noise | None) -> Array:
+    return _forward(plan, x, packed, noise)[0]
 
 
-def _backward(rate: float, saved: Any, d_y: Array) -> tuple[FeedForwardWeights, Array, None]:
-    weights, x, tokens = saved
-    size = len(weights.inner_bias)
-    narrow, wide = tiles.like(x), tiles.like(x, size)
-    d_x, normed, d_update, hidden, d_hidden, sums, hidden_sums = tiles.run(
-        functools.partial(_backward_kernel, rate),
-        (x, tokens, _narrowed(weights, x), d_y),
-        [narrow, narrow, narrow, wide, wide, tiles.tile_sums(x, 3), tiles.tile_sums(x, 1, size)],
-    )
-    d_scale, d_bias, d_outer_bias = sums.sum(0)
-    d_inner, d_outer = (
-        tiles.weight_gradient(normed, d_hidden),
-        tiles.weight_gradient(hidden, d_update),
-    )
-    return (
-        FeedForwardWeights(
-            d_scale, d_bias, d_inner, hidden_sums.sum((0, 1)), d_outer, d_outer_bias
-        ),
-        d_x,
-        None,
-    )
+def _forward(plan: Plan, *inputs: Any) -> tuple[Array, Any]:
+    return plan.run(_forward_kernel, inputs, inputs[0])[0], inputs
 
 
-fused_feed_forward.defvjp(_forward, _backward)
+def _backward(plan: Plan, inputs: Any, d_y: Array) -> tuple[Array, Array, None]:
+    d_x, sums = plan.run_summing(_backward_kernel, (*inputs, d_y), len(inputs[1]), d_y)
+    return d_x, tiles.total(sums), None
 
 
-def _forward_kernel(
-    rate: float, x_ref: Ref, tokens: Tokens, weights: FeedForwardWeights, y_ref: Ref
-) -> None:
-    x = x_ref[own(), :].astype(jnp.float32)
-    _, hidden = _expand(tiles.standardise(x)[0], weights)
-    update = dot(hidden.astype(x_ref.dtype), weights.outer[...]) + weights.outer_bias[...][None]
-    y_ref[own(), :] = (x + update * tiles.noise_factor(tokens, x.shape[1], rate)).astype(
-        y_ref.dtype
-    )
+_sublayer.defvjp(_forward, _backward)
+
+
+def _forward_kernel(own: Tiles, x_ref: Ref, packed_ref: Ref, noise: Any, y_ref: Ref) -> None:
+    inner, outer = (tiles.load_matrix(packed_ref, number, x_ref.dtype) for number in range(2))
+    *vectors, outer_bias = tiles.load_vectors(packed_ref, 2)
+
+    def visit(tile: Tile) -> None:
+        x = tile.load(x_ref)
+        _, hidden = _expand(tiles.standardise(x)[0], inner, *vectors)
+        update = dot(hidden.astype(outer.dtype), outer) + outer_bias
+        tile.store(y_ref, x + tile.noised(update, noise))
+
+    own.each(visit)
 
 
 def _backward_kernel(
-    rate: float,
-    x_ref: Ref,
-    tokens: Tokens,
-    weights: FeedForwardWeights,
-    d_y_ref: Ref,
-    *outputs: Ref,
+    own: Tiles, x_ref: Ref, packed_ref: Ref, noise: Any, d_y_ref: Ref, d_x_ref: Ref, sums_ref: Ref
 ) -> None:
-    *by_token, sums_ref, hidden_sums_ref = outputs
-    dtype, d_y = x_ref.dtype, d_y_ref[own(), :].astype(jnp.float32)
-    unit, inverse = tiles.standardise(x_ref[own(), :].astype(jnp.float32))
-    normed, hidden = _expand(unit, weights)
+    dtype, width = x_ref.dtype, x_ref.shape[1]
+    inner, outer = (tiles.load_matrix(packed_ref, number, dtype) for number in range(2))
+    scale, bias, inner_bias, _ = tiles.load_vectors(packed_ref, 2)
 
-    d_update = d_y * tiles.noise_factor(tokens, d_y.shape[1], rate)
-    d_hidden = jnp.where(hidden > 0, dot(d_update.astype(dtype), weights.outer[...].T), 0.0)
-    d_normed = dot(d_hidden.astype(dtype), weights.inner[...].T)
-    d_x = d_y + tiles.standardise_gradient(d_normed * weights.norm_scale[...][None], unit, inverse)
+    def through_both_layers(tile: Tile) -> tuple[Array, ...]:
+        d_y, (unit, inverse) = tile.load(d_y_ref), tiles.standardise(tile.load(x_ref))
+        normed, hidden = _expand(unit, inner, scale, bias, inner_bias)
+        d_update = tile.noised(d_y, noise)
+        d_hidden = jnp.where(hidden > 0, dot(d_update.astype(dtype), outer.T), 0.0)
+        d_normed = dot(d_hidden.astype(dtype), inner.T)
+        tile.store(d_x_ref, d_y + tiles.standardise_gradient(d_normed * scale, unit, inverse))
+        vectors = (term.sum(0) for term in (d_normed * unit, d_normed, d_hidden, d_update))
+        return tiles.weight_gradient(normed, d_hidden, dtype), *vectors
 
-    for ref, value in zip(by_token, (d_x, normed, d_update, hidden, d_hidden), strict=True):
-        ref[own(), :] = value.astype(dtype)
-    tiles.store_sums(sums_ref, [d_normed * unit, d_normed, d_update])
-    tiles.store_sums(hidden_sums_ref, [d_hidden])
+    def outer_gradient(tile: Tile) -> list[Array]:
+        _, hidden = _expand(tiles.standardise(tile.load(x_ref))[0], inner, scale, bias, inner_bias)
+        return [tiles.weight_gradient(hidden, tile.noised(tile.load(d_y_ref), noise), dtype)]
+
+    # A loop for each matrix, since the registers hold the sums of only one.
+    d_inner, *d_vectors = own.sum(through_both_layers, (width, width), *[(width,)] * 4)
+    tiles.store_matrix(sums_ref, 0, d_inner)
+    tiles.store_vectors(sums_ref, d_vectors)
+    tiles.store_matrix(sums_ref, 1, *own.sum(outer_gradient, (width, width)))
 
 
-def _expand(unit: Array, weights: FeedForwardWeights) -> tuple[Array, Array]:
-    normed = (unit * weights.norm_scale[...][None] + weights.norm_bias[...][None]).astype(
-        weights.inner.dtype
-    )
-    return normed, jnp.maximum(dot(normed, weights.inner[...]) + weights.inner_bias[...][None], 0.0)
-
-
-def _narrowed(weights: FeedForwardWeights, x: Array) -> FeedForwardWeights:
-    return weights._replace(
-        inner=weights.inner.astype(x.dtype), outer=weights.outer.astype(x.dtype)
-    )
+def _expand(
+    unit: Array, inner: Array, scale: Array, bias: Array, inner_bias: Array
+) -> tuple[Array, Array]:
+    normed = (unit * scale + bias).astype(inner.dtype)
+    return normed, jnp.maximum(dot(normed, inner) + inner_bias, 0.0)

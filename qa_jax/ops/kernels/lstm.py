@@ -3,6 +3,7 @@
 Each program owns ROWS sequences and one direction, and keeps the recurrent weights on chip.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,9 @@ from jax.experimental import pallas as pl
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.kernels.triton import Ref, dot, launch, tanh
+from qa_jax.ops.lstm import KERNEL_WIDTH as WIDTH
 
 ROWS = 16
-WIDTH = 128  # The one width at which this has been checked on a GPU.
 _GATES = range(4)
 
 
@@ -22,13 +23,15 @@ def padded_bilstm(
     gates: Float[Array, "batch len 2*4*dim"],
     recurrent: Float[Array, "2 dim 4*dim"],
     lengths: Int[Array, "batch"],
+    interpret: bool,
 ) -> Float[Array, "batch len 2*dim"]:
     """For any batch, and widths up to WIDTH. An added unit has no input, so it stays zero."""
     (batch, length, _), width = gates.shape, recurrent.shape[1]
     rows, units, none = (0, -batch % ROWS), (0, WIDTH - width), (0, 0)
     gates = jnp.pad(gates.reshape(batch, length, 8, width), (rows, none, none, units))
     recurrent = jnp.pad(recurrent.reshape(2, width, 4, width), (none, units, none, units))
-    hidden = bilstm(
+    hidden = _bilstm(
+        interpret,
         gates.reshape(-1, length, 8 * WIDTH),
         recurrent.reshape(2, WIDTH, -1),
         jnp.pad(lengths, rows),
@@ -36,53 +39,44 @@ def padded_bilstm(
     return hidden.reshape(-1, length, 2, WIDTH)[:batch, ..., :width].reshape(batch, length, -1)
 
 
-@jax.custom_vjp
-def bilstm(
-    gates: Float[Array, "batch len 2*4*dim"],
-    recurrent: Float[Array, "2 dim 4*dim"],
-    lengths: Int[Array, "batch"],
-) -> Float[Array, "batch len 2*dim"]:
-    return _forward(gates, recurrent, lengths)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _bilstm(interpret: bool, gates: Array, recurrent: Array, lengths: Array) -> Array:
+    return _forward(interpret, gates, recurrent, lengths)[0]
 
 
-def _forward(gates: Array, recurrent: Array, lengths: Array) -> tuple[Array, tuple[Array, ...]]:
-    state = jax.ShapeDtypeStruct((*gates.shape[:2], 2 * recurrent.shape[1]), gates.dtype)
-    outputs = state, state, jax.ShapeDtypeStruct(gates.shape, gates.dtype)
-    hidden, cells, activations = _run(_forward_kernel, gates, recurrent, lengths, (), outputs)
-    return hidden, (recurrent, lengths, hidden, cells, activations)
+def _forward(
+    interpret: bool, gates: Array, recurrent: Array, lengths: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    (batch, length, _), width = gates.shape, recurrent.shape[1]
+    state = jax.ShapeDtypeStruct((batch, length, 2 * width), gates.dtype)
+    outputs = state, state, state, jax.ShapeDtypeStruct(gates.shape, gates.dtype)
+    hidden, *history = _run(_forward_kernel, gates, recurrent, lengths, (), outputs, interpret)
+    return hidden, (recurrent, lengths, *history)
 
 
-def _backward(saved: tuple[Array, ...], d_hidden: Array) -> tuple[Array, Array, None]:
-    recurrent, lengths, hidden, cells, activations = saved
-    width, outputs = (
-        recurrent.shape[1],
-        (jax.ShapeDtypeStruct(activations.shape, activations.dtype),),
-    )
+def _backward(
+    interpret: bool, saved: tuple[Array, ...], d_hidden: Array
+) -> tuple[Array, Array, None]:
+    recurrent, lengths, previous, cells, activations = saved
+    outputs = (jax.ShapeDtypeStruct(activations.shape, activations.dtype),)
     (d_gates,) = _run(
-        _backward_kernel, d_hidden, recurrent.mT, lengths, (cells, activations), outputs
+        _backward_kernel, d_hidden, recurrent.mT, lengths, (cells, activations), outputs, interpret
     )
     # The weights' gradient needs no recurrence, so it is one large product for each direction.
-    previous = (
-        jnp.pad(hidden[:, :-1, :width], ((0, 0), (1, 0), (0, 0))),
-        jnp.pad(hidden[:, 1:, width:], ((0, 0), (0, 1), (0, 0))),
-    )
-    d_recurrent = [
-        jnp.einsum(
-            "blh,blg->hg", previous[way], d_gates[..., 4 * width * way : 4 * width * (way + 1)]
-        )
-        for way in (0, 1)
-    ]
-    return d_gates, jnp.stack(d_recurrent), None
+    by_direction = (x.reshape(-1, 2, x.shape[-1] // 2) for x in (previous, d_gates))
+    return d_gates, jnp.einsum("twh,twg->whg", *by_direction), None
 
 
-bilstm.defvjp(_forward, _backward)
+_bilstm.defvjp(_forward, _backward)
 
 
 def _forward_kernel(
+    interpret: bool,
     gates_ref: Ref,
     weights_ref: Ref,
     lengths_ref: Ref,
     hidden_ref: Ref,
+    previous_ref: Ref,
     cells_ref: Ref,
     activations_ref: Ref,
 ) -> None:
@@ -101,10 +95,13 @@ def _forward_kernel(
         # The next step's inputs load while this one computes.
         ahead, t = load(jnp.minimum(step + 1, length - 1)), position(step)
         i, f, u, o = (gates[k].astype(jnp.float32) + dot(hidden, weights[k]) for k in _GATES)
-        write, forget, update, output = activations = _sigmoid(i), _sigmoid(f), tanh(u), _sigmoid(o)
-        cells_ref[:, t, :] = cell.astype(cells_ref.dtype)  # As it was before this step.
+        write, forget, output = (0.5 + 0.5 * tanh(0.5 * x, interpret) for x in (i, f, o))
+        update = tanh(u, interpret)
+        activations = write, forget, update, output
+        # The state as it was before this step.
+        previous_ref[:, t, :], cells_ref[:, t, :] = hidden, cell.astype(cells_ref.dtype)
         cell = jnp.where((t < lengths)[:, None], forget * cell + write * update, 0.0)
-        hidden = (output * tanh(cell)).astype(hidden.dtype)
+        hidden = (output * tanh(cell, interpret)).astype(hidden.dtype)
         hidden_ref[:, t, :] = hidden
         for k in _GATES:
             activations_ref[:, t, pl.ds(k * width, width)] = activations[k].astype(
@@ -117,6 +114,7 @@ def _forward_kernel(
 
 
 def _backward_kernel(
+    interpret: bool,
     d_hidden_ref: Ref,
     weights_ref: Ref,
     lengths_ref: Ref,
@@ -141,7 +139,8 @@ def _backward_kernel(
         ahead, t = load(jnp.minimum(step + 1, length - 1)), position(step)
         d_output, before, write, forget, update, output = (x.astype(jnp.float32) for x in loaded)
         d_hidden += d_output
-        squashed = tanh(jnp.where((t < lengths)[:, None], forget * before + write * update, 0.0))
+        cell = jnp.where((t < lengths)[:, None], forget * before + write * update, 0.0)
+        squashed = tanh(cell, interpret)
         d_cell = jnp.where(
             (t < lengths)[:, None], d_cell + d_hidden * output * (1 - squashed * squashed), 0.0
         )
@@ -163,10 +162,6 @@ def _backward_kernel(
     jax.lax.fori_loop(0, length, retreat, (zero, zero, load(0)))
 
 
-def _sigmoid(x: Array) -> Array:
-    return 0.5 + 0.5 * tanh(0.5 * x)
-
-
 def _run(
     kernel: Callable[..., None],
     sequence: Array,
@@ -174,6 +169,7 @@ def _run(
     lengths: Array,
     saved: tuple[Array, ...],
     outputs: tuple[jax.ShapeDtypeStruct, ...],
+    interpret: bool,
 ) -> tuple[Array, ...]:
     def one_direction(x: Array | jax.ShapeDtypeStruct) -> pl.BlockSpec:
         return pl.BlockSpec((ROWS, x.shape[1], x.shape[2] // 2), lambda rows, way: (rows, 0, way))
@@ -186,6 +182,13 @@ def _run(
     ]
     out_specs, grid = [*map(one_direction, outputs)], (len(sequence) // ROWS, 2)
     call = launch(
-        kernel, outputs, warps=8, stages=1, grid=grid, in_specs=in_specs, out_specs=out_specs
+        functools.partial(kernel, interpret),
+        outputs,
+        interpret=interpret,
+        warps=8,
+        stages=1,
+        grid=grid,
+        in_specs=in_specs,
+        out_specs=out_specs,
     )
     return call(sequence, weights, lengths, *saved)

@@ -9,21 +9,21 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 from jaxtyping import Array, Float
 
-from qa_jax.ops.forms import on_cpu
-
 Ref = Any  # A Pallas reference: a block of an array that a kernel loads from or stores to.
 
 
-def interpreted() -> bool:
-    return on_cpu()
-
-
 def launch(
-    kernel: Callable[..., None], outputs: Any, *, warps: int, stages: int, **layout: Any
+    kernel: Callable[..., None],
+    outputs: Any,
+    *,
+    interpret: bool,
+    warps: int,
+    stages: int,
+    **layout: Any,
 ) -> Any:
     parameters = triton.CompilerParams(num_warps=warps, num_stages=stages)
     return pl.pallas_call(
-        kernel, outputs, compiler_params=parameters, interpret=interpreted(), **layout
+        kernel, outputs, compiler_params=parameters, interpret=interpret, **layout
     )
 
 
@@ -32,5 +32,5 @@ def dot(a: Float[Array, "m k"], b: Float[Array, "k n"]) -> Float[Array, "m n"]:
     return jax.lax.dot_general(a, b, (((1,), (0,)), ((), ())), preferred_element_type=jnp.float32)
 
 
-def tanh(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    return jnp.tanh(x) if interpreted() else triton.approx_tanh(x)
+def tanh(x: Float[Array, "*shape"], interpret: bool) -> Float[Array, "*shape"]:
+    return jnp.tanh(x) if interpret else triton.approx_tanh(x)

@@ -1,0 +1,152 @@
+"""From a recipe and what the user changes in it to the settings that are used. Nothing here reads
+a file, so the same arguments always give the same settings.
+"""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from qa_jax.config.sections import Config, ModelConfig
+from qa_jax.config.values import Changes
+from qa_jax.errors import UserError
+
+# The settings that a prepared folder stands in for.
+SOURCE_SETTINGS = (
+    "data.train",
+    "data.dev",
+    "data.extra",
+    "data.vectors",
+    "data.vector_bits",
+    "data.ner_model",
+)
+# What a trained reader may change without being trained again.
+INFERENCE_SETTINGS = (
+    "data.window",
+    "data.overlap",
+    "data.max_question",
+    "data.max_answer",
+    "data.vectors",
+    "data.ner_model",
+    "model.memory",
+    "train.precision",
+    "train.kernels",
+)
+# These leave the result alone, so a resumed run may change them. The training data is known by its
+# content, and the global batch is the run's own however it is split.
+_FREE_SETTINGS = ("train.checkpoint_every", "train.profile", "data.train", "data.prepared")
+_BATCH_SETTINGS = ("train.batch_size", "train.accumulate")
+_LENGTH_SETTINGS = ("train.epochs", "train.steps", "train.time_limit")
+
+
+class Begun(NamedTuple):
+    """A run that is being resumed."""
+
+    folder: str
+    config: Config
+    based_on: str | None  # The shipped recipe that its own recipe was, or started from.
+    own_settings: Mapping[str, Any]  # What that own recipe set for itself.
+
+
+def resolve(
+    recipe: Config,
+    changes: Changes,
+    *,
+    base: Config | None = None,
+    prepared: Mapping[str, Any] | None = None,
+    begun: Begun | None = None,
+) -> Config:
+    """`base` is the reader of `train.init_from`, and `prepared` the sources of `data.prepared`.
+
+    From weakest to strongest: the recipe, the base, the changes, the prepared folder. A run that
+    has begun keeps its own settings, and refuses only those that the user has since changed.
+    """
+    if begun:
+        return _resumed(recipe, changes, begun)
+    config = (_inheriting(recipe, base) if base else recipe).with_settings(changes)
+    if base and config.model.pretrained != base.model.pretrained:
+        raise UserError("train.init_from brings its own encoder; leave out model.encoder")
+    if type(config.model).build is ModelConfig.build:
+        raise UserError(
+            f"the recipe's model is a {type(config.model).__name__}, which has no `build`; "
+            "use a reader's own config, such as QANetConfig()"
+        )
+    return config.with_settings(prepared or {})
+
+
+def requested(recipe: Config, changes: Changes, key: str) -> Any:
+    """One setting, for the caller to load what it names before resolving the rest."""
+    return recipe.with_settings({key: changes[key]} if key in changes else {}).settings()[key]
+
+
+def own_settings(recipe: Config) -> dict[str, Any]:
+    """As JSON values: the settings that a recipe does not simply take from a shipped one."""
+    shipped = recipe.origin.settings if recipe.origin else {}
+    own = {k: v for k, v in recipe.settings().items() if k not in shipped or shipped[k] != v}
+    return json.loads(json.dumps(own))
+
+
+def for_inference(config: Config, changes: Changes) -> Config:
+    changed = config.with_settings(changes)
+    if fixed := [key for key in changes if key not in INFERENCE_SETTINGS]:
+        allowed = ", ".join(key for key in INFERENCE_SETTINGS if key in config.settings())
+        raise UserError(f"{fixed[0]} is fixed by training; what may change is {allowed}")
+    return changed
+
+
+def _inheriting(recipe: Config, base: Config) -> Config:
+    """The base's reader, features and vectors in place of the recipe's."""
+    data = dataclasses.replace(
+        recipe.data, vectors=base.data.vectors, ner_model=base.data.ner_model
+    )
+    config = dataclasses.replace(recipe, model=base.model, embedding=base.embedding, data=data)
+    if base.model.trains_encoder and not recipe.model.trains_encoder:
+        # The learning rate that suits a small reader would undo an encoder's pretraining.
+        rate = min(recipe.train.learning_rate, base.train.learning_rate)
+        return config.with_settings({"train.learning_rate": rate})
+    return config
+
+
+def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:
+    stored, edited = begun.config, _edited_keys(recipe, begun)
+    if stored.train.init_from:
+        recipe = _inheriting(recipe, stored)
+    if (was := stored.model.reader_name) != (now := recipe.model.reader_name):
+        raise _refusal(begun, {"model": (was, now)})
+    explicit = {key: value for key, value in recipe.settings().items() if key in edited} | {
+        **changes
+    }
+    if "data.train" in explicit and "data.prepared" not in explicit:
+        explicit["data.prepared"] = recipe.data.prepared
+    config = stored.with_settings(explicit)
+
+    before, after, free = stored.settings(), config.settings(), {*_FREE_SETTINGS}
+    if len({math.prod(side[key] for key in _BATCH_SETTINGS) for side in (before, after)}) == 1:
+        free.update(_BATCH_SETTINGS)
+    ignored = SOURCE_SETTINGS if config.data.prepared else ()
+    differing = [k for k in after if k not in (*free, *ignored) and before[k] != after[k]]
+    if differing:
+        raise _refusal(begun, {key: (before[key], after[key]) for key in differing})
+    return config.with_settings({key: before[key] for key in ignored})
+
+
+def _edited_keys(recipe: Config, begun: Begun) -> set[str]:
+    """What the user has changed in the recipe since the run began. A retuned shipped one is not."""
+    if recipe.origin and begun.based_on not in (None, recipe.origin.name):
+        return set(recipe.settings())
+    now, then = own_settings(recipe), begun.own_settings
+    return {
+        key for key in {*now, *then} if key not in now or key not in then or now[key] != then[key]
+    }
+
+
+def _refusal(begun: Begun, differences: Mapping[str, tuple[Any, Any]]) -> UserError:
+    listed = "; ".join(f"{key} was {a!r} and is now {b!r}" for key, (a, b) in differences.items())
+    remedy = "repeat its settings, or use another --workdir"
+    if set(differences) <= set(_LENGTH_SETTINGS):
+        remedy = (
+            "its learning rate schedule is fixed, so to train on from its best weights, "
+            f"add train.init_from={begun.folder} and use another --workdir"
+        )
+    return UserError(f"{begun.folder} holds a run with other settings ({listed}); {remedy}")

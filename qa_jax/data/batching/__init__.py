@@ -1,0 +1,1 @@
+"""A corpus to padded batches: windows, features and buckets."""

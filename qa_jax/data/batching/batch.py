@@ -1,0 +1,59 @@
+"""What a model is given. The arrays are NumPy's on the host and JAX's inside a step."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from jaxtyping import Bool, Float, Int, UInt8, UInt32
+
+Tensor: TypeAlias = Any
+
+# Word ids. Position 0 of every context holds NO_ANSWER, and its tokens follow.
+PADDING, NO_ANSWER, UNKNOWN = range(3)
+RESERVED_WORDS = 3
+ALPHABET = 128  # Character ids: 0 pads a word.
+TAG_BITS = {"pos": 6, "ner": 5}
+
+
+class DistinctWords(NamedTuple):
+    """Each word of a batch once, so that training encodes its characters only once."""
+
+    characters: UInt8[Tensor, "word char"]
+    seeds: UInt32[Tensor, "word"]  # For dropout. A word's is the same in any split of the batch.
+    ids: Int[Tensor, "batch len"]  # Which of them each token is.
+    order: Int[Tensor, "batch*len"]  # Sorts the flattened ids.
+
+
+class Text(NamedTuple):
+    """Padded token sequences. Every length is at least 1, filler rows included."""
+
+    lengths: Int[Tensor, "batch"]
+    words: Int[Tensor, "batch len"]
+    characters: UInt8[Tensor, "batch len char"]
+    forms: Int[Tensor, "batch len 3"]  # Equal where tokens match; -1 where there is no token.
+    frequency: Float[Tensor, "batch len"]
+    pos: UInt8[Tensor, "batch len"]
+    ner: UInt8[Tensor, "batch len"]
+    # Rows of the frozen table until `with_vectors` fetches them, on whichever side holds it.
+    vectors: Int[Tensor, "batch len"] | Float[Tensor, "batch len width"]
+    distinct: DistinctWords | None = None
+
+
+class Batch(NamedTuple):
+    context: Text
+    question: Text
+
+    def with_vectors(self, table: Float[Tensor, "row width"]) -> "Batch":
+        return Batch(*(text._replace(vectors=table[text.vectors]) for text in self))
+
+
+class Labels(NamedTuple):
+    start: Int[Tensor, "batch"]
+    end: Int[Tensor, "batch"]
+    weight: Float[Tensor, "batch"]  # 0 on filler rows.
+    spans_only: Bool[Tensor, "batch"]  # Where the loss leaves out the no-answer slot.
+
+
+class Shape(NamedTuple):
+    """The padded lengths of one bucket."""
+
+    context: int
+    question: int

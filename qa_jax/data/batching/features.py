@@ -1,0 +1,158 @@
+"""The featuriser: a corpus and a vocabulary to padded batches, for training and answering alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8
+
+from qa_jax.config import DataConfig, EmbeddingConfig
+from qa_jax.data.batching.batch import (
+    ALPHABET,
+    NO_ANSWER,
+    PADDING,
+    Batch,
+    DistinctWords,
+    Labels,
+    Shape,
+    Text,
+)
+from qa_jax.data.batching.windows import cut_windows, label_windows
+from qa_jax.data.text.corpus import Corpus
+from qa_jax.data.vectors.vocabulary import Vocabulary
+
+FILLER = -1  # In place of a row: pads a batch, and has no weight.
+_SPREAD = np.uint32(0x2C1B3C6D)  # Keeps the seeds of neighbouring words far apart.
+_LEADING = 2  # The per-word tables start with a row for PADDING and one for NO_ANSWER.
+
+
+class Features:
+    def __init__(
+        self, corpus: Corpus, vocabulary: Vocabulary, data: DataConfig, embedding: EmbeddingConfig
+    ) -> None:
+        self.corpus = corpus
+        self.has_characters = embedding.characters
+        self.windows = cut_windows(
+            corpus.lengths(corpus.contexts), data.window - 1, data.overlap, data.max_answer
+        )
+        questions = corpus.questions[self.windows.example]
+        self.context_lengths = self.windows.stop - self.windows.start + 1
+        self.question_lengths = np.minimum(corpus.lengths(questions), data.max_question)
+        self._context_starts = (
+            corpus.bounds[corpus.contexts[self.windows.example]] + self.windows.start
+        )
+        self._question_starts = corpus.bounds[questions]
+        self._targets = label_windows(self.windows, corpus.spans)
+
+        facts = vocabulary.describe(corpus.words)
+        self.vectors: Float[np.ndarray, "row width"] = _lead(facts.vectors)
+        self._ids = np.concatenate([[PADDING, NO_ANSWER], facts.ids], dtype=np.int32)
+        self._forms = _lead(corpus.forms, -1)
+        self._characters = _lead(
+            spell(corpus.words, embedding.word_length if embedding.characters else 0)
+        )
+        self._frequency = _lead(
+            scale_counts(facts.counts, vocabulary.largest_count, embedding.frequency == "log")
+        )
+
+    def __len__(self) -> int:
+        return len(self.context_lengths)
+
+    @staticmethod
+    def filler_rows(count: int) -> Int[np.ndarray, "count"]:
+        return np.full(count, FILLER)
+
+    def batch(self, rows: Int[np.ndarray, "batch"], shape: Shape) -> Batch:
+        real = rows != FILLER
+        context_tokens = (self.context_lengths[rows] - 1) * real
+        question_tokens = self.question_lengths[rows] * real
+        return Batch(
+            self._text(self._context_starts[rows], context_tokens, shape.context, slots=1),
+            self._text(self._question_starts[rows], question_tokens, shape.question, slots=0),
+        )
+
+    def labels(
+        self, rows: Int[np.ndarray, "batch"], spans_only: Bool[np.ndarray, "row"] | None = None
+    ) -> Labels:
+        real = rows != FILLER
+        start, end = self._targets[rows].T * real
+        masked = real & (False if spans_only is None else spans_only[rows])
+        return Labels(start, end, real.astype(np.float32), masked)
+
+    def from_answerable_sources(self) -> Bool[np.ndarray, "row"]:
+        """The rows of a source that has no unanswerable question, which cannot teach abstaining.
+
+        A long context's rows are not among them: its windows are compared through their slots.
+        """
+        example = self.windows.example
+        return self.corpus.from_answerable_sources()[example] & (np.bincount(example)[example] == 1)
+
+    def with_distinct_words(self, text: Text, capacity: int, seed: int) -> Text:
+        """Words past `capacity`, which are the corpus's latest, are spelled as padding is."""
+        present = np.zeros(len(self._characters), bool)
+        present[PADDING] = present[text.vectors] = True
+        found = np.flatnonzero(present)[:capacity]
+        # NumPy sorts 16-bit numbers in linear time.
+        numbers = np.zeros(len(present), np.min_scalar_type(capacity))
+        numbers[found] = np.arange(len(found))
+        ids, words = numbers[text.vectors], np.pad(found, (0, capacity - len(found)))
+        distinct = DistinctWords(
+            characters=self._characters.take(words, axis=0),
+            seeds=words.astype(np.uint32) * _SPREAD + np.uint32(seed),
+            ids=ids.astype(np.int32),
+            order=ids.argsort(axis=None, kind="stable").astype(np.int32),
+        )
+        return text._replace(distinct=distinct)
+
+    def _text(
+        self,
+        first: Int[np.ndarray, "batch"],
+        count: Int[np.ndarray, "batch"],
+        size: int,
+        slots: int,
+    ) -> Text:
+        position = np.arange(size) - slots
+        present = (position >= 0) & (position < count[:, None])
+        at = (first[:, None] + position)[present]
+
+        def padded(values: np.ndarray | int, dtype: type) -> np.ndarray:
+            array: np.ndarray = np.zeros(present.shape, dtype)
+            array[present] = values
+            return array
+
+        words = padded(self.corpus.tokens[at] + _LEADING, np.int32)
+        words[:, :slots] = NO_ANSWER
+        tags = {kind: values[at] for kind, values in self.corpus.tags.items()}
+        return Text(
+            lengths=np.maximum(count + slots, 1).astype(np.int32),
+            words=self._ids.take(words),
+            characters=self._characters.take(words, axis=0),
+            forms=self._forms.take(words, axis=0),
+            frequency=self._frequency.take(words),
+            pos=padded(tags.get("pos", 0), np.uint8),
+            ner=padded(tags.get("ner", 0), np.uint8),
+            vectors=words,
+        )
+
+
+def spell(words: Sequence[str], length: int) -> UInt8[np.ndarray, "word length"]:
+    """Ids for each word's first characters: one per printable ASCII, and 33 shared by the rest.
+
+    A fixed alphabet suits any text met later, and keeps a script's neighbouring letters apart.
+    """
+    width = max(length, 1)
+    points = np.array(words, f"<U{width}").view(np.uint32).reshape(-1, width)[:, :length]
+    printable = ord("~") - ord(" ")
+    shared = printable + 1 + points % (ALPHABET - printable - 1)
+    ids = np.where((points > ord(" ")) & (points <= ord("~")), points - ord(" "), shared)
+    return np.where(points == 0, 0, ids).astype(np.uint8)
+
+
+def scale_counts(
+    counts: Int[np.ndarray, "word"], largest: int, logarithmic: bool
+) -> Float[np.ndarray, "word"]:
+    scaled = np.log1p(counts) / np.log1p(largest) if logarithmic else counts / largest
+    return scaled.astype(np.float32)
+
+
+def _lead(table: np.ndarray, value: int = 0) -> np.ndarray:
+    return np.concatenate([np.full((_LEADING, *table.shape[1:]), value, table.dtype), table])

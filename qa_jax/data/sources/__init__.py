@@ -1,0 +1,1 @@
+"""Labelled questions: each file format, SQuAD and the demo, and checks on their answers."""

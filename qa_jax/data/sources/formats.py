@@ -1,0 +1,105 @@
+"""A data file of any kind that we read, recognised by its content."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from qa_jax.data.sources import tables
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.nodes import Node
+from qa_jax.data.sources.reading import decode, json_values, read_bytes, read_text
+from qa_jax.data.sources.records import Contents, read_records
+from qa_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_KINDS = (
+    "questions are read from JSON or JSON Lines (SQuAD, Hugging Face, MRQA or Label Studio), "
+    'and from CSV, TSV, Excel or Parquet tables with "question" and "context" columns'
+)
+_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_KINDS = (
+    b"%PDF",
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"GIF8",
+    b"SQLite format",
+    b"ARROW1",
+    b"\xff\xff\xff\xff",
+)
+
+
+def open_records(path: str | Path) -> Iterator[Node | UserError]:
+    """Refuses a file of another kind at once. JSON is parsed only as the records are taken."""
+    content, name = read_bytes(path), str(path)
+    if content.startswith(_PARQUET):
+        return tables.parquet_rows(content, name)
+    if content.startswith(_WORKBOOKS):
+        if (rows := tables.workbook_rows(content, name)) is not None:
+            return rows
+    elif not content.startswith(_OTHER_KINDS):
+        text, suffix = decode(content, name), Path(name.lower().removesuffix(".gz")).suffix
+        if not text.strip():
+            raise UserError(f"{name} is empty")
+        looks_like_json = text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv")
+        if not looks_like_json and (separator := tables.separator_of(text)):
+            return tables.text_rows(text, separator, name)
+        if looks_like_json or suffix in (".json", ".jsonl"):
+            return _json_records(text, name)
+    raise UserError(f"{name} is not a data file that can be read: {_KINDS}")
+
+
+def read_contents(path: str | Path, *, labelled: bool = True) -> Contents:
+    return read_records(open_records(path), labelled=labelled)
+
+
+def read_examples(path: str | Path, *, labelled: bool = True) -> list[Example]:
+    return _all_or_nothing(
+        read_contents(path, labelled=labelled), str(path), "; qa-jax check lists"
+    )
+
+
+def read_rows(rows: Iterable[object]) -> list[Example]:
+    """Labelled rows from memory, in any form that a JSON file may have them."""
+    nodes = (Node(_plain(row), f"row {number}") for number, row in enumerate(rows))
+    return _all_or_nothing(read_records(nodes, labelled=True), "the data", "; there are")
+
+
+def read_predictions(path: str | Path) -> dict[str, str]:
+    """The official form: one object from question id to answer text."""
+    root, *more = _json_records(read_text(path), str(path))
+    if isinstance(root, UserError):
+        raise root
+    if more:
+        raise UserError(f"{path}: expected one object from ids to answers, but it has more")
+    return {key: root.field(key).expect(str) for key in root.expect(dict)}
+
+
+def _all_or_nothing(contents: Contents, name: str, others: str) -> list[Example]:
+    if contents.problems:
+        first, *more = contents.problems
+        raise UserError(f"{first}{others} {len(more):,} more") if more else first
+    if not contents.examples:
+        raise UserError(f"{name} holds no {'labelled ' * bool(contents.unlabelled)}questions")
+    if contents.unlabelled:
+        count, first_place = len(contents.unlabelled), contents.unlabelled[0]
+        log.warning("Leaving out %d tasks that have no annotation, such as %s", count, first_place)
+    return contents.examples
+
+
+def _json_records(text: str, name: str) -> Iterator[Node | UserError]:
+    values = json_values(text, name)
+    for line, value in values:
+        place = f"{name}, line {line}" if len(values) > 1 else name
+        yield value if isinstance(value, UserError) else Node(value, place)
+
+
+def _plain(value: object) -> object:
+    """Mappings, tuples and NumPy's or pandas's values as the kinds that JSON has."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if value != value else value

@@ -1,0 +1,78 @@
+"""What `data.train`, `data.dev` and `--data` may name: a file, SQuAD, or the demo's passages."""
+
+import codecs
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from qa_jax.data.sources import reading, squad, synthetic
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.formats import open_records, read_examples, read_rows
+from qa_jax.errors import UserError
+from qa_jax.files import atomic_write, cache_folder, fingerprint
+
+
+def split_sources(sources: str | None) -> list[str]:
+    """The sources in a comma-separated list. A file's own name may hold a comma."""
+    if sources and os.path.isfile(sources):  # noqa: PTH113 (Path raises on an overlong name)
+        return [sources]
+    return [source.strip() for source in (sources or "").split(",") if source.strip()]
+
+
+def read_source(source: str, *, labelled: bool = True) -> list[Example]:
+    if source in squad.SPLITS:
+        return squad.read_squad(source)
+    if source in synthetic.PASSAGES:
+        return synthetic.generate(source)
+    return read_examples(source, labelled=labelled)
+
+
+def identify(source: str) -> str:
+    """A fingerprint that follows a source's content, not its path."""
+    if source in squad.SPLITS:
+        return source
+    if source in synthetic.PASSAGES:
+        return fingerprint(synthetic.generate(source))
+    if Path(source).is_fifo():
+        raise UserError(f"{source} is a pipe, which can be read only once; save it as a file")
+    require_known_kind(source)
+    content = reading.read_bytes(source)
+    return hashlib.sha256(content.removeprefix(codecs.BOM_UTF8)).hexdigest()
+
+
+def require_known_kind(*sources: str) -> None:
+    """Refuse a file of another kind before any slow work. What is no file is left for later."""
+    for source in sources:
+        if os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
+            open_records(source)
+
+
+def as_source(data: str | Path | Iterable[Mapping[str, Any]]) -> str:
+    """Rows from memory become a file in the cache, named by its content."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    examples = read_rows(data)
+    path = cache_folder() / "rows" / fingerprint(examples) / "rows.jsonl"
+    write_rows(path, examples)
+    return str(path)
+
+
+def write_rows(path: Path, examples: Iterable[Example]) -> None:
+    """As JSON Lines in Hugging Face's form."""
+    with (
+        atomic_write(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        for example in examples:
+            golds = example.answers
+            answers = {"text": [g.text for g in golds], "answer_start": [g.start for g in golds]}
+            print(
+                json.dumps(example._asdict() | {"answers": answers}, ensure_ascii=False), file=file
+            )
+
+
+def short_name(source: str) -> str:
+    return Path(source).name

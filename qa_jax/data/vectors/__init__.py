@@ -1,0 +1,1 @@
+"""Pretrained word vectors, and the vocabulary that a reader knows."""

@@ -1,0 +1,220 @@
+"""The words that a reader knows: their counts in the training text, and their vectors."""
+
+import dataclasses
+import functools
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from qa_jax.config import EncoderLayout, WordTable
+from qa_jax.data.batching.batch import RESERVED_WORDS, UNKNOWN
+from qa_jax.data.text.corpus import Corpus
+from qa_jax.data.text.subwords import Subwords
+from qa_jax.data.text.tokenizer import WORDS, Tokenizer
+from qa_jax.data.vectors.index import (
+    VectorIndex,
+    absolute_source,
+    first_words,
+    open_vectors,
+    portable_source,
+)
+from qa_jax.errors import UserError
+from qa_jax.files import read_arrays, reading, write_arrays
+
+log = logging.getLogger(__name__)
+
+# Without pretrained vectors, this many of the commonest words get a learned one. Words seen once
+# stay unknown, so that the unknown word is trained too.
+MAX_LEARNED_WORDS = 30_000
+_SIGNATURE_WORDS = 32
+
+
+class WordFacts(NamedTuple):
+    """What a vocabulary knows of some words."""
+
+    ids: Int[np.ndarray, "word"]
+    counts: Int[np.ndarray, "word"]
+    vectors: Float[np.ndarray, "word width"]  # Zero for an unknown word.
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]  # Word i has id RESERVED_WORDS + i.
+    vectors: Float[np.ndarray, "word width"]  # Of width 0 where the model learns its own.
+    counts: dict[str, int]
+    source: str | None  # Where to look for the vectors of other words.
+    bits: int = 16
+    subwords: Subwords | None = None  # Where the words are a pretrained encoder's tokens.
+    # Where the source must supply the vectors: the lengths of some, by which it is recognised.
+    signature: dict[str, float] | None = None
+
+    @property
+    def table(self) -> WordTable:
+        layout = self.subwords.layout if self.subwords else None
+        return WordTable(RESERVED_WORDS + len(self.words), self.vectors.shape[1], layout)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.subwords or WORDS
+
+    @functools.cached_property
+    def largest_count(self) -> int:
+        return max(self.counts.values(), default=1)
+
+    def describe(self, words: Sequence[str]) -> WordFacts:
+        rows = np.array([self._rows.get(word, -1) for word in words], np.int32)
+        ids = np.where(rows >= 0, RESERVED_WORDS + rows, UNKNOWN)
+        vectors = np.zeros((len(words), self.table.width), np.float16)
+        vectors[rows >= 0] = self.vectors[rows[rows >= 0]]
+        # With pretrained vectors, a model asks of an id only whether it is a reserved one.
+        lacking = () if self.signature else self.counts  # Training found no vector for these.
+        new = [at for at in np.flatnonzero(rows < 0).tolist() if words[at] not in lacking]
+        if new and self._index is not None:
+            found, fetched = self._index.look_up([words[at] for at in new])
+            ids[np.array(new)[found]], vectors[np.array(new)[found]] = RESERVED_WORDS, fetched
+        elif self.table.width:  # Without the source, its fallback to lower case still applies.
+            for at in new:
+                if (row := self._rows.get(words[at].lower())) is not None:
+                    ids[at], vectors[at] = RESERVED_WORDS, self.vectors[row]
+        counts = np.array([self.counts.get(word, 0) for word in words], np.int64)
+        return WordFacts(ids, counts, vectors)
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """This with the other's new words. Counts stay, since the weights were trained on them."""
+        if not self.table.width:
+            return self
+        new = [row for row, word in enumerate(other.words) if word not in self._rows]
+        return dataclasses.replace(
+            self,
+            words=self.words + [other.words[row] for row in new],
+            vectors=np.concatenate([self.vectors, other.vectors[new]]),
+            source=other.source,
+        )
+
+    def with_common_words(self, count: int) -> "Vocabulary":
+        """This with the source's commonest words, for use where the source is not at hand."""
+        if self.source is None or self._index is None or not count:
+            return self
+        try:
+            words = list(dict.fromkeys(first_words(self.source, count)))
+        except UserError as error:
+            log.warning("No further words are added: %s", error)
+            return self
+        return self.extended(Vocabulary(words, self._index.look_up(words)[1], {}, self.source))
+
+    def without_vectors(self) -> "Vocabulary":
+        """This with none of its vectors, and their source under a name that suits any machine."""
+        if self.source is None:
+            raise UserError("this reader has no pretrained word vectors to leave out")
+        sample = np.unique(np.linspace(0, len(self.words) - 1, _SIGNATURE_WORDS, dtype=int))
+        return dataclasses.replace(
+            self,
+            words=[],
+            vectors=self.vectors[:0],
+            source=portable_source(self.source),
+            signature=self.signature
+            or {self.words[row]: float(_lengths(self.vectors[row])) for row in sample},
+        )
+
+    def require_source(self) -> None:
+        """Refuse now, and not at the first answer, if vectors that it needs cannot be had."""
+        if self.signature and self._index is None:
+            raise UserError(
+                "this reader holds no word vectors, so it cannot take data.vectors=none"
+            )
+
+    def save(self, path: Path) -> None:
+        arrays = {"vectors": self.vectors}
+        if self.bits == 8:
+            scales = (
+                np.abs(self.vectors.astype(np.float32)).max(1, keepdims=True, initial=1e-6) / 127
+            )
+            arrays = {"vectors": np.rint(self.vectors / scales).astype(np.int8), "scales": scales}
+        record = {
+            name: getattr(self, name) for name in ("words", "counts", "source", "bits", "signature")
+        }
+        if self.subwords:
+            record["tokenizer"] = self.subwords.definition
+            record["encoder"] = self.subwords.layout._asdict()
+        compress = self.bits == 8 or not self.table.width  # Floats barely shrink.
+        write_arrays(path, record, arrays, compress=compress)
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        record, arrays = read_arrays(path)
+        with reading(path):
+            vectors = (
+                arrays["vectors"] * arrays["scales"] if "scales" in arrays else arrays["vectors"]
+            )
+            if "encoder" in record:
+                layout = EncoderLayout(**record.pop("encoder"))
+                record["subwords"] = Subwords(record.pop("tokenizer"), layout)
+            return cls(vectors=vectors.astype(np.float16), **record)
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.words)}
+
+    @functools.cached_property
+    def _index(self) -> VectorIndex | None:
+        if self.source is None:
+            return None
+        if self.signature:
+            return _matching_index(self.source, self.signature)
+        try:
+            index = open_vectors(self.source, download=False)
+            if index.width != self.table.width:
+                raise UserError(f"{self.source} is no longer {self.table.width} wide")
+        except (UserError, ImportError, OSError) as error:
+            log.warning("New words get no pretrained vector: %s", error)
+            return None
+        return index
+
+
+def build_vocabulary(
+    train: Corpus, scored: Iterable[Corpus], source: str | None, bits: int = 16
+) -> Vocabulary:
+    """Counts from the training text alone; vectors for the words of every set."""
+    counts = count_words(train)
+    if source is None:
+        learned = [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]
+        return _without_vectors(learned, counts)
+    words = list(dict.fromkeys(word for corpus in (train, *scored) for word in corpus.words))
+    found, vectors = open_vectors(source).look_up(words)
+    if not found.any():
+        raise UserError(f"data.vectors: {source} has a vector for no word of the data")
+    known = [word for word, has_vector in zip(words, found, strict=True) if has_vector]
+    return Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)
+
+
+def subword_vocabulary(subwords: Subwords, counts: Mapping[str, int]) -> Vocabulary:
+    return dataclasses.replace(_without_vectors(subwords.words, counts), subwords=subwords)
+
+
+def count_words(corpus: Corpus) -> Counter[str]:
+    occurrences = np.bincount(corpus.tokens, minlength=len(corpus.words)).tolist()
+    return Counter(dict(zip(corpus.words, occurrences, strict=True)))
+
+
+def _matching_index(source: str, signature: Mapping[str, float]) -> VectorIndex:
+    index = open_vectors(source)
+    found, vectors = index.look_up(list(signature))
+    if not found.all() or not np.allclose(_lengths(vectors), list(signature.values()), rtol=0.01):
+        raise UserError(
+            f"data.vectors: {source} does not hold the vectors this reader learned with"
+        )
+    return index
+
+
+def _lengths(vectors: Float[np.ndarray, "*word width"]) -> Float[np.ndarray, "*word"]:
+    return np.linalg.norm(vectors.astype(np.float32), axis=-1)
+
+
+def _without_vectors(words: list[str], counts: Mapping[str, int]) -> Vocabulary:
+    return Vocabulary(words, np.zeros((len(words), 0), np.float16), dict(counts), None)

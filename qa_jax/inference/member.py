@@ -1,0 +1,64 @@
+"""One saved reader, ready to run. A `Reader` holds one of these, or several as an ensemble."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import jax
+
+from qa_jax.config.resolve import for_inference
+from qa_jax.config.values import Changes
+from qa_jax.data.batching.features import Features
+from qa_jax.data.prepared import load_corpus
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.corpus import Corpus, build_corpus
+from qa_jax.data.text.tags import tag_corpus
+from qa_jax.errors import UserError
+from qa_jax.inference.answers import Candidates
+from qa_jax.inference.predictor import Predictor
+from qa_jax.models.pure import Weights
+from qa_jax.ops.hardware import present_hardware
+from qa_jax.storage.run import Run
+from qa_jax.storage.saved import SavedReader
+
+
+class Member:
+    def __init__(self, saved: SavedReader, changes: Changes) -> None:
+        config, vocabulary = for_inference(saved.config, changes), saved.vocabulary
+        if "data.vectors" in changes and vocabulary.table.width:
+            vocabulary = dataclasses.replace(vocabulary, source=config.data.vectors)
+        vocabulary.require_source()
+        self.saved = dataclasses.replace(saved, config=config, vocabulary=vocabulary)
+        self.predictor = Predictor(config, vocabulary, present_hardware())
+        problem = "the stored weights do not fit the stored settings"
+        self.predictor.reader.require_fit(saved.weights, problem)
+
+    @functools.cached_property
+    def weights(self) -> Weights:
+        return jax.device_put(self.saved.weights)
+
+    def features(self, examples: Sequence[Example]) -> Features:
+        corpus, config = build_corpus(examples, self.saved.vocabulary.tokenizer), self.saved.config
+        tags = {
+            kind: tag_corpus(corpus, kind, config.data.ner_model) for kind in config.embedding.tags
+        }
+        return self.predictor.features(dataclasses.replace(corpus, tags=tags))
+
+    def corpus_of(self, source: str | None) -> Corpus:
+        """A labelled set in this reader's tokens: by default, the dev set of its run."""
+        saved, run = self.saved, Run(self.saved.run_folder) if self.saved.run_folder else None
+        if source is None:
+            if run is None:
+                raise UserError(
+                    f"{saved.name} is not a run, so it has no dev set; give --data FILE"
+                )
+            return run.dev_set()
+        return (run and run.stored_set(source)) or load_corpus(
+            [source],
+            saved.config.embedding.tags,
+            saved.config.data.ner_model,
+            saved.vocabulary.tokenizer,
+        )
+
+    def candidates(self, features: Features) -> Iterator[Candidates]:
+        return self.predictor.candidates(self.weights, features)

@@ -1,0 +1,91 @@
+"""A span of tokens to the characters that a person would mark as the answer."""
+
+import re
+import unicodedata
+
+_JOINER = "\u200d"
+_MOST_MARKS = 32  # On one letter. Any more are noise, and following them would be unbounded.
+_PAIRS = dict(
+    zip(
+        "([{<\u201c\u2018\u00ab\uff08\u300c\u300e\u300a",
+        ")]}>\u201d\u2019\u00bb\uff09\u300d\u300f\u300b",
+        strict=True,
+    )
+)
+_OPENERS = {closer: opener for opener, closer in _PAIRS.items()}
+_MARKUP = "*_`|"
+_SEPARATORS = ",;:!?\u2026\u2013\u2014\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f"
+# A full stop stays after an initial, a dotted abbreviation, or one of these.
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:[^\W\d_]{1,2}\.)+[^\W\d_]|(?<![\w\u00b0])[A-Z]|\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|St|Mt|Dr|etc|al))\.$"
+)
+
+
+def tidy(text: str, start: int, end: int) -> tuple[int, int]:
+    """Whole letters, without stray punctuation at either end. Empty if nothing else is left."""
+    while start < end:
+        if _is_stray_at_start(text[start:end]):
+            start += 1
+        elif _is_stray_at_end(text[start:end]):
+            end -= 1
+        else:
+            break
+    if not any(map(_means_something, text[start:end])):
+        return start, start
+    first, last = max(0, start - _MOST_MARKS), min(len(text), end + _MOST_MARKS)
+    while start > first and _continues(text, start):
+        start -= 1
+    while end < last and _continues(text, end):
+        end += 1
+    return start, end
+
+
+def _is_stray_at_start(span: str) -> bool:
+    first, rest = span[0], span[1:]
+    if first in ".-":  # But not in .NET, .5 or -3.
+        return not rest[:1].isalnum()
+    if first in _PAIRS:  # But not in <5.
+        return _PAIRS[first] not in rest and first != "<"
+    if first == '"':
+        return first not in rest
+    if first == "_":  # As in __init__.
+        return False
+    return (
+        first.isspace()
+        or first in _MARKUP + _SEPARATORS
+        or (first in _OPENERS and first not in ">\u2019")
+    )
+
+
+def _is_stray_at_end(span: str) -> bool:
+    rest, last = span[:-1], span[-1]
+    if last == ".":
+        return not _ABBREVIATION.search(span)
+    if last in _OPENERS:  # A right single quote is also an apostrophe.
+        return rest.count(_OPENERS[last]) <= rest.count(last) and not (
+            last == "\u2019" and rest.endswith("s")
+        )
+    if last == '"':  # But not in 12".
+        return rest.count(last) % 2 == 0 and not rest[-1:].isdigit()
+    if last in "-/":  # But not in O- or a URL.
+        return rest[-1:].isspace()
+    if last == "_":
+        return False
+    if last == "*" and len(rest) == 1:  # As in A*.
+        return False
+    return last.isspace() or last in _MARKUP + _SEPARATORS or last in _PAIRS
+
+
+def _means_something(character: str) -> bool:
+    """A letter, a number, a currency or a pictograph."""
+    category = unicodedata.category(character)
+    return category[0] in "LN" or category in ("Sc", "So")
+
+
+def _continues(text: str, at: int) -> bool:
+    """Whether the character at `at` is part of the letter before it."""
+    character = text[at]
+    is_skin_tone = "\U0001f3fb" <= character <= "\U0001f3ff"
+    is_hangul_tail = "\u1160" <= character <= "\u11ff"
+    is_mark = unicodedata.category(character)[0] == "M"
+    return is_mark or is_skin_tone or is_hangul_tail or _JOINER in text[at - 1 : at + 1]

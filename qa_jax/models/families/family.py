@@ -1,0 +1,61 @@
+"""What a family of pretrained encoders has to say of itself."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from flax import nnx
+
+from qa_jax.config import EncoderLayout
+from qa_jax.data.batching.batch import Batch
+from qa_jax.data.text.tokenizer_files import PairTemplate
+from qa_jax.models.contract import Mode
+from qa_jax.models.families.pairs import Encoded
+
+# Each of our weights, and the published ones that it is a concatenation of. One that we call a
+# kernel is published transposed.
+WeightNames: TypeAlias = dict[str, list[str]]
+
+
+class PretrainedEncoder(nnx.Module):
+    """A module of this type starts from the published weights, wherever a reader keeps it."""
+
+    layout: EncoderLayout
+
+    def __call__(self, batch: Batch, mode: Mode) -> Encoded:
+        raise NotImplementedError
+
+
+class Options(dict[str, Any]):
+    """A model's config.json. Its methods raise ValueError for one that we cannot run."""
+
+    def size(self, key: str, default: int | None = None) -> int:
+        if key not in self and default is None:
+            raise ValueError(f"its config.json lacks {key!r}")
+        if type(value := self.get(key, default)) is not int or value < 1:
+            raise ValueError(f"its {key} is {value!r}, not a whole number above 0")
+        return value
+
+    def require(self, key: str, *supported: Any) -> None:
+        """The first value is what Transformers assumes where the file is silent."""
+        if self.get(key, supported[0]) not in supported:
+            raise ValueError(f"it has {key} {self[key]!r}, and only {supported[0]!r} can be read")
+
+
+class Family(NamedTuple):
+    model_type: str  # As config.json has it.
+    prefix: str  # Before the names of the encoder's weights, in a model that has a head.
+    tokenizer_class: str
+    read_layout: Callable[[Options, PairTemplate], EncoderLayout]
+    build: Callable[[EncoderLayout, float, nnx.Rngs], PretrainedEncoder]
+    weight_names: Callable[[EncoderLayout], WeightNames]
+
+
+def dense(ours: str, *theirs: str) -> WeightNames:
+    return {
+        f"{ours}.kernel": [f"{part}.weight" for part in theirs],
+        f"{ours}.bias": [f"{part}.bias" for part in theirs],
+    }
+
+
+def norm(ours: str, theirs: str) -> WeightNames:
+    return {f"{ours}.scale": [f"{theirs}.weight"], f"{ours}.bias": [f"{theirs}.bias"]}

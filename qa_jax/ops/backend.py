@@ -1,0 +1,46 @@
+"""Which implementation of an op may run, and a record in the log of which did."""
+
+import functools
+import logging
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from qa_jax.ops.hardware import Case, Hardware
+
+log = logging.getLogger(__name__)
+
+# "auto" allows our kernels where they have passed a trial, and "experimental" allows them untried.
+Kernels: TypeAlias = Literal["auto", "reference", "experimental"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    hardware: Hardware
+    kernels: Kernels
+
+    def allows_cudnn(self, dtype: DTypeLike) -> bool:
+        return self.kernels != "reference" and dtype == jnp.bfloat16 and self.hardware.has_bfloat16
+
+    def allows(self, case: Case, dtype: DTypeLike) -> bool:
+        """On a CPU the kernels are interpreted, which is slow, and good only for checking them."""
+        if self.kernels == "experimental":
+            allowed = self.hardware.is_cpu or self.allows_cudnn(dtype)
+        else:
+            allowed = self.allows_cudnn(dtype) and case in self.hardware.proven
+        if allowed:
+            announce(case.kernel, "our kernel" + ", interpreted" * self.hardware.is_cpu)
+        return allowed
+
+
+def fits_on_chip(*sizes: int) -> bool:
+    """Triton's blocks are powers of two, and its matrix products start at 16."""
+    return all(size in (16, 32, 64, 128) for size in sizes)
+
+
+@functools.cache
+def announce(op: str, implementation: str) -> None:
+    """Called while tracing, so that it tells of what was compiled."""
+    log.info("Implementation of %s: %s", op.replace("_", " "), implementation)

@@ -1,0 +1,141 @@
+"""Each kernel's op on made-up inputs, and how its results are compared with the reference's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from qa_jax.ops import sublayers
+from qa_jax.ops.attention import self_attention
+from qa_jax.ops.backend import Backend
+from qa_jax.ops.dropout import Noise, salt_of
+from qa_jax.ops.hardware import Case
+from qa_jax.ops.lstm import bilstm
+from qa_jax.ops.segment_attention import Segments, segment_attention
+from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
+
+_RATE = 0.25
+_LEAST_ROWS = 4
+
+
+class Problem(NamedTuple):
+    op: Callable[[Array, Any, Array, Backend], Array]  # Of x, weights, lengths and a backend.
+    x: Float[np.ndarray, "batch len _"]
+    weights: Any
+    lengths: Int[np.ndarray, "batch"]
+    d_y: Float[np.ndarray, "batch len _"]
+
+    def function(self, backend: Backend) -> Callable[..., Any]:
+        """From `arguments` to the op's output and all of its gradients."""
+
+        def run(x: Array, weights: Any, lengths: Array, d_y: Array) -> Any:
+            y, pull_back = jax.vjp(lambda x, w: self.op(x, w, lengths, backend), x, weights)
+            return y, pull_back(d_y)
+
+        return run
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self[1:]
+
+
+def problem_of(case: Case, rows: int) -> Problem:
+    """With a full row, a filler row, a short one, and the rest as full as a bucket's are."""
+    rng, rows, (length, *sizes) = np.random.default_rng(0), max(rows, _LEAST_ROWS), case.sizes
+
+    def normal(*shape: int, fan_in: float = 1) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) / np.float32(fan_in**0.5)
+
+    seeds = rng.integers(2**32, size=rows, dtype=np.uint32)
+    noise: Any = Noise(seeds, salt_of(0), np.float32(0.8))  # type: ignore[arg-type]
+    op, inputs, weights, outputs = _OPS[case.kernel](normal, noise, *sizes)
+    lengths = rng.integers(int(0.7 * length) + 1, length + 1, rows, np.int32)
+    lengths[:3] = length, 1, min(length, 3)
+    return Problem(
+        op, normal(rows, length, inputs), weights, lengths, normal(rows, length, outputs)
+    )
+
+
+def relative_errors(found: Any, expected: Any) -> list[float]:
+    """For each array of two trees. NaN where either is not finite."""
+    pairs = zip(*(jax.tree.leaves(jax.device_get(tree)) for tree in (found, expected)), strict=True)
+    arrays = ((np.float32(a), np.float32(b)) for a, b in pairs)
+    return [float(np.linalg.norm(a - b) / (np.linalg.norm(b) + 1e-30)) for a, b in arrays]
+
+
+def _attention(normal: Any, _noise: Noise, heads: int, width: int) -> Any:
+    def op(qkv: Array, _: Any, lengths: Array, backend: Backend) -> Array:
+        return self_attention(qkv, lengths, heads, backend)
+
+    return op, 3 * heads * width, (), heads * width
+
+
+def _segment_attention(normal: Any, _noise: Noise, heads: int, width: int, *segments: int) -> Any:
+    def op(qkv: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
+        distances, biases, zeros = weights
+        # Adding zeros gives the memory a gradient of its own, to be compared like the others.
+        remembered = jax.lax.stop_gradient(qkv) + zeros.astype(qkv.dtype)
+        return segment_attention(
+            qkv, remembered, distances, biases, lengths, Segments(*segments), backend
+        )
+
+    dim = heads * width
+    weights = normal(dim, dim, fan_in=dim), normal(2, heads, width), np.zeros(3 * dim, np.float32)
+    return op, 3 * dim, weights, dim
+
+
+def _lstm(normal: Any, _noise: Noise, width: int) -> Any:
+    def op(gates: Array, recurrent: Array, lengths: Array, backend: Backend) -> Array:
+        return bilstm(gates, recurrent.astype(gates.dtype), lengths, backend)
+
+    return op, 8 * width, normal(2, width, 4 * width, fan_in=3 * width), 2 * width
+
+
+def _feed_forward(normal: Any, noise: Noise, width: int) -> Any:
+    def op(x: Array, weights: Any, _: Array, backend: Backend) -> Array:
+        return sublayers.feed_forward_sublayer(x, weights, noise, _RATE, backend)
+
+    layers = (*_layer(normal, width), *_layer(normal, width))
+    return op, width, FeedForwardWeights(normal(width), normal(width), *layers), width
+
+
+def _convolution(normal: Any, noise: Noise, width: int, taps: int) -> Any:
+    def op(x: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
+        return sublayers.convolution_sublayer(x, weights, lengths, noise, _RATE, backend)
+
+    layers = normal(taps, width, fan_in=taps), *_layer(normal, width)
+    return op, width, ConvolutionWeights(normal(width), normal(width), *layers), width
+
+
+def _projections(normal: Any, noise: Noise, width: int, with_memory: int) -> Any:
+    def mix(*projected: Array) -> Array:
+        """Stands in for attention, and gives each of its inputs another gradient."""
+        parts = jnp.split(jnp.concatenate(projected, -1), 3 * len(projected), axis=-1)
+        return sum(part / number for number, part in enumerate(parts, 1))  # type: ignore[return-value]
+
+    def op(x: Array, weights: Any, _: Array, backend: Backend) -> Array:
+        return sublayers.attention_sublayer(
+            x, weights, mix, noise, _RATE, backend, with_memory=bool(with_memory)
+        )
+
+    layers = normal(width, 3 * width, fan_in=width), *_layer(normal, width)
+    return op, width, AttentionWeights(normal(width), normal(width), *layers), width
+
+
+def _layer(normal: Any, width: int) -> tuple[Any, Any]:
+    return normal(width, width, fan_in=width), normal(width)
+
+
+# A case's sizes are the padded length, and then these functions' own arguments.
+_OPS: dict[str, Callable[..., Any]] = {
+    "attention": _attention,
+    "segment_attention": _segment_attention,
+    "lstm": _lstm,
+    "feed_forward": _feed_forward,
+    "convolution": _convolution,
+    "projections": _projections,
+}
+KERNELS = tuple(_OPS)

@@ -1,0 +1,27 @@
+"""What `--checkpoint`, `train.init_from` and `Reader.load` may name."""
+
+from pathlib import Path
+
+from qa_jax.data.hub import is_hub_name
+from qa_jax.files import shipped_folder
+from qa_jax.storage.export import is_export, load_export
+from qa_jax.storage.published import load_published
+from qa_jax.storage.run import Run
+from qa_jax.storage.saved import SavedReader
+
+PRETRAINED = shipped_folder("pretrained", in_wheel="pretrained")
+
+
+def load_saved(path: str | Path) -> SavedReader:
+    """A `Path` is always a folder. A string may also name a shipped reader, or one on the hub."""
+    run, name = Run(path), str(path)
+    if is_export(run.folder):
+        return load_export(run.folder, name)
+    if not run.exists() and (run.folder / "config.json").is_file():
+        return load_published(name)
+    if isinstance(path, str) and not run.folder.exists():
+        if path in (folder.name for folder in PRETRAINED.glob("*")):
+            return load_export(PRETRAINED / path, name)
+        if is_hub_name(path):
+            return load_published(path)
+    return run.best_reader()

@@ -1,0 +1,75 @@
+"""What earlier releases stored, as today's code expects it. Files are never rewritten.
+
+A setting that a stored config lacks takes its default, so a new setting's default must keep the old
+behaviour. Keys that were added to arrays' records have defaults of the same kind.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from qa_jax.config.recipes import shipped_recipes
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.offsets import Located
+from qa_jax.storage.checkpoints import Arrays, Progress
+from qa_jax.storage.saved import UNTUNED_THRESHOLD
+
+_ALWAYS_STORED = ("model", "data.train", "data.window", "embedding.characters", "train.seed")
+
+
+def run_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
+    if version > 1:
+        return stored
+    for key in _ALWAYS_STORED:  # Format 1 has no checksum to tell of their loss.
+        stored["settings"][key]
+    is_shipped = stored["recipe"] in (Path(name).name for name in shipped_recipes())
+    return stored | {
+        "based_on": stored["recipe"] if is_shipped else None,
+        "own_settings": {},
+        "fixed_threshold": None,
+        "first_format": 1,
+    }
+
+
+def export_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held a run's whole record, and no checksums."""
+    if version > 1:
+        return stored
+    run, progress = run_record(1, stored["run"]), Progress(**stored["progress"])
+    return {
+        "settings": run["settings"],
+        "threshold": progress.scores["threshold"] if progress.scores else UNTUNED_THRESHOLD,
+        "provenance": {
+            "train_data": run["train_data"],
+            "dev_data": run["sets"][0][0] if run["sets"] else None,
+            "step": progress.step,
+            "minutes": progress.minutes,
+            "device": run["device"],
+            "scores": progress.scores,
+            "learned_to_abstain": learned_to_abstain(progress),
+        },
+        "checksums": {},
+    }
+
+
+def learned_to_abstain(progress: Progress) -> bool:
+    """Format 1 judged a checkpoint by its F1 only if training had unanswerable questions."""
+    return not progress.scores or progress.merit == progress.scores["f1"]
+
+
+def require_unzeroed(weights: Arrays) -> None:
+    """The one kind of damage that shows without a checksum: no trained matrix is all zeros."""
+    for name, array in weights.items():
+        if name.endswith(".kernel") and not array.any():
+            raise ValueError(f"{name} is all zeros")
+
+
+def nearest_occurrence(example: Example) -> Located | None:
+    """How format 1 repaired an offset. A run that began with these spans resumes with them."""
+    for gold in example.answers:
+        text, context = gold.text.strip(), example.context
+        stated = max(0, gold.start + len(gold.text) - len(gold.text.lstrip()))
+        found = context.find(text, stated), context.rfind(text, 0, stated + len(text))
+        if places := [at for at in found if at >= 0]:
+            start = min(places, key=lambda at: abs(at - stated))
+            return Located(start, start + len(text))
+    return None

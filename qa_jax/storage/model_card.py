@@ -1,0 +1,72 @@
+"""The README of an export."""
+
+import json
+import re
+
+from qa_jax.config.sections import SHIPPED_READERS
+from qa_jax.data.hub import is_hub_name
+from qa_jax.data.sources.names import short_name
+from qa_jax.models.pure import count_parameters
+from qa_jax.storage.saved import SavedReader
+
+
+def model_card(saved: SavedReader) -> str:
+    config, provenance, vocabulary = saved.config, saved.provenance, saved.vocabulary
+    start, name = config.train.init_from or config.model.pretrained, config.model.reader_name
+    own = "the encoder's" if vocabulary.subwords else "learned"
+    source = _as_text(short_name(vocabulary.source)) if vocabulary.source else own
+    held = "not included" if vocabulary.signature else f"{len(vocabulary.words):,} words"
+    facts = {
+        "Parameters": f"{count_parameters(saved.weights):,}",
+        "Started from": _as_text(_public_name(start)) if start else "random weights",
+        "Word vectors": f"{source}, {held}",
+        "No-answer threshold": f"{saved.threshold:.4g}",
+    }
+    if name not in SHIPPED_READERS:
+        facts["Needs"] = "The Python file that defines this reader, imported before loading"
+    scores = "These weights are as published, and have not been scored here."
+    if provenance.dev_data:
+        facts["Trained on"] = ", ".join(map(_as_text, provenance.train_data))
+        facts["Training"] = (
+            f"{provenance.step:,} steps in {provenance.minutes:.1f} minutes on {provenance.device}"
+        )
+        scores = f"""\
+These scores are on {_as_text(provenance.dev_data)}. That set also chose the checkpoint, so expect
+lower ones on other questions, and most of all on text unlike the training data. `null` means that
+these weights were never scored.
+
+```json
+{json.dumps(provenance.scores, indent=2)}
+```
+
+The vocabulary lists the words of the training data with their counts."""
+    table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
+    return f"""# A {_as_text(name)} reader
+
+It answers a question with a slice of an English text, or abstains. It runs with qa_jax:
+
+```python
+from qa_jax import Reader
+
+answer = Reader.load("path/to/this/folder").answer(question, text)
+```
+
+| | |
+|---|---|
+{table}
+
+## Scores
+
+{scores}
+
+The licences of the training data, and of any vectors or encoder, may apply to this folder.
+"""
+
+
+def _public_name(source: str) -> str:
+    return source if is_hub_name(source) else short_name(source)
+
+
+def _as_text(name: str) -> str:
+    """A file's name, with nothing that Markdown would act on."""
+    return re.sub(r"[^\w .:-]|(?<!\w)_|_(?!\w)", lambda found: f"&#{ord(found[0])};", name)

@@ -1,0 +1,130 @@
+"""Published models: their tokenizer, layout and weights, and settings to suit them."""
+
+import re
+
+import numpy as np
+import safetensors
+from flax import nnx
+
+from qa_jax.config import Config, DataConfig, EmbeddingConfig, EncoderLayout, TrainConfig
+from qa_jax.data.hub import model_folder, read_options
+from qa_jax.data.text.subwords import Subwords
+from qa_jax.data.text.tokenizer_files import TOKENIZER_FILES, pair_template, read_tokenizer
+from qa_jax.data.vectors.vocabulary import subword_vocabulary
+from qa_jax.errors import UserError, first_line
+from qa_jax.models import BertConfig
+from qa_jax.models.bert import Bert
+from qa_jax.models.families import FAMILIES
+from qa_jax.models.families.family import Options, PretrainedEncoder, WeightNames, dense
+from qa_jax.models.pure import PureReader
+from qa_jax.storage.checkpoints import Arrays
+from qa_jax.storage.saved import UNTUNED_THRESHOLD, Provenance, SavedReader
+
+_WEIGHTS = "model.safetensors"
+_SPAN_HEAD = dense("pointers", "qa_outputs")
+
+
+def load_published(source: str) -> SavedReader:
+    subwords = read_encoder(source)
+    config, vocabulary = _config_for(source, subwords.layout), subword_vocabulary(subwords, {})
+    reader = PureReader(config, vocabulary.table)
+    weights = published_weights(source, reader)
+    if "pointers.kernel" not in weights:
+        raise UserError(
+            f"{source} has not learned to answer questions; "
+            f"train it with --config bert model.encoder={source}"
+        )
+    reader.require_fit(weights, f"the weights of {source} do not fit its config.json")
+    return SavedReader(config, vocabulary, weights, UNTUNED_THRESHOLD, Provenance(), source)
+
+
+def read_encoder(source: str) -> Subwords:
+    """All of an encoder but its weights."""
+    folder = model_folder(source, ("config.json", *TOKENIZER_FILES))
+    if not (options := Options(read_options(folder / "config.json"))):
+        raise UserError(f"{source} is not a published model: it has no config.json")
+    if (family := FAMILIES.get(str(options.get("model_type", "bert")))) is None:
+        raise UserError(
+            f"{source} has model_type {options['model_type']!r}; "
+            f"what can be read is {', '.join(FAMILIES)}"
+        )
+    try:
+        tokenizer = read_tokenizer(folder, family.tokenizer_class)
+    except Exception as error:  # The tokenizers library raises bare exceptions.
+        raise UserError(f"cannot read the tokenizer of {source}: {first_line(error)}") from error
+    try:
+        layout = family.read_layout(options, pair_template(tokenizer))
+        if (tokens := tokenizer.get_vocab_size()) > layout.tokens:
+            raise ValueError(f"its tokenizer has {tokens} tokens, its model {layout.tokens}")
+        if layout.width % layout.heads:
+            raise ValueError("its width is not a multiple of its number of attention heads")
+    except (ValueError, TypeError) as error:
+        raise UserError(f"cannot use {source}: {first_line(error)}") from error
+    return Subwords(tokenizer.to_str(), layout._replace(family=family.model_type))
+
+
+def published_weights(source: str, reader: PureReader) -> Arrays:
+    """For each pretrained encoder of the reader, and for a span head if both sides have one."""
+    encoders = {
+        "".join(f"{key}." for key in path): node.layout
+        for path, node in nnx.iter_graph(reader.outline)
+        if isinstance(node, PretrainedEncoder)
+    }
+    if not encoders:
+        raise UserError(
+            f"the reader holds no encoder to give the weights of {source} to; "
+            "make one with qa_jax.models.pretrained_encoder"
+        )
+    family = FAMILIES[next(iter(encoders.values())).family]
+    theirs = _read(source, family.prefix)
+    names: WeightNames = {
+        prefix + name: parts
+        for prefix, layout in encoders.items()
+        for name, parts in family.weight_names(layout).items()
+    }
+    if isinstance(reader.outline, Bert) and "qa_outputs.weight" in theirs:
+        names |= _SPAN_HEAD
+    try:
+        joined = {name: np.concatenate([theirs[p] for p in parts]) for name, parts in names.items()}
+    except KeyError as error:
+        raise UserError(f"the weights of {source} lack {error}") from error
+    return {
+        name: np.ascontiguousarray(array.T) if name.endswith(".kernel") else array
+        for name, array in joined.items()
+    }
+
+
+def _config_for(source: str, layout: EncoderLayout) -> Config:
+    """Such models are usually trained on 384 positions, so a question and window come to that."""
+    room = min(384, layout.capacity)
+    question = room // 6
+    return Config(
+        model=BertConfig(encoder=source),
+        data=DataConfig(
+            vectors=None, max_question=question, window=room - question, overlap=room // 3
+        ),
+        embedding=EmbeddingConfig(characters=False, exact_match=False),
+        train=TrainConfig(learning_rate=3e-5),  # The most that fine-tuning takes from a recipe.
+    )
+
+
+def _read(source: str, prefix: str) -> Arrays:
+    path = model_folder(source, [_WEIGHTS]) / _WEIGHTS
+    if not path.is_file():
+        raise UserError(
+            f"{source} has no {_WEIGHTS}; Transformers' save_pretrained writes one from other forms"
+        )
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            names = file.keys()
+            return {_plain(n, prefix): np.asarray(file.get_tensor(n), np.float32) for n in names}
+    except (AttributeError, TypeError) as error:  # How safetensors meets a type that NumPy lacks.
+        raise UserError(f"{path} must hold float32, float16 or bfloat16 weights") from error
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is damaged ({first_line(error)})") from error
+
+
+def _plain(name: str, prefix: str) -> str:
+    """Without the family's prefix, and with today's names for a norm's weights."""
+    name = re.sub(rf"^({prefix}|bert|roberta)\.", "", name)
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")

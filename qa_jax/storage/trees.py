@@ -1,0 +1,27 @@
+"""Trees of arrays as flat, named arrays, so that stored weights outlive library changes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def flatten(tree: Any) -> dict[str, np.ndarray]:
+    """Copies on the host, which stay valid after the tree's buffers are donated."""
+    leaves = jax.tree.leaves_with_path(jax.device_get(tree))
+    return {_name(path): np.array(leaf) for path, leaf in leaves}
+
+
+def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
+    """Raises ValueError, naming an array, unless they include the names and shapes of `like`."""
+    wanted = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(like)}
+    found = {name: array.shape for name, array in arrays.items()}
+    for name in wanted:
+        if wanted.get(name) != found.get(name):
+            raise ValueError(f"{name} has shape {found.get(name)}, not {wanted.get(name)}")
+    return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], like)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")

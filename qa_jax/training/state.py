@@ -1,0 +1,50 @@
+"""What a step carries to the next, on the device and in a checkpoint."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Int
+
+from qa_jax.config import TrainConfig
+from qa_jax.models.pure import PureReader, Weights
+from qa_jax.storage.checkpoints import Arrays
+from qa_jax.storage.trees import flatten, unflatten
+from qa_jax.training.optimizer import make_optimizer
+from qa_jax.training.stacking import Stacked, restack_all, unstack_all
+
+
+class TrainState(NamedTuple):
+    step: Int[Array, ""]
+    weights: Stacked  # Those that are trained.
+    average: Stacked  # Their moving average.
+    untrained: Weights  # Frozen weights and batch statistics.
+    optimizer: optax.OptState
+
+
+def initial_state(reader: PureReader, weights: Weights, config: TrainConfig) -> TrainState:
+    trained = Stacked.of({name: weights[name] for name in reader.trained})
+    untrained = {name: array for name, array in weights.items() if name not in reader.trained}
+    optimizer = make_optimizer(config).init(trained)
+    return TrainState(jnp.zeros((), jnp.int32), trained, trained, untrained, optimizer)
+
+
+def state_shapes(reader: PureReader, config: TrainConfig) -> TrainState:
+    return jax.eval_shape(lambda weights: initial_state(reader, weights, config), reader.shapes)
+
+
+def to_arrays(state: TrainState) -> tuple[Arrays, Arrays]:
+    """A checkpoint's two parts, on the host: all that answering needs, and the rest."""
+    named = unstack_all(jax.device_get(state))
+    return flatten(named.average | named.untrained), flatten(
+        named._replace(average={}, untrained={})
+    )
+
+
+def from_arrays(average: Arrays, training: Arrays, like: TrainState) -> TrainState:
+    outline = jax.eval_shape(unstack_all, like)
+    named = unflatten(training, outline._replace(average={}, untrained={}))._replace(
+        average=unflatten(average, outline.average), untrained=unflatten(average, outline.untrained)
+    )
+    return jax.jit(lambda tree: restack_all(tree, like))(named)

@@ -1,0 +1,89 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from qa_jax import Reader
+from qa_jax.storage.trained import load_trained
+from tests.samples import passages, write_squad
+
+TEXT = "Kamora keeps a zebra. Kamora works as a judge."
+
+
+def test_an_export_answers_alike_with_the_run_its_sources_and_the_cache_gone(
+    tiny, cli, tmp_path, own_cache
+):
+    assert cli(*tiny, "--workdir", tmp_path / "run").code == 0
+    expected = Reader.load(tmp_path / "run").top_answers("Who keeps a zebra?", TEXT)
+    scores = cli("eval", "--checkpoint", tmp_path / "run").json()
+    assert cli("export", "--checkpoint", tmp_path / "run", "--out", tmp_path / "made").code == 0
+    shutil.rmtree(tmp_path / "run")
+    shutil.rmtree(own_cache)
+    (tmp_path / "vectors.txt").unlink()
+    export = (tmp_path / "made").rename(tmp_path / "moved")
+
+    assert {path.name for path in export.iterdir()} == {
+        "README.md",
+        "export.json",
+        "vocabulary.npz",
+        "weights.safetensors",
+    }
+    assert Reader.load(export).top_answers("Who keeps a zebra?", TEXT) == expected
+    assert cli("eval", "--checkpoint", export, "--data", tmp_path / "dev.json").json() == scores
+    assert all(
+        part in (export / "README.md").read_text()
+        for part in ("train.json", "dev.json", str(scores["f1"]))
+    )
+    assert "use another --workdir" in cli(*tiny, "--workdir", export).refusal()
+
+    tuned = cli(
+        "train",
+        "--config",
+        "fine_tune",
+        *tiny[3:5],
+        f"train.init_from={export}",
+        "train.steps=1",
+        "--workdir",
+        tmp_path / "tuned",
+    )
+    assert tuned.code == 0
+    (export / "weights.safetensors").write_bytes(b"cut")
+    assert (
+        "is damaged"
+        in cli("ask", "--checkpoint", export, "-q", "Who?", export / "README.md").refusal()
+    )
+
+
+def test_fine_tuning_starts_from_the_base_and_gives_new_words_their_vectors(tiny, cli, tmp_path):
+    assert cli(*tiny, "--workdir", tmp_path / "base").code == 0
+    own = write_squad(
+        tmp_path / "own.json", [e._replace(context=e.context + " zebra") for e in passages()[60:70]]
+    )
+    command = [
+        "train",
+        "--config",
+        "fine_tune",
+        f"data.train={own}",
+        f"data.dev={own}",
+        f"train.init_from={tmp_path / 'base'}",
+    ]
+    assert cli(*command, "train.learning_rate=1e-5", "--workdir", tmp_path / "tuned").code == 0
+
+    base, tuned = load_trained(tmp_path / "base"), load_trained(tmp_path / "tuned")
+    assert (
+        0
+        < max(np.abs(tuned.weights[name] - array).max() for name, array in base.weights.items())
+        < 1e-4
+    )
+    assert (
+        "zebra" not in base.vocabulary.words and tuned.vocabulary.counts == base.vocabulary.counts
+    )
+    written = [
+        float(x) for x in (tmp_path / "vectors.txt").read_text().splitlines()[-1].split()[1:]
+    ]
+    assert tuned.vocabulary.vectors[tuned.vocabulary.words.index("zebra")] == pytest.approx(
+        written, abs=2e-3
+    )
+    assert (
+        "do not fit" in cli(*command, "model.width=16", "--workdir", tmp_path / "wider").refusal()
+    )

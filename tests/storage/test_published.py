@@ -1,0 +1,214 @@
+"""Published models: from a folder, and from a hub on this machine."""
+
+import hashlib
+import http.server
+import json
+import shutil
+import threading
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from qa_jax import Reader, UserError
+from qa_jax.config import load_recipe
+from qa_jax.data.hub import is_hub_name
+from qa_jax.storage.run import Run
+from qa_jax.storage.trained import load_trained
+from qa_jax.training.fine_tuning import resolve
+from tests.published import change_weights, write_published
+from tests.samples import assert_same_state, finish, passages, start
+
+QUESTION, TEXT = passages()[0].question, passages()[0].context
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_published(tmp_path / "model")
+
+
+@pytest.fixture
+def training(tiny):
+    files = [argument for argument in tiny if argument.startswith(("data.train", "data.dev"))]
+    return [*files, "data.buckets=1", "train.steps=2", "train.batch_size=4"]
+
+
+@pytest.fixture
+def hub(model, monkeypatch, tmp_path):
+    """Serves `model` as tiny/reader, to commands started as processes of their own."""
+    commit = "1" * 40
+    files = {path.name: path.read_bytes() for path in model.iterdir()}
+    files["pytorch_model.bin"] = b"Never fetched."
+    ids = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
+    tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": ids[n]} for n in files]
+    asked = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(name := self.path.partition("?")[0].rpartition("/")[2])
+            described = tree if "/tree/" in self.path else {"id": "tiny/reader", "sha": commit}
+            content = files.get(name) or json.dumps(described).encode()
+            self.send_response(200 if "/tiny/reader" in self.path else 404)
+            self.send_header("Content-Length", str(len(content)))
+            self.send_header("X-Repo-Commit", commit)
+            self.send_header("ETag", ids.get(name, commit))
+            self.end_headers()
+            self.wfile.write(content * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+    yield asked
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
+    (tmp_path / "a.txt").write_text(TEXT)
+    ask = ["ask", tmp_path / "a.txt", "-q", QUESTION, "--json", "--threshold=1", "--checkpoint"]
+    found = json.loads(finish(start(*ask, "tiny/reader")).splitlines()[-1])
+    expected = Reader.load(model).answer(QUESTION, TEXT, threshold=1)
+    assert (found["text"], found["score"]) == (expected.text, pytest.approx(expected.score))
+    assert "model.safetensors" in hub and "pytorch_model.bin" not in hub
+    assert finish(start(*ask, "tiny/raeder"), 1).startswith("error: tiny/raeder does not exist")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "runs/qanet",
+        "run/qanet",
+        "mine/qanet",
+        "mien/reader",
+        "./a/b",
+        "a/b/c",
+        "a/b/",
+        "/a/b",
+        "~/a",
+        "qanet",
+        "../a",
+    ],
+)
+def test_a_mistyped_path_is_not_taken_for_a_hub_name(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine/reader").mkdir(parents=True)
+    assert not is_hub_name(path) and is_hub_name("deepset/roberta-base-squad2")
+    with pytest.raises(UserError, match=r"does not exist$"):
+        Reader.load(path)
+
+
+def test_old_names_no_prefix_and_narrow_types_load_alike(model):
+    expected = load_trained(model).weights
+
+    def aged(name, array):
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        return name.removeprefix("bert."), array.astype(ml_dtypes.bfloat16)
+
+    change_weights(model, aged)
+    for name, array in load_trained(model).weights.items():
+        assert array.dtype == np.float32
+        np.testing.assert_array_equal(array, expected[name].astype(ml_dtypes.bfloat16))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "distilbert"}, "model_type 'distilbert'; only BERT and RoBERTa"),
+        ({"hidden_act": "relu"}, "hidden_act 'relu'"),
+        ({"position_embedding_type": "relative_key"}, "'relative_key'"),
+        ({"head": False}, "has not learned to answer questions"),
+        ({"num_hidden_layers": 3}, "lack 'encoder.layer.2"),
+        ({"vocab_size": 9}, "its model 9"),
+        ({"vocab_size": "111"}, "vocab_size is '111', not a whole number"),
+        ({"num_attention_heads": 0}, "num_attention_heads is 0"),
+        ({"intermediate_size": 8}, "do not fit"),
+    ],
+)
+def test_a_model_that_we_cannot_run_is_refused_by_name(changes, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        load_trained(write_published(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
+def test_a_missing_or_cut_file_is_refused(name, model):
+    (model / name).write_bytes((model / name).read_bytes()[:20])
+    with pytest.raises(UserError, match=model.name):
+        Reader.load(model)
+    (model / name).unlink()
+    with pytest.raises(UserError, match=model.name):
+        Reader.load(model)
+
+
+def test_weights_of_a_type_that_numpy_lacks_are_refused(model):
+    change_weights(model, lambda name, array: (name, array.astype(ml_dtypes.float8_e4m3fn)))
+    with pytest.raises(UserError, match="float32, float16 or bfloat16"):
+        load_trained(model)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "rate"), [("fine_tune", 3e-5), ("reports/bert_bidaf", 3e-5), ("bert", 5e-5)]
+)
+def test_only_a_recipe_for_a_whole_encoder_sets_its_rate(recipe, rate, model):
+    config, _ = resolve(load_recipe(recipe), [f"train.init_from={model}"])
+    assert config.train.learning_rate == rate
+
+
+def test_a_window_past_the_encoders_positions_is_refused(model):
+    with pytest.raises(UserError, match="at most 512"):
+        Reader.load(model, ["data.window=449"])
+
+
+def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp_path):
+    model, export, run = (tmp_path / name for name in ("model", "export", "run"))
+    before = load_trained(write_published(model, "roberta")).weights
+    scoring = ["eval", "--data", tmp_path / "dev.json", "--no-abstain", "--checkpoint"]
+    scores = cli(*scoring, model, "--out", tmp_path / "out").json()
+    assert "\u0120" not in (tmp_path / "out/report.html").read_text()
+    assert cli("export", "--checkpoint", model, "--out", export).code == 0
+    shutil.rmtree(model)  # All that follows must do without it.
+    assert cli(*scoring, export).json() == scores
+
+    command = ["train", "--config", "fine_tune", "--workdir", run, f"train.init_from={export}"]
+    assert "leave out model.encoder" in cli(*command, *training, "model.encoder=x").refusal()
+    prepare = ["prepare", "--config", "fine_tune", "--out", tmp_path / "prepared", command[-1]]
+    assert cli(*prepare, *training).code == 0
+    assert cli(*command, *training, f"data.prepared={tmp_path / 'prepared'}").code == 0
+    # Two of Adam's steps at the encoder's rate, not at the recipe's 5e-4.
+    after = load_trained(run).weights
+    assert 1e-6 < max(np.abs(after[name] - before[name]).max() for name in before) < 1e-4
+    assert Reader.load(run).answer(QUESTION, TEXT, threshold=1).text
+
+
+def test_a_frozen_encoder_is_stored_once_and_resumes_unchanged(model, training, cli, tmp_path):
+    data = [*training, f"model.encoder={model}", "model.width=8", "train.checkpoint_every=1"]
+    prepare = ["prepare", "--config", "reports/bert_bidaf", "--out", tmp_path / "prepared"]
+    assert cli(*prepare, *data).code == 0
+    prepared = f"data.prepared={tmp_path / 'prepared'}"
+    train = ["train", "--config", "reports/bert_bidaf", *data, prepared, "--workdir"]
+    assert cli(*train, tmp_path / "whole").code == 0
+    _, average, state = Run(tmp_path / "whole").checkpoints.restore_newest()
+    for name, array in load_trained(model).weights.items():
+        if name.startswith("encoder."):
+            np.testing.assert_array_equal(average[name.replace("encoder", "frozen")], array)
+    assert not any("frozen" in name for name in state)
+
+    shutil.copytree(tmp_path / "whole", tmp_path / "resumed")
+    shutil.rmtree(tmp_path / "resumed/checkpoints/2")
+    shutil.rmtree(model)
+    assert "Resuming from step 1" in cli(*train, tmp_path / "resumed").out
+    assert_same_state(tmp_path / "whole", tmp_path / "resumed")
+    other = cli("train", "--config", "demo", prepared, "--workdir", tmp_path / "other")
+    assert "another reader's tokens" in other.refusal()
+
+
+@pytest.mark.parametrize("override", ["data.vectors=glove", "embedding.pos=binary"])
+def test_features_of_whole_words_are_refused(override, model, training, cli, tmp_path):
+    command = ["prepare", "--config", "bert", "--out", tmp_path / "out", f"model.encoder={model}"]
+    assert override.partition("=")[0] in cli(*command, *training, override).refusal()

@@ -13,24 +13,19 @@ from benchmarks.command import run_script
 from benchmarks.workload import seconds
 from qa_jax import Reader
 from qa_jax.cli.arguments import add_checkpoint, add_overrides
-from qa_jax.inference.evaluation import Evaluation
-from qa_jax.inference.reader import restore_predictor
 from qa_jax.storage.run import Run
-from qa_jax.storage.trained import load_trained
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     dev = Run(options.checkpoint).dev_set()
     results: dict[str, Any] = {"device": jax.devices()[0].device_kind}
+    reader = Reader.load(options.checkpoint, options.overrides)
     if not options.text_only:
-        predictor, weights = restore_predictor(load_trained(options.checkpoint), options.overrides)
-        features = predictor.features(dev)
-        times = [seconds(Evaluation.run, predictor, weights, features) for _ in range(2)]
+        times = [seconds(reader.evaluate) for _ in range(2)]  # The first compiles.
         results["questions_per_second"] = len(dev) / times[-1]
     if importlib.util.find_spec("spacy") is None:
         return results | {"not_measured": "latency and long documents, which need spaCy"}
 
-    reader = Reader.load(options.checkpoint, options.overrides)
     sample = dev.examples[:: max(1, len(dev) // 200)]
     for _warm in range(2):
         latencies = [seconds(reader.answer, e.question, e.context) for e in sample]

@@ -24,7 +24,9 @@ class Card(NamedTuple):
 
     def devices(self, count: int) -> list[Any]:
         if not importlib.util.find_spec("jax_plugins"):
-            raise UserError("compiling for a card needs jax[cuda12]: pip install -r requirements.txt")
+            raise UserError(
+                "compiling for a card needs jax[cuda12]: pip install -r requirements.txt"
+            )
         (major, minor), shared = self.capability, self.hardware.shared_memory
         extension = "feature_extension: ACCELERATED_FEATURES" if major == 9 else ""
         description = f"""

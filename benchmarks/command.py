@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from qa_jax.runtime import configure_jax
 from qa_jax.errors import UserError
+from qa_jax.runtime import configure_jax
 
 
 def run_script(

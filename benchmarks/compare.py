@@ -39,7 +39,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     shape = Shape(options.context, options.question)
     workload = random_workload(config, shape)
 
-    steppers: dict[str, Any] = {"jax": OurStep(config, workload)}
+    steppers: dict[str, Any] = {"jax": OurStep(config, shape)}
     compiling = {"jax": seconds(steppers["jax"], 1)}
     for name, form in forms(config.model, on_gpu=on_gpu).items():
         if options.form and name not in options.form:
@@ -66,7 +66,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         "recipe": options.config,
         "overrides": options.overrides,
         "shape": {"batch": config.train.batch_size, **shape._asdict(), "width": width},
-        "jax": {**ours, "version": jax.__version__},
+        "jax": {**ours, "version": jax.__version__, "kernels": steppers["jax"].kernels},
         "torch": {**theirs[fastest], "form": fastest, "version": torch.__version__},
         "torch_forms": theirs,
     }

@@ -29,7 +29,9 @@ def launches_in(hlo: str, computation: str | None = None) -> Iterator[Launch]:
         name, result, op, operands = found.groups()
         shapes = re.findall(r"(\w+)\[([\d,]*)\]", result)
         # A cuBLAS call's second result is its workspace.
-        sizes[name] = sum(_bytes(*shape) for shape in (shapes[:1] if "__cublas" in line else shapes))
+        sizes[name] = sum(
+            _bytes(*shape) for shape in (shapes[:1] if "__cublas" in line else shapes)
+        )
         if op not in _FREE:
             read = sum(sizes[operand] for operand in set(re.findall(r"%([\w.-]+)", operands)))
             body = re.search(r"body=%([\w.-]+)", line)

@@ -16,10 +16,12 @@ from benchmarks.command import run_script
 from benchmarks.workload import seconds
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.data.prepared import training_corpus
-from qa_jax.models.contract import initial_weights
+from qa_jax.models.pure import PureReader
+from qa_jax.ops.hardware import present_hardware
 from qa_jax.storage.run import Run
 from qa_jax.training.devices import replicate
-from qa_jax.training.step import Signals, initial_state
+from qa_jax.training.state import initial_state
+from qa_jax.training.step import Signals
 from qa_jax.training.trainer import build_loop
 
 _REPEATS = 5
@@ -68,13 +70,12 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     """The run's steps after the first, their rows, and their time with inputs on the device."""
     config = run.record().config
     corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
-    loop = build_loop(run, config, corpus, 0)
-    state = replicate(initial_state(initial_weights(config, run.vocabulary().table), config.train))
+    reader = PureReader(config, run.vocabulary().table)
+    state = replicate(initial_state(reader, reader.initial_weights(), config.train))
+    loop = build_loop(run, config, corpus, state, 0, present_hardware())
     last = max(entry["step"] for entry in run.read_log())
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}
     sample = {shape: step for step, (shape, _) in plan.items()}
-
-    loop.take_step.compile(state, loop.vectors, map(loop.loader.at, sample.values()))
 
     def repeat(inputs: Any, times: int) -> None:
         nonlocal state
@@ -85,7 +86,7 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     total = 0.0
     for shape, count in Counter(shape for shape, _ in plan.values()).items():
         inputs, times = (
-            jax.device_put(loop.loader.at(sample[shape])),
+            jax.device_put(loop.loader.at(sample[shape], loop.splits)),
             min(count, max(_REPEATS, count // 10)),
         )
         repeat(inputs, 1)

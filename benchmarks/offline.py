@@ -62,10 +62,14 @@ def count_step(config: Config, shape: Shape, card: Card, gpus: int = 1) -> dict[
         return lowered
 
     began, rows = time.process_time(), config.train.batch_size
-    split, program = fit_buckets(lower, [shape], rows * config.train.accumulate, rows, card.hardware)[shape]
+    split, program = fit_buckets(
+        lower, [shape], rows * config.train.accumulate, rows, card.hardware
+    )[shape]
     compiling, hlo = time.process_time() - began - tracing, program.as_text()
     launches = list(launches_in(hlo))
-    looped = [inner for one in launches if one.loop_body for inner in launches_in(hlo, one.loop_body)]
+    looped = [
+        inner for one in launches if one.loop_body for inner in launches_in(hlo, one.loop_body)
+    ]
     return {
         "launches": len(launches),
         "gigabytes_moved": _gigabytes(launches),
@@ -88,13 +92,18 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     shape = Shape(options.context, options.question)
     asked = {"recipe": options.config, "overrides": options.overrides, "card": options.card}
     asked |= {"gpus": options.gpus, "batch": config.train.batch_size, **shape._asdict()}
-    return asked | {"jax": jax.__version__} | count_step(config, shape, CARDS[options.card], options.gpus)
+    return (
+        asked
+        | {"jax": jax.__version__}
+        | count_step(config, shape, CARDS[options.card], options.gpus)
+    )
 
 
 def describe(results: dict[str, Any]) -> str:
     lines = [
         "{recipe} on {gpus} x {card}, at batch {batch}, context {context} and question {question}",
-        "{launches:,} launches read and write {gigabytes_moved} GB; memory peaks at {peak_gigabytes} GB",
+        "{launches:,} launches read and write {gigabytes_moved} GB",
+        "Memory peaks at {peak_gigabytes} GB",
         "Loops count once there. One turn of each is {in_loop_bodies[0]:,} launches and "
         "{in_loop_bodies[1]} GB more",
         "Micro-batches, which are a loop where there are several: {micro_batches}",

@@ -27,8 +27,8 @@ from benchmarks.workload import (
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
 from qa_jax.data.batching.batch import Shape
-from qa_jax.models.contract import Mode, Weights, forward_function, trainable
-from qa_jax.ops.forms import compute_dtype
+from qa_jax.models.contract import Mode
+from qa_jax.models.pure import PureReader, Weights
 from qa_jax.training.step import summed_loss
 
 
@@ -36,11 +36,11 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     config = load_recipe(options.config).with_overrides(options.overrides)
     shape, rows = Shape(options.context, options.question), config.train.batch_size
     workload = random_workload(config, shape)
-    step = OurStep(config, workload)
+    step = OurStep(config, shape)
     compile_seconds = seconds(step, 1)
     rate = rates({"step": step}, rows, options.rounds)["step"]
     achieved = matrix_flops(config, workload) * rate["questions_per_second"] / rows
-    peak = peak_flops(compute_dtype(config.train.precision))
+    peak = peak_flops(step.hardware.compute_dtype(config.train.precision))
     return {
         "device": jax.devices()[0].device_kind,
         "recipe": options.config,
@@ -58,7 +58,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 def matrix_flops(config: Config, workload: Workload) -> int:
     """The matrix products of the forward and backward passes, counted in the reference forms."""
-    forward, shapes = forward_function(config, word_table(config))
+    forward = PureReader(config, word_table(config))
+    trained = {name: forward.shapes[name] for name in forward.trained}
     batch = workload.batch.with_vectors(workload.vectors)
 
     def loss(weights: Weights, frozen: Weights) -> jax.Array:
@@ -66,7 +67,7 @@ def matrix_flops(config: Config, workload: Workload) -> int:
             forward(frozen | weights, batch, Mode(kernels="reference")), workload.labels
         )
 
-    return _count(jax.make_jaxpr(jax.grad(loss))(trainable(shapes), shapes).jaxpr)
+    return _count(jax.make_jaxpr(jax.grad(loss))(trained, forward.shapes).jaxpr)
 
 
 def peak_flops(dtype: jnp.dtype) -> float:

@@ -1,25 +1,28 @@
 """Every GPU check and measurement, in one command that stops at its time limit.
 
-Each job writes a file in --out. A second call takes up whatever the first did not finish.
+The headline comes first: the kernels' trials, the comparisons with PyTorch and one real QANet
+training. A second call takes up whatever the first did not finish.
 """
 
 import argparse
-import contextlib
+import dataclasses
 import json
-import os
 import statistics
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from experiments.results import COMPARED_RECIPES, RESULTS, ROOT, plan_path, speed_path
+from qa_jax.errors import UserError
+from qa_jax.files import atomic_write
 from qa_jax.storage.run import Run
+from qa_jax.sweeps.jobs import Jobs
+from qa_jax.sweeps.plan import read_plan
+from qa_jax.sweeps.results import code_version, write_result
+from qa_jax.sweeps.sweep import Sweep
 
-# The references run with three seeds, whose spread is the yardstick for the fast forms.
+# The references run with three seeds, whose spread is the yardstick for the kernels.
 _PARITY = {
     "qanet": [
         ("reference", 0),
@@ -42,52 +45,69 @@ _TINY_ENCODER = [
 class Suite:
     def __init__(self, options: argparse.Namespace) -> None:
         self.out, self.rehearsal = options.out.absolute(), options.rehearse
-        self.prepared = f"data.prepared={options.prepared.absolute()}"
-        self.deadline = time.monotonic() + options.time_limit
+        self.results = options.results or (self.out / "results" if self.rehearsal else RESULTS)
+        self.prepared = f"data.prepared={self.out / 'prepared'}"
+        self.jobs, self.states = Jobs(options.time_limit), {}
         self.out.mkdir(parents=True, exist_ok=True)
+        (self.out / "prepared").unlink(missing_ok=True)  # The plan knows the data by this name.
+        (self.out / "prepared").symlink_to(options.prepared.absolute())
 
-    def run(self) -> dict[str, Any]:
+    def headline(self) -> None:
+        (planned,) = read_plan(plan_path("suite"))
+        if self.rehearsal:
+            shrunk = (*self._recipe("qanet")[2:], "train.time_limit=2", "data.buckets=1")
+            planned = dataclasses.replace(planned, overrides=(*planned.overrides, *shrunk))
+        comparisons = {f"compare_{name}": self._comparison(name) for name in COMPARED_RECIPES}
+        # Trials and compiling take most of the time. They go first, side by side, and are cached.
+        warming = {f"warm_{name}": [*job, "--rounds=1"] for name, job in comparisons.items()}
+        warming["warm_training"] = [
+            *("qa_jax", "train", "--config", planned.recipe, *planned.overrides, self.prepared),
+            *("train.time_limit=1", "--workdir", self._workdir("qanet", "warm", 0)),
+        ]
+        self._side_by_side(warming)
+        commit = code_version()
+        for recipe, (name, job) in zip(COMPARED_RECIPES, comparisons.items(), strict=True):
+            if self._job(name, job) == "done":
+                write_result(
+                    speed_path(self.results, recipe), self._output(name) | {"commit": commit}
+                )
+        sweep = Sweep(self.out, self.out / "runs", self.results, commit, self.jobs)
+        self.states["train_qanet"] = sweep.attempt(planned)
+
+    def the_rest(self) -> None:
         marker = "not gpu" if self.rehearsal else "gpu"
         checks = {"kernel_tests": ["pytest", "-q", "-m", marker, "tests/ops/test_kernels.py"]}
-        timings = self._timings()
-        # Compiling takes most of the time, so all that is not timed goes first, side by side.
-        warming = (
-            {} if self.rehearsal else {f"warm_{k}": [*v, "--rounds=1"] for k, v in timings.items()}
-        )
-        first = checks | self._trainings() | warming
-        with ThreadPoolExecutor(1 if self.rehearsal else len(first)) as pool:
-            states = dict(zip(first, pool.map(self._job, first, first.values()), strict=True))
-        timings["answering"] = [
-            "benchmarks.answering",
-            "--checkpoint",
-            self._workdir("qanet", "auto", 0),
-        ]
-        short = ["train.steps=20", "data.buckets=1"] * self.rehearsal
-        timings["epoch"] = ["benchmarks.epoch", *self._recipe("qanet"), self.prepared, *short]
-        states |= {name: self._job(name, command) for name, command in timings.items()}
-        results = {
-            name: json.loads((self.out / f"{name}.out").read_text())
-            for name in timings
-            if states[name] == "done"
-        }
-        return {"jobs": states, "same_loss": self._parity(states), **results}
+        self._side_by_side(checks | self._trainings())
+        for name, job in self._timings().items():
+            self._job(name, job)
+
+    def summary(self) -> dict[str, Any]:
+        timed = [*(f"compare_{recipe}" for recipe in COMPARED_RECIPES), *self._timings()]
+        results = {name: self._output(name) for name in timed if self.states.get(name) == "done"}
+        return {"jobs": self.states, "same_loss": self._parity(), **results}
+
+    def _comparison(self, recipe: str) -> list[str]:
+        forms = ["eager"] if self.rehearsal else ["eager", "compiled, CUDA graph", "eager, packed"]
+        chosen = (f"--form={form}" for form in forms)
+        return ["benchmarks.compare", "--json", *chosen, *self._quick(), *self._recipe(recipe)]
 
     def _timings(self) -> dict[str, list[str]]:
-        quick = ["--rounds=1", "--context=32"] * self.rehearsal
-        form = "eager" if self.rehearsal else "compiled, CUDA graph"
-        compare = ["benchmarks.compare", "--json", "--form=eager", f"--form={form}", *quick]
-        step = ["benchmarks.step", *quick]
+        step = ["benchmarks.step", *self._quick()]
+        short = ["train.steps=20", "data.buckets=1"] * self.rehearsal
         return {
-            "compare_qanet": [*compare, *self._recipe("qanet")],
-            "compare_bidaf": [*compare, "--form=eager, packed", *self._recipe("bidaf")],
             "step_qanet": [*step, *self._recipe("qanet")],
-            "step_qanet_experimental": [
-                *step,
-                *self._recipe("qanet"),
-                "train.kernels=experimental",
-            ],
+            "step_qanet_reference": [*step, *self._recipe("qanet"), "train.kernels=reference"],
             "step_qanet_xl": [*step, *self._recipe("qanet_xl")],
+            "answering": [
+                "benchmarks.answering",
+                "--checkpoint",
+                self._workdir("qanet", "auto", 0),
+            ],
+            "epoch": ["benchmarks.epoch", *self._recipe("qanet"), self.prepared, *short],
         }
+
+    def _quick(self) -> list[str]:
+        return ["--rounds=1", "--context=32"] * self.rehearsal
 
     def _trainings(self) -> dict[str, list[str]]:
         # One small bucket: a single compilation, and room on the card for all at once.
@@ -109,12 +129,13 @@ class Suite:
             for kernels, seed in variants
         }
 
-    def _parity(self, states: dict[str, str]) -> dict[str, Any]:
-        """Each run's mean loss over its last quarter, and whether the fast forms' is in range."""
+    def _parity(self) -> dict[str, Any]:
+        """Each run's mean loss over its last quarter, and whether the kernels' is in range."""
         report = {}
         for recipe, variants in _PARITY.items():
             if any(
-                states[f"train_{recipe}_{kernels}_{seed}"] != "done" for kernels, seed in variants
+                self.states.get(f"train_{recipe}_{kernels}_{seed}") != "done"
+                for kernels, seed in variants
             ):
                 continue
             losses: dict[str, list[float]] = {}
@@ -139,34 +160,25 @@ class Suite:
     def _workdir(self, recipe: str, kernels: str, seed: int) -> str:
         return str(self.out / "runs" / f"{recipe}_{kernels}_{seed}")
 
+    def _side_by_side(self, jobs: dict[str, list[str]]) -> None:
+        with ThreadPoolExecutor(1 if self.rehearsal else len(jobs)) as pool:
+            list(pool.map(self._job, jobs, jobs.values()))
+
     def _job(self, name: str, arguments: list[str]) -> str:
-        result, draft, errors = (
-            self.out / f"{name}.{suffix}" for suffix in ("out", "unfinished", "err")
-        )
-        if result.exists():
-            return "done"
-        if (left := self.deadline - time.monotonic()) <= 0:
-            return "out of time"
-        print(f"Starting {name}", file=sys.stderr)
-        with draft.open("w") as stdout, errors.open("w") as stderr:
-            process = subprocess.Popen(
-                [sys.executable, "-m", *arguments],
-                stdout=stdout,
-                stderr=stderr,
-                cwd=Path(__file__).parent.parent,
-                env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
-            )
-        try:
-            if process.wait(left):
-                return f"failed: see {errors.name} and {draft.name}"
-        except subprocess.TimeoutExpired:
-            for victim in (*psutil.Process(process.pid).children(recursive=True), process):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    victim.kill()
-            process.wait()
-            return "out of time"
-        draft.rename(result)
-        return "done"
+        self.states[name] = "done"
+        if not (result := self.out / f"{name}.out").exists():
+            print(f"Starting {name}", file=sys.stderr)
+            try:
+                is_json = arguments[0].startswith("benchmarks.")
+                output = self.jobs.run(arguments, ROOT, self.out / f"{name}.log", capture=is_json)
+                with atomic_write(result) as draft:
+                    draft.write_text(output)
+            except UserError as error:
+                self.states[name] = str(error)
+        return self.states[name]
+
+    def _output(self, name: str) -> dict[str, Any]:
+        return json.loads((self.out / f"{name}.out").read_text())
 
 
 if __name__ == "__main__":
@@ -175,8 +187,14 @@ if __name__ == "__main__":
     parser.add_argument("--out", required=True, type=Path, help="where results and logs go")
     parser.add_argument("--time-limit", type=float, default=570, help="seconds (default: 570)")
     parser.add_argument("--rehearse", action="store_true", help="with tiny models, for a CPU")
-    suite = Suite(parser.parse_args())
-    summary = suite.run()
+    parser.add_argument("--results", type=Path, help="for the headline (default: docs/results)")
+    parser.add_argument("--headline", action="store_true", help="stop after the headline")
+    suite = Suite(options := parser.parse_args())
+    with suite.jobs.stopping_on_signals():
+        suite.headline()
+        if not options.headline:
+            suite.the_rest()
+    summary = suite.summary()
     (suite.out / "summary.json").write_text(json.dumps(summary, indent=2))
     print(json.dumps(summary, indent=2))
     agreed = all(

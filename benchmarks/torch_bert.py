@@ -6,7 +6,7 @@ import transformers
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.batching.batch import Batch
-from qa_jax.models.bert_encoder import join
+from qa_jax.models.families.pairs import join
 
 
 class TransformersBert(torch.nn.Module):

@@ -57,8 +57,8 @@ class Characters(nn.Module):
         else:
             x = F.embedding(ids.long(), self.table)
         x = F.pad(self.dropout(x * real), (0, 0, reach, reach))
-        windows = torch.cat([x[:, :, k : k + ids.shape[2]] for k in range(CHARACTER_KERNEL)], -1)
-        return (self.filters(windows) * real).amax(2).relu()
+        windows = torch.cat([x[:, k : k + ids.shape[1]] for k in range(CHARACTER_KERNEL)], -1)
+        return (self.filters(windows) * real).amax(1).relu()
 
 
 class Embedding(nn.Module):
@@ -82,7 +82,8 @@ class Embedding(nn.Module):
             matches = (text.forms[:, :, None] == other.forms[:, None]).any(2) & (text.forms >= 0)
             parts.append(matches.to(learned))
         if self.characters:
-            parts.append(self.characters(text.characters))
+            spelled = self.characters(text.distinct.characters)  # Each word once, as ours does.
+            parts.append(F.embedding(text.distinct.ids, spelled))
         return self.highway(self.projection(torch.cat(parts, -1)))
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -10,8 +11,8 @@ from benchmarks.torch_readers import Block, Embedding, Flow, Pointer, Style, twi
 from benchmarks.workload import WORDS, Workload, word_table
 from qa_jax.config import Config, ModelConfig, TrainConfig
 from qa_jax.models import BiDAFConfig, QANetConfig
-from qa_jax.models.contract import initial_weights
-from qa_jax.ops.forms import compute_dtype
+from qa_jax.models.pure import PureReader
+from qa_jax.ops.hardware import present_hardware
 from qa_jax.storage.trees import flatten
 
 
@@ -36,12 +37,16 @@ def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
     return found
 
 
+def as_tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.tensor(array.view(np.int32) if array.dtype == np.uint32 else array)
+
+
 class TorchStep:
     def __init__(self, config: Config, workload: Workload, form: Form, device: str) -> None:
         torch.backends.cudnn.benchmark = True
         torch._dynamo.config.recompile_limit = 64  # Each kind and shape of block is compiled once.
         self._reader = _reader(config, workload, form).to(device)
-        self._workload = jax.tree.map(lambda array: torch.tensor(array, device=device), workload)
+        self._workload = jax.tree.map(lambda array: as_tensor(array).to(device), workload)
         self._weights = list(self._reader.parameters())
         self._average = [weight.detach().clone() for weight in self._weights]
         self._optimizers = _optimizers(self._reader, config.train, form.graphed)
@@ -63,7 +68,7 @@ class TorchStep:
     def _step(self) -> None:
         batch, labels, vectors = self._workload
         self._reader.zero_grad()
-        narrow = compute_dtype(self._config.precision) != "float32"
+        narrow = present_hardware().compute_dtype(self._config.precision) != "float32"
         with torch.autocast(self._device, torch.bfloat16, narrow, cache_enabled=not self._graphed):
             start, end = self._reader(batch.with_vectors(vectors))
         loss = F.cross_entropy(start, labels.start.long()) + F.cross_entropy(end, labels.end.long())
@@ -96,7 +101,7 @@ def _reader(config: Config, workload: Workload, form: Form) -> torch.nn.Module:
         if form.compiled:
             bert.compile_layers()
         return bert
-    reader = twin(config, WORDS, flatten(initial_weights(config, WORDS)), form.style)
+    reader = twin(config, WORDS, flatten(PureReader(config, WORDS).initial_weights()), form.style)
     for module in reader.modules():
         if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
             module.compile(dynamic=False)

@@ -26,7 +26,7 @@ from qa_jax.training.proving import prove_kernels
 from qa_jax.training.state import initial_state
 from qa_jax.training.step import Signals, make_step
 
-# With this Zipf exponent, 128 contexts have at least as many distinct words as SQuAD's: about 5,000.
+# With this Zipf exponent, 128 contexts have at least as many distinct words as SQuAD's 5,000.
 _ZIPF_EXPONENT = 1.04
 _BATCHES_OF_TEXT = 8
 WORDS = WordTable(rows=50_000, width=300)
@@ -93,7 +93,9 @@ def random_loader(config: Config, shape: Shape) -> Loader:
         tags={kind: rng.integers(0, 19, len(tokens), np.uint8) for kind in config.embedding.tags},
     )
     vectors = (0.4 * rng.standard_normal((known, table.width), np.float32)).astype(np.float16)
-    data = dataclasses.replace(config.data, window=shape.context, overlap=0, max_question=shape.question)
+    data = dataclasses.replace(
+        config.data, window=shape.context, overlap=0, max_question=shape.question
+    )
     features = Features(corpus, Vocabulary(words, vectors, {}, None), data, config.embedding)
     sampler = Sampler(features, 1, config.train.batch_size, seed=0)
     return Loader(features, _OneShape(sampler, shape), seed=0)
@@ -126,9 +128,15 @@ class OurStep:
     def __init__(self, config: Config, shape: Shape) -> None:
         if jax.device_count() > 1:
             raise SystemExit("error: this measures one device; choose it with CUDA_VISIBLE_DEVICES")
-        self._loader, self._shape, self._rows = random_loader(config, shape), shape, config.train.batch_size
+        self._loader, self._shape, self._rows = (
+            random_loader(config, shape),
+            shape,
+            config.train.batch_size,
+        )
         reader = PureReader(config, word_table(config))
-        self.hardware = prove_kernels(reader, config.train, present_hardware(), self._loader, self._rows)
+        self.hardware = prove_kernels(
+            reader, config.train, present_hardware(), self._loader, self._rows
+        )
         self._step = ParallelStep(make_step(reader, config.train, self.hardware))
         self._state = replicate(initial_state(reader, reader.initial_weights(), config.train))
         self._vectors = replicate(self._loader.features.vectors)
@@ -143,6 +151,11 @@ class OurStep:
             )
         if not np.isfinite(metrics.loss):
             raise FloatingPointError("the loss is not finite")
+
+    @property
+    def kernels(self) -> list[str]:
+        """Those of ours that passed their trials."""
+        return sorted({case.kernel for case in self.hardware.proven})
 
     def peak_bytes(self) -> int:
         return peak_bytes(self._program)

@@ -84,7 +84,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _owning(scratch: Path) -> Iterator[None]:
-    """Locks a scratch folder, and removes it after. The system unlocks one whose writer is killed."""
+    """Locks a scratch folder, and removes it after. A killed writer's lock is released."""
     lock = scratch.with_name(f"{scratch.name}.lock")
     with FileLock(lock).acquire(blocking=False):
         try:

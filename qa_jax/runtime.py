@@ -5,6 +5,13 @@ import sys
 
 from qa_jax.files import cache_folder
 
+_XLA_FLAGS = {
+    # Autotuning Triton's matrix products takes minutes on these programs.
+    "xla_gpu_enable_triton_gemm": "false",
+    # Merging the context's products with the question's copies both, and saves no launch.
+    "xla_gpu_dot_merger_threshold_mb": "0",
+}
+
 
 def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
     """Call before JAX first touches a device. Settings that the user has made are kept.
@@ -19,14 +26,14 @@ def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # glibc can keep a CPU step's working memory only for the main thread.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    skip_gemm_autotuning()
+    set_xla_flags()
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def skip_gemm_autotuning() -> None:
-    """Autotuning Triton's matrix products takes minutes on these programs."""
+def set_xla_flags() -> None:
+    """All but those that the user has set."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if "xla_gpu_enable_triton_gemm" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_enable_triton_gemm=false".strip()
+    ours = (f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags)
+    os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()

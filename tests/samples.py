@@ -1,19 +1,22 @@
 """Small generated data, and ways to run the commands, for all tests."""
 
+import contextlib
 import functools
+import http.server
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from qa_jax.config import DataConfig, EmbeddingConfig
-from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.batching.features import Features
 from qa_jax.data.sources.synthetic import generate
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.vectors.vocabulary import build_vocabulary
 from qa_jax.storage.run import Run
 
@@ -76,14 +79,17 @@ def write_vectors(path, width=4):
     return path
 
 
-def tiny_training(folder):
-    train = write_squad(folder / "train.json", passages()[:42])
-    dev = write_squad(folder / "dev.json", passages()[42:54])
-    data = [
-        f"data.train={train}",
-        f"data.dev={dev}",
+def tiny_data(folder):
+    """The overrides that name small files, which it writes in the folder."""
+    return [
+        f"data.train={write_squad(folder / 'train.json', passages()[:42])}",
+        f"data.dev={write_squad(folder / 'dev.json', passages()[42:54])}",
         f"data.vectors={write_vectors(folder / 'vectors.txt')}",
     ]
+
+
+def tiny_training(folder):
+    data = tiny_data(folder)
     model = [*TINY_MODEL, "model.dropout=0.1", "embedding.characters=false"]
     schedule = [
         "train.steps=6",
@@ -120,6 +126,17 @@ def finish(process, code=0):
         process.kill()
     assert process.returncode == code, output
     return output
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """The address of a server on this machine."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def final_state(folder):

@@ -9,8 +9,7 @@ from benchmarks.workload import WORDS, random_workload, word_table
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models import Mode
-from qa_jax.models.contract import count_parameters, forward_function, initial_weights
-from qa_jax.storage.trees import flatten
+from qa_jax.models.pure import PureReader, count_parameters
 from tests.published import write_published
 from tests.samples import TINY_MODEL, finish, start
 
@@ -21,6 +20,7 @@ def test_the_pytorch_baseline_gives_our_logits_with_our_weights(recipe, override
     import torch
 
     from benchmarks.torch_readers import Style, twin
+    from benchmarks.torch_step import as_tensor
 
     config = load_recipe(recipe).with_overrides(
         ["model.width=16", "train.batch_size=4", *overrides]
@@ -29,14 +29,12 @@ def test_the_pytorch_baseline_gives_our_logits_with_our_weights(recipe, override
     batch, noise = batch.with_vectors(vectors), np.random.default_rng(0)
     weights = jax.tree.map(
         lambda w: np.float32(np.array(w) + 0.1 * noise.normal(size=w.shape)),
-        initial_weights(config, WORDS),
+        PureReader(config, WORDS).initial_weights(),
     )
-    expected = jax.jit(forward_function(config, WORDS)[0])(weights, batch, Mode())[:2]
+    expected = jax.jit(PureReader(config, WORDS))(weights, batch, Mode())[:2]
     for style in (Style(True, True), Style(False, False)):
         with torch.no_grad():
-            found = twin(config, WORDS, flatten(weights), style).eval()(
-                jax.tree.map(torch.tensor, batch)
-            )
+            found = twin(config, WORDS, weights, style).eval()(jax.tree.map(as_tensor, batch))
         np.testing.assert_allclose(torch.stack(found).numpy(), expected, atol=1e-4)
 
 
@@ -76,7 +74,7 @@ def test_the_bert_baseline_is_of_our_size_and_ignores_padding(tmp_path):
     workload = random_workload(config, Shape(24, 8))
     step = TorchStep(config, workload, forms(config.model, on_gpu=False)["eager"], "cpu")
     step(1)
-    reader, shapes = step._reader.eval(), forward_function(config, word_table(config))[1]
+    reader, shapes = step._reader.eval(), PureReader(config, word_table(config)).shapes
     assert sum(weight.numel() for weight in reader.parameters()) == count_parameters(shapes)
     before = reader(None)[0][:, 0]
     reader.ids[~reader.mask[:, 0, 0]] = 7

@@ -7,6 +7,10 @@ from qa_jax.config.recipes import shipped_recipes
 from qa_jax.errors import UserError
 from tests.samples import ROOT
 
+IMPORTS = """\
+from qa_jax.config import Config, ModelConfig, load_recipe
+from qa_jax.models import QANetConfig"""
+
 
 def test_overrides_take_the_type_of_their_setting():
     config = load_recipe("qanet").with_overrides(
@@ -73,3 +77,30 @@ def test_every_setting_is_documented():
     manual = (ROOT / "docs" / "configuration.md").read_text()
     keys = {key for name in shipped_recipes() for key in load_recipe(name).settings()}
     assert [key for key in sorted(keys) if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("model=QANetConfig", r"write model=QANetConfig\(\)"),
+        ("model='qanet'", "model must be a config such as QANetConfig"),
+        ("model=QANetConfig(), train={'steps': 1}", "train must be a config such as TrainConfig"),
+        ("model=QANetConfig(widht=8)", "widht"),
+        ("model=QANetConfig(width='8')", "model.width must be a whole number"),
+        ("model=Qanet()", "'Qanet' is not defined"),
+    ],
+)
+def test_a_mistake_in_a_recipe_gets_its_file_and_line_once(tmp_path, arguments, message):
+    (tmp_path / "mine.py").write_text(f"{IMPORTS}\nconfig = Config({arguments})")
+    (tmp_path / "outer.py").write_text(
+        f"{IMPORTS}\nconfig = load_recipe({str(tmp_path / 'mine.py')!r})"
+    )
+    for name in ("mine.py", "outer.py"):
+        with pytest.raises(UserError, match=rf"^[^ ]*mine\.py, line 3: .*{message}"):
+            load_recipe(tmp_path / name)
+
+
+def test_a_config_that_is_no_readers_is_refused(tmp_path, cli):
+    (tmp_path / "mine.py").write_text(f"{IMPORTS}\nconfig = Config(model=ModelConfig())")
+    finished = cli("train", "--config", tmp_path / "mine.py", "--workdir", tmp_path / "run")
+    assert "has no `build`" in finished.refusal()

@@ -4,14 +4,15 @@ import shlex
 
 import pytest
 
-from benchmarks.plan import PLANS, read_plan
-from benchmarks.results import is_result_of, result_path, results_of
-from benchmarks.tables import PAGES, RESULTS, plan_table, with_tables
+from experiments.results import COMPARED_RECIPES, PLANS, RESULTS, speed_path
+from experiments.tables import PAGES, plan_table, with_tables
 from qa_jax.config import load_recipe
 from qa_jax.errors import UserError
+from qa_jax.sweeps.plan import read_plan
+from qa_jax.sweeps.results import is_result_of, result_path, results_of
 from tests.samples import finish, start
 
-SHIPPED = [trial for plan in sorted(PLANS.iterdir()) for trial in read_plan(plan)]
+SHIPPED = [planned for plan in sorted(PLANS.iterdir()) for planned in read_plan(plan)]
 
 
 def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, tmp_path):
@@ -69,27 +70,36 @@ def test_a_bad_plan_is_refused(text, tmp_path):
 
 
 def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
-    planned = set()
-    for trial in SHIPPED:
-        load_recipe(trial.recipe).with_overrides(trial.overrides)
-        planned |= {result_path(RESULTS, trial, source) for source in trial.sets}
-        assert all(is_result_of(trial, result) for result in results_of(RESULTS, trial).values())
-    assert set(RESULTS.iterdir()) <= planned
+    paths = {speed_path(RESULTS, recipe) for recipe in COMPARED_RECIPES}
+    for planned in SHIPPED:
+        load_recipe(planned.recipe).with_overrides(planned.overrides)
+        paths |= {result_path(RESULTS, planned, source) for source in planned.sets}
+        assert all(
+            is_result_of(planned, result) for result in results_of(RESULTS, planned).values()
+        )
+    assert set(RESULTS.iterdir()) <= paths
 
 
 @pytest.mark.parametrize("plan", sorted(PLANS.iterdir()), ids=lambda plan: plan.stem)
 def test_a_row_and_the_line_under_its_table_give_the_runs_settings(plan):
-    trials = read_plan(plan)
-    table, _, last_line = plan_table(trials, RESULTS).rpartition("\n")
+    runs = read_plan(plan)
+    table, _, last_line = plan_table(runs, RESULTS).rpartition("\n")
     rows = dict(re.findall(r"^\| (\S+) \| `(.*?)`", table, re.MULTILINE))
-    for trial in trials:
-        recipe, *own = rows[trial.row].split()
+    for planned in runs:
+        recipe, *own = rows[planned.row].split()
         shown = dict(o.split("=") for o in [*last_line.split("`")[1].split(), *own])
-        run = dict(o.split("=") for o in trial.overrides if not o.startswith("train.seed="))
-        assert (recipe, shown) == (trial.recipe, run)
+        run = dict(o.split("=") for o in planned.overrides if not o.startswith("train.seed="))
+        assert (recipe, shown) == (planned.recipe, run)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_tables_are_those_of_the_result_files(page):
     text = page.read_text("utf-8")
     assert "<!-- results:" in text and with_tables(text) == text
+
+
+def test_a_mistyped_set_to_score_is_refused_before_any_training(cli, tmp_path):
+    (plan := tmp_path / "mine.toml").write_text("score_on = ['tset.json']\n[runs]\na = 'demo'")
+    finished = cli("sweep", plan, "--data", tmp_path, "--work", tmp_path / "runs")
+    assert "score_on of a: cannot read tset.json" in finished.refusal()
+    assert not (tmp_path / "runs").exists()

@@ -45,7 +45,8 @@ def run(options: argparse.Namespace) -> None:
 
     examples = contents.examples
     print(
-        f"Questions read: {len(examples):,}; unanswerable: {sum(not e.answers for e in examples):,}; "
+        f"Questions read: {len(examples):,}; "
+        f"unanswerable: {sum(not e.answers for e in examples):,}; "
         f"contexts: {len({e.context for e in examples}):,}"
     )
     print("; ".join(f"{outcome}: {counts[outcome]:,}" for outcome in _OUTCOMES).capitalize())

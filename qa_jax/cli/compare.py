@@ -1,10 +1,17 @@
-"""Print a table of runs: the settings that differ, scores, minutes and parameters."""
+"""Print a table of readers: the settings that differ, scores, minutes and parameters."""
 
 import argparse
+import logging
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from qa_jax.cli.arguments import add_include, included
 from qa_jax.cli.terminal import printable
-from qa_jax.data.sources.names import short_name, split_sources
+from qa_jax.data.sources.names import require_known_kind, short_name, split_sources
+from qa_jax.errors import UserError
+from qa_jax.runtime import configure_jax
+
+log = logging.getLogger(__name__)
 
 _SCORES = {
     "EM": "exact",
@@ -26,15 +33,46 @@ _PATHS = (
 class _Row(NamedTuple):
     name: str
     settings: dict[str, Any]
-    results: dict[str, str]
+    scores: dict[str, float]
+    cost: dict[str, str]
+    differences: dict[str, str]
+
+    @property
+    def results(self) -> dict[str, str]:
+        scores = {
+            title: f"{self.scores[key]:.2f}" if key in self.scores else "-"
+            for title, key in _SCORES.items()
+        }
+        return scores | self.differences | self.cost
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="runs' folders")
+    parser.add_argument(
+        "runs", nargs="+", metavar="READER", help="runs, exports or published models"
+    )
+    parser.add_argument(
+        "--data",
+        metavar="FILE",
+        help="score each on these questions, with a 95%% interval for its lead over the first",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE.csv",
+        help="write the questions that one reader got right and another wrong",
+    )
+    add_include(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    rows = [_read(folder) for folder in options.runs]
+    require_known_kind(options.data or "")
+    if options.out and options.data and options.out.resolve() == Path(options.data).resolve():
+        raise UserError("--out would overwrite the questions; give another name")
+    configure_jax()
+    included(options)
+    rows = [_read(name) for name in options.runs]
+    if options.data or options.out:
+        rows = _rescored(rows, options.data, options.out)
     keys = dict.fromkeys(key for row in rows for key in row.settings)
     # A setting that only one kind of reader has is no difference between kinds.
     differing = [
@@ -51,20 +89,54 @@ def run(options: argparse.Namespace) -> None:
         print("|", " | ".join(map(str.ljust, line, widths)), "|")
 
 
-def _read(folder: str) -> _Row:
+def _read(name: str) -> _Row:
+    from qa_jax.models.pure import count_parameters
+    from qa_jax.storage.loading import load_saved
     from qa_jax.storage.run import Run
+    from qa_jax.storage.saved import describe
 
-    run = Run(folder)
+    if not (run := Run(name)).exists():
+        saved = load_saved(name)
+        facts, settings = saved.provenance, describe(saved.config)
+        steps = f"{facts.step:,}" if facts.step else None
+        cost = _cost(steps, facts.minutes, count_parameters(saved.weights))
+        return _Row(name, settings, facts.scores or {}, cost, {})
+    # From its records alone, so that a run can be listed before it has a checkpoint.
     record, ranked = run.record(), run.checkpoints.ranked()
-    scores = (ranked[0].scores if ranked else None) or {}
-    results = {
-        title: f"{scores[key]:.2f}" if key in scores else "-" for title, key in _SCORES.items()
-    }
     last = max(ranked, key=lambda progress: progress.step, default=None)
-    results["Steps"] = f"{last.step:,}{'' if last.finished else ' (unfinished)'}" if last else "-"
-    results["Minutes"] = f"{last.minutes:.1f}" if last else "-"
-    results["Parameters"] = f"{record.parameters:,}"
-    return _Row(folder, record.settings, results)
+    steps = f"{last.step:,}{'' if last.finished else ' (unfinished)'}" if last else None
+    cost = _cost(steps, last.minutes if last else 0, record.parameters)
+    return _Row(name, record.settings, (ranked[0].scores if ranked else None) or {}, cost, {})
+
+
+def _cost(steps: str | None, minutes: float, parameters: int) -> dict[str, str]:
+    taken = f"{minutes:.1f}" if steps else "-"
+    return {"Steps": steps or "-", "Minutes": taken, "Parameters": f"{parameters:,}"}
+
+
+def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row]:
+    from qa_jax.inference.reader import Reader
+    from qa_jax.report.comparison import Graded, paired_interval, write_disagreements
+
+    first, *_ = graded = [Graded.of(row.name, Reader.load(row.name), data) for row in rows]
+    if any(one.examples != first.examples for one in graded):
+        raise UserError("these runs have different dev sets; give --data FILE")
+    if out:
+        log.info("Wrote %d questions to %s", write_disagreements(out, graded), out)
+
+    def difference(one: Graded, measure: str) -> str:
+        ours, theirs = 100 * getattr(one, measure), 100 * getattr(first, measure)
+        low, high = paired_interval(ours, theirs)
+        return "-" if one is first else f"{(ours - theirs).mean():+.2f} ({low:+.2f} to {high:+.2f})"
+
+    titles = {"exact": "EM difference", "f1": "F1 difference"}
+    return [
+        row._replace(
+            scores=one.scores,
+            differences={title: difference(one, measure) for measure, title in titles.items()},
+        )
+        for row, one in zip(rows, graded, strict=True)
+    ]
 
 
 def _cell(row: _Row, key: str) -> str:

@@ -16,6 +16,10 @@ from qa_jax.files import fingerprint, shipped_folder
 SHIPPED = shipped_folder("configs", in_wheel="recipes")
 
 
+class _PlacedError(UserError):
+    """Already names its file and line."""
+
+
 def shipped_recipes() -> list[str]:
     return sorted(p.relative_to(SHIPPED).with_suffix("").as_posix() for p in SHIPPED.rglob("*.py"))
 
@@ -69,9 +73,11 @@ def _users_code(name: str, folder: Path) -> Iterator[None]:
     importlib.invalidate_caches()
     try:
         yield
+    except _PlacedError:  # From a recipe that this one loads.
+        raise
     except Exception as error:
         problem = error.msg if isinstance(error, SyntaxError) else first_line(error)
-        raise UserError(f"{_place_of(error, folder) or name}: {problem}") from error
+        raise _PlacedError(f"{_place_of(error, folder) or name}: {problem}") from error
     finally:
         sys.path.remove(str(folder))
 

@@ -12,7 +12,7 @@ from qa_jax.config import EmbeddingConfig, WordTable
 from qa_jax.data.batching.batch import ALPHABET, NO_ANSWER, TAG_BITS, UNKNOWN, Batch, Text
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, Highway, random_weights
-from qa_jax.ops.convolution import neighbourhoods
+from qa_jax.ops.convolution import full_convolution
 from qa_jax.ops.linear import look_up, look_up_sorted
 
 CHARACTER_KERNEL = 5
@@ -69,7 +69,8 @@ class Characters(nnx.Module):
             look_up(self.table[...], ids, mode.dtype, mode.hardware),
         )
         x = mode.dropout(jnp.where(real, vectors, 0), self.dropout)
-        responses = self.filters(neighbourhoods(x, CHARACTER_KERNEL), mode)
+        kernel, bias = jax.tree.leaves((self.filters.kernel, self.filters.bias))
+        responses = full_convolution(x, kernel, mode.hardware) + bias.astype(x.dtype)
         return jax.nn.relu(jnp.where(real, responses, 0).max(-2))
 
 

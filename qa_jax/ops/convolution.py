@@ -1,24 +1,35 @@
-"""Convolutions along the second-last axis, as shifted slices.
+"""Convolutions along the second-last axis."""
 
-XLA's grouped convolution is several times slower than these on both CPUs and GPUs.
-"""
+from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qa_jax.ops.hardware import Hardware
+from qa_jax.ops.linear import affine
+
 
 def depthwise_convolution(
-    x: Float[Array, "batch len dim"], taps: Float[Array, "tap dim"]
+    x: Float[Array, "batch len dim"], taps: Sequence[Float[Array, "*#batch dim"]]
 ) -> Float[Array, "batch len dim"]:
+    """As shifted slices. XLA's grouped convolution is several times slower, on CPUs and GPUs."""
     first, *rest = (shifted * tap for shifted, tap in zip(_shifts(x, len(taps)), taps, strict=True))
     return sum(rest, first)
 
 
-def neighbourhoods(
-    x: Float[Array, "*batch len dim"], size: int
-) -> Float[Array, "*batch len size*dim"]:
-    """Each position beside its neighbours, so that a full convolution is one matrix product."""
-    return jnp.concatenate(_shifts(x, size), -1)
+def full_convolution(
+    x: Float[Array, "*batch len dim"], kernel: Float[Array, "tap*dim out"], hardware: Hardware
+) -> Float[Array, "*batch len out"]:
+    """On a CPU, one product with each position's neighbours. cuDNN needs no such copies of `x`."""
+    *batch, length, width = x.shape
+    if hardware.is_cpu:
+        return affine(jnp.concatenate(_shifts(x, len(kernel) // width), -1), kernel, None, hardware)
+    texts, taps = x.reshape(-1, length, width), kernel.reshape(-1, width, kernel.shape[1])
+    convolved = jax.lax.conv_general_dilated(
+        texts, taps.astype(x.dtype), (1,), "SAME", dimension_numbers=("NWC", "WIO", "NWC")
+    )
+    return convolved.reshape(*batch, length, -1)
 
 
 def _shifts(x: Float[Array, "*batch len dim"], size: int) -> list[Float[Array, "*batch len dim"]]:

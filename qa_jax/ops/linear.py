@@ -13,7 +13,7 @@ from qa_jax.ops.hardware import Hardware
 def affine(
     x: Float[Array, "*batch dim"],
     kernel: Float[Array, "dim out"],
-    bias: Float[Array, "out"] | None,
+    bias: Float[Array, "*#batch out"] | None,
     hardware: Hardware | None,
 ) -> Float[Array, "*batch out"]:
     """In the type of `x`, whatever the weights are kept in. Without `hardware`, a plain product."""

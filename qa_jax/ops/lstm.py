@@ -44,7 +44,7 @@ def reference_bilstm(
     return _forward(gates, recurrent, lengths)[0]
 
 
-# Automatic differentiation would save seven arrays a step, and sum the weights' gradient in the loop.
+# JAX's own gradient would save seven arrays a step, and sum the weights' gradient in the loop.
 _scanned_bilstm = jax.custom_vjp(reference_bilstm)
 
 

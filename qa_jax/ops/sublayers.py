@@ -3,15 +3,17 @@
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.backend import Backend, fits_on_chip
 from qa_jax.ops.convolution import depthwise_convolution
 from qa_jax.ops.dropout import Noise, dropout
-from qa_jax.ops.hardware import Case
+from qa_jax.ops.hardware import Case, Hardware
 from qa_jax.ops.linear import affine
 from qa_jax.ops.masking import zero_padding
-from qa_jax.ops.norm import layer_norm
+from qa_jax.ops.norm import layer_norm, standardise
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
 
@@ -30,9 +32,12 @@ def feed_forward_sublayer(
         from qa_jax.ops.kernels.feed_forward import fused_feed_forward
 
         return fused_feed_forward(x, weights, noise, rate, hardware.is_cpu)
-    normed = layer_norm(x, weights.norm_scale, weights.norm_bias)
-    hidden = jax.nn.relu(affine(normed, weights.inner, weights.inner_bias, hardware))
-    return add_residual(x, affine(hidden, weights.outer, weights.outer_bias, hardware), noise, rate)
+    scale, bias, inner_bias, outer_bias = _by_row(
+        x, hardware, weights.norm_scale, weights.norm_bias, weights.inner_bias, weights.outer_bias
+    )
+    hidden = affine(_norm(x, scale, bias), weights.inner, inner_bias, hardware)
+    update = affine(jax.nn.relu(hidden), weights.outer, outer_bias, hardware)
+    return add_residual(x, update, noise, rate)
 
 
 @jax.named_scope("CONVOLUTION")
@@ -50,9 +55,12 @@ def convolution_sublayer(
         from qa_jax.ops.kernels.convolution import fused_convolution
 
         return fused_convolution(x, weights, lengths, noise, rate, hardware.is_cpu)
-    normed = zero_padding(layer_norm(x, weights.norm_scale, weights.norm_bias), lengths)
-    mixed = depthwise_convolution(normed, weights.taps.astype(x.dtype))
-    update = jax.nn.relu(affine(mixed, weights.pointwise, weights.pointwise_bias, hardware))
+    scale, bias, pointwise_bias, *taps = _by_row(
+        x, hardware, weights.norm_scale, weights.norm_bias, weights.pointwise_bias, *weights.taps
+    )
+    normed = zero_padding(_norm(x, scale, bias), lengths)
+    mixed = depthwise_convolution(normed, [tap.astype(x.dtype) for tap in taps])
+    update = jax.nn.relu(affine(mixed, weights.pointwise, pointwise_bias, hardware))
     return add_residual(x, update, noise, rate)
 
 
@@ -77,10 +85,13 @@ def attention_sublayer(
         from qa_jax.ops.kernels.projections import fused_projections
 
         return fused_projections(x, weights, attend, noise, rate, with_memory, hardware.is_cpu)
+    scale, bias, output_bias = _by_row(
+        x, hardware, weights.norm_scale, weights.norm_bias, weights.output_bias
+    )
     sources = [x, jax.lax.stop_gradient(x)] if with_memory else [x]
-    normed = (layer_norm(source, weights.norm_scale, weights.norm_bias) for source in sources)
+    normed = (_norm(source, scale, bias) for source in sources)
     attended = attend(*(affine(inputs, weights.qkv, None, hardware) for inputs in normed))
-    update = affine(attended, weights.output, weights.output_bias, hardware)
+    update = affine(attended, weights.output, output_bias, hardware)
     return add_residual(x, update, noise, rate)
 
 
@@ -94,3 +105,26 @@ def add_residual(
         return x + update
     update = dropout(update, noise.seeds, rate) if rate else update
     return x + update * noise.gain[:, None, None].astype(x.dtype)
+
+
+def _by_row(
+    x: Float[Array, "batch len dim"], hardware: Hardware, *vectors: Float[Array, "_"]
+) -> list[Float[Array, "_"] | Float[Array, "batch 1 _"]]:
+    """On a GPU, a copy of each vector for each row.
+
+    XLA sums a vector's gradient in two launches: within each row, and then over the rows. As
+    slices of one array, all of a sublayer's vectors share the second.
+    """
+    if hardware.is_cpu:
+        return list(vectors)
+    joined = jnp.concatenate(vectors)
+    ends = np.cumsum([len(vector) for vector in vectors])
+    return jnp.split(jnp.broadcast_to(joined, (len(x), 1, len(joined))), ends[:-1], axis=-1)
+
+
+def _norm(x: Float[Array, "batch len dim"], scale: Array, bias: Array) -> Array:
+    if scale.ndim == 1:
+        return layer_norm(x, scale, bias)
+    # The scale's gradient needs this again. Left alone, XLA would write it again in float32.
+    unit = jax.lax.optimization_barrier(standardise(x).astype(x.dtype))
+    return (unit * scale + bias).astype(x.dtype)

@@ -37,10 +37,11 @@ def write_report(
 
     names = " + ".join(Path(member.saved.name).absolute().name for member in scored.members)
     questions = lead.saved.provenance.dev_data if data is None else "the given rows"
+    questions = short_name(os.fspath(data)) if isinstance(data, str | Path) else questions
     run_folder = None if others else lead.saved.run_folder
     write_page(
         folder / "report.html",
-        title=f"{names} on {short_name(os.fspath(data)) if isinstance(data, str | Path) else questions}",
+        title=f"{names} on {questions}",
         evaluation=evaluation,
         threshold=level,
         history=Run(run_folder).read_log() if run_folder else [],

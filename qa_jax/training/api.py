@@ -10,7 +10,7 @@ from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.sources.names import as_source
 from qa_jax.errors import UserError
 from qa_jax.inference.reader import Reader
-from qa_jax.runtime import skip_gemm_autotuning
+from qa_jax.runtime import set_xla_flags
 from qa_jax.training.logs import Watcher
 from qa_jax.training.trainer import run_training
 
@@ -40,7 +40,7 @@ def train(
     for key, data in (("data.train", train_data), ("data.dev", dev_data)):
         if data is not None:
             changes[key] = as_source(data)
-    skip_gemm_autotuning()
+    set_xla_flags()
     folder = Path("runs", name) if workdir is None else Path(workdir)
     run_training(recipe, changes, folder, name, Watcher(progress, on_score))
     return Reader.load(folder)

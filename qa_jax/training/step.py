@@ -21,7 +21,7 @@ AXIS = "devices"
 
 
 class Inputs(NamedTuple):
-    """A device's rows. Every array leads with an axis of micro-batches, whose gradients are summed."""
+    """A device's rows. Each array's first axis is of micro-batches, whose gradients add up."""
 
     batch: Batch
     labels: Labels

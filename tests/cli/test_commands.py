@@ -5,10 +5,14 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
+from qa_jax import Reader
 from qa_jax.inference.outputs import write_predictions
+from qa_jax.report.comparison import paired_interval
 from tests.inference.test_reader import FACTS, OTHERS
+from tests.published import write_published
 from tests.samples import ROOT, finish, passages, start, write_squad
 
 
@@ -134,3 +138,44 @@ def test_the_guides_commands_work(demo_run, cli, tmp_path, monkeypatch, capsys):
     assert len(commands) >= 6 and (tmp_path / "my-reader/export.json").exists()
     exec("".join(re.findall(r"```python\n(.*?)```", guide, re.S)), {})
     assert "Port Elbaton" in capsys.readouterr().out
+
+
+def test_compare_scores_any_readers_with_an_interval_and_lists_where_they_differ(
+    demo_run, cli, tmp_path
+):
+    Reader.load(demo_run).export(tmp_path / "export")
+    readers = [demo_run, tmp_path / "export", write_published(tmp_path / "random")]
+    data, out = write_squad(tmp_path / "data.json", passages()[:30]), tmp_path / "differ.csv"
+    lines = cli("compare", *readers, "--data", data, "--out", out).out.splitlines()
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    ours, same, random = (dict(zip(header, row, strict=True)) for row in rows)
+    assert same["F1 difference"] == "+0.00 (+0.00 to +0.00)"
+    gain, low, high = map(float, re.findall(r"[-+][\d.]+", random["F1 difference"]))
+    assert gain == pytest.approx(float(random["F1"]) - float(ours["F1"]), abs=0.02)
+    assert low < gain < high < 0
+    with out.open(encoding="utf-8-sig", newline="") as file:
+        right = [row["Right"] for row in csv.DictReader(file)]
+    lead = sum(1 if str(demo_run) in names else -1 for names in right)
+    assert 100 * lead / 30 == pytest.approx(float(ours["EM"]) - float(random["EM"]), abs=0.02)
+
+
+def test_the_paired_interval_is_the_normal_one_on_many_questions():
+    rng = np.random.default_rng(0)
+    theirs, gains = rng.normal(0, 50, 2000), rng.normal(1, 2, 2000)
+    reach = 1.96 * gains.std() / np.sqrt(2000)
+    expected = gains.mean() - reach, gains.mean() + reach
+    assert paired_interval(theirs + gains, theirs) == pytest.approx(expected, abs=0.1 * reach)
+
+
+def test_eval_writes_a_table_of_each_question(demo_run, cli, tmp_path):
+    rows = [
+        ["Question", "Context", "Answer"],
+        ["Where does Kamora live?", FACTS, "in Port Elbaton"],
+    ]
+    with (tmp_path / "rows.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    cli("eval", "--checkpoint", demo_run, "--data", tmp_path / "rows.csv", "--out", tmp_path).json()
+    with (tmp_path / "answers.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    found = [row[key] for key in ("Question", "Gold answers", "Prediction", "F1")]
+    assert found == ["Where does Kamora live?", "in Port Elbaton", "Port Elbaton", "0.800"]

@@ -6,13 +6,13 @@ import pytest
 from qa_jax.config import DataConfig, EmbeddingConfig
 from qa_jax.data.batching.batch import NO_ANSWER, PADDING, Shape
 from qa_jax.data.batching.buckets import Sampler, choose_lengths
-from qa_jax.data.text.corpus import Corpus, build_corpus
-from qa_jax.data.sources.examples import Example, Gold, locate
 from qa_jax.data.batching.features import FILLER, Features, spell
+from qa_jax.data.batching.windows import cut_windows
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.synthetic import generate
+from qa_jax.data.text.corpus import Corpus, build_corpus
 from qa_jax.data.text.tokenizer import tokenize
 from qa_jax.data.vectors.vocabulary import build_vocabulary
-from qa_jax.data.batching.windows import cut_windows
 from tests.samples import features_of, passages
 
 
@@ -45,14 +45,6 @@ def test_tokens_cover_all_but_white_space():
     assert "".join(word for word, _ in tokens) == "".join(text.split())
 
 
-def test_a_wrong_start_moves_to_the_nearest_occurrence():
-    context = "ab ab x ab    ab"
-    occurrences = [at for at in range(len(context)) if context.startswith("ab", at)]
-    for stated in range(-3, 30):
-        start, _ = locate(Gold("ab", stated), context)
-        assert abs(start - stated) == min(abs(at - stated) for at in occurrences)
-
-
 def test_repairs_are_counted_and_a_missing_answer_stays_out_of_training():
     golds = {"right": Gold(" two", 3), "moved": Gold("two", 1), "absent": Gold("four", 0)}
     features = features_of(
@@ -69,7 +61,11 @@ def test_an_answer_on_the_first_token_is_not_no_answer():
         Example("b", "Why?", "Ada wrote it"),
     ]
     features, rows = features_of(examples), np.array([0, 1, FILLER])
-    assert [part.tolist() for part in features.labels(rows)] == [[1, 0, 0], [1, 0, 0], [1, 1, 0]]
+    assert [part.tolist() for part in features.labels(rows)[:3]] == [
+        [1, 0, 0],
+        [1, 0, 0],
+        [1, 1, 0],
+    ]
     context = features.batch(rows, Shape(6, 4)).context
     assert context.lengths.tolist() == [4, 4, 1]
     assert (context.words[:, 0] == NO_ANSWER).all() and (context.words[:, 4:] == PADDING).all()
@@ -163,3 +159,12 @@ def test_the_demo_is_scored_on_people_that_it_never_saw():
     )
     assert dev and not train & dev
     assert all(e.context[g.start :].startswith(g.text) for e in passages() for g in e.answers)
+
+
+def test_distinct_words_spell_each_token_and_their_order_sorts_them():
+    features = features_of(passages()[:9])
+    text = features.batch(np.array([0, 7, FILLER]), Shape(48, 16)).context
+    distinct = features.with_distinct_words(text, capacity=64, seed=0).distinct
+    np.testing.assert_array_equal(distinct.characters[distinct.ids], text.characters)
+    assert distinct.ids.ravel()[distinct.order].tolist() == sorted(distinct.ids.ravel())
+    assert len(np.unique(distinct.ids)) == len(np.unique(text.vectors))

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from qa_jax.data.sources import formats, reading
+from qa_jax.data.sources import reading, records
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.formats import read_examples, read_predictions
 from qa_jax.errors import UserError
@@ -107,7 +107,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_place(tmp_path, content, me
 
 
 def test_limits_hold_for_plain_and_gzipped_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_CONTEXT_CHARACTERS", 10)
+    monkeypatch.setattr(records, "MAX_CONTEXT_CHARACTERS", 10)
     monkeypatch.setattr(reading, "MAX_FILE_BYTES", 1000)
     for content in (b" " * 1001, gzip.compress(b" " * 1001), SHAPES["list"].encode()):
         (tmp_path / "large").write_bytes(content)

@@ -1,6 +1,6 @@
-from qa_jax.data.text.corpus import UNANSWERABLE, build_corpus
-from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.batching.mismatches import with_mismatches
+from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.data.text.corpus import UNANSWERABLE, build_corpus
 from tests.samples import passages
 
 

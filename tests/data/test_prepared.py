@@ -1,8 +1,8 @@
 import json
 
 from qa_jax.config import DataConfig
-from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.prepared import prepare
+from qa_jax.data.sources.examples import Example, Gold
 from tests.samples import assert_same_state, finish, passages, start, write_squad
 
 WITHOUT_TEXT_LIBRARIES = """

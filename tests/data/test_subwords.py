@@ -3,10 +3,10 @@ import random
 import pytest
 import tokenizers
 
-from qa_jax.data.text.corpus import build_corpus
-from qa_jax.data.encoders import read_encoder
 from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.errors import UserError
+from qa_jax.storage.published import read_encoder
 from tests.published import write_published
 from tests.samples import passages
 

@@ -4,10 +4,10 @@ import nltk
 import pytest
 import spacy
 
+from qa_jax.data.prepared import load_corpus
+from qa_jax.data.sources.examples import Example
 from qa_jax.data.text import tags
 from qa_jax.data.text.corpus import build_corpus
-from qa_jax.data.sources.examples import Example
-from qa_jax.data.prepared import load_corpus
 from qa_jax.data.text.tags import POS_TAGS, tag_corpus
 from qa_jax.errors import UserError
 from tests.samples import passages, write_squad

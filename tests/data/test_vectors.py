@@ -6,8 +6,8 @@ import pytest
 import spacy
 
 from qa_jax.data.batching.batch import UNKNOWN
-from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.vectors.index import open_vectors
 from qa_jax.data.vectors.vocabulary import Vocabulary, build_vocabulary
 from qa_jax.errors import UserError

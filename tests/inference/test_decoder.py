@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.batching.windows import cut_windows
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import (
     WindowLogits,
@@ -43,8 +43,8 @@ def test_the_decoder_equals_brute_force(seed):
 
     odds = span_odds(logits, windows, range(len(logits)), longest)
     assert [span[:2] for span in best_spans(odds)] == expected
-    assert np.exp(log_total(odds)) == pytest.approx(1 + sum(ratios.values()))
-    assert no_answer_probability(odds) == pytest.approx(1 / (1 + max(ratios.values())))
+    assert np.exp(log_total(odds)) == pytest.approx(sum(ratios.values()))
+    assert no_answer_probability(odds.max()) == pytest.approx(1 / (1 + max(ratios.values())))
 
 
 def test_gold_spans_come_back_through_the_featuriser_and_decoder():
@@ -66,5 +66,5 @@ def test_gold_spans_come_back_through_the_featuriser_and_decoder():
     for index, expected in enumerate([*spans, ""]):
         rows = np.flatnonzero(features.windows.example == index)
         odds = span_odds(logits, features.windows, range(rows[0], rows[-1] + 1), 5)
-        answer = Candidates(features.corpus, [index], odds).best(threshold=0.5)
+        answer = Candidates(features.corpus, index, odds).best(threshold=0.5)
         assert answer.text == expected == context[answer.start : answer.end]

@@ -1,19 +1,16 @@
 import itertools
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from qa_jax import Reader
-from qa_jax.config import load_recipe
-from qa_jax.data.text.corpus import build_corpus
-from qa_jax.data.encoders import read_encoder
+from qa_jax import Reader, UserError
 from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.text.tokenizer import WORDS
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
-from qa_jax.storage.trained import overrides_for_each
+from qa_jax.storage.published import read_encoder
 from tests.published import write_published
 from tests.samples import passages, write_squad
 
@@ -25,7 +22,7 @@ def random_view(tokenizer, longest, seed):
     size = len(corpus.context_offsets(0))
     odds = np.random.default_rng(seed).normal(size=(size, longest))
     odds[np.add.outer(np.arange(size), np.arange(longest)) >= size] = -np.inf
-    return Candidates(corpus, [0], odds)
+    return Candidates(corpus, 0, odds)
 
 
 def odds_of_smallest_cover(view, start, end):
@@ -80,10 +77,12 @@ def test_eval_and_the_reader_agree_on_a_mixed_ensemble(demo_run, cli, tmp_path):
     assert answers != Reader.load(demo_run).answer_many(pairs)
 
 
-def test_a_setting_goes_to_the_members_that_have_it():
-    members = [
-        SimpleNamespace(record=SimpleNamespace(config=load_recipe(name)))
-        for name in ("bidaf", "qanet_xl")
-    ]
-    overrides = ["model.memory=9", "data.window=200", "model.typo=1"]
-    assert overrides_for_each(members, overrides) == [overrides[1:], overrides]
+def test_a_setting_goes_to_the_members_that_have_it(demo_run, tiny, cli, tmp_path):
+    xl = [*("qanet_xl_small" if word == "demo" else word for word in tiny), "train.steps=1"]
+    assert cli(*xl, "model.blocks=1", "--workdir", tmp_path / "xl").code == 0
+    reader = Reader.load([demo_run, tmp_path / "xl"], ["model.memory=9", "data.window=200"])
+    configs = [member.saved.config for member in reader._members]
+    assert [config.data.window for config in configs] == [200, 200]
+    assert configs[1].model.memory == 9
+    with pytest.raises(UserError, match="unknown setting"):
+        Reader.load([demo_run, tmp_path / "xl"], ["model.typo=1"])

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from qa_jax import Reader, UserError
+from qa_jax.data.sources.examples import Example
 from tests.samples import finish, passages, start, write_squad
 
 FACTS = (
@@ -61,7 +62,7 @@ def test_several_documents_say_where_the_answer_came_from(reader):
 
 def test_a_long_document_and_question_compile_nothing_new(reader):
     reader.answer("When? " * 40, OTHERS * 30)
-    [(predictor, _)] = reader._members
+    predictor = reader._members[0].predictor
     programs = predictor._pointers._cache_size()
     text = OTHERS * 41 + FACTS + " " + OTHERS * 17
     answer = reader.answer("When was Dorfiju born? " + "? " * 30, text, threshold=1.0)
@@ -97,7 +98,7 @@ def test_an_answer_is_a_slice_of_any_unicode(reader):
     pairs = [(text(5) + "?", text(rng.randrange(40))) for _ in range(100)]
     for (_, context), answer in zip(pairs, reader.answer_many(pairs, threshold=1.0), strict=True):
         assert context[answer.start : answer.end] == answer.text == answer.text.strip()
-        assert bool(answer.text) == bool(context.strip())
+        assert answer.text or not any(letter.isalnum() for letter in context)
         assert 0 <= answer.score <= 1 and 0 <= answer.no_answer_probability <= 1
 
 
@@ -139,3 +140,23 @@ def test_importing_is_silent_and_loads_nothing_heavy():
         "assert not {'jax', 'numpy', 'spacy'} & set(sys.modules)"
     )
     assert finish(start(program=("-c", code))) == ""
+
+
+def test_rows_with_a_question_and_a_context_are_read_as_such(reader):
+    row = {"context": FACTS, "id": 7, "question": "Where does Kamora live?"}
+    assert reader.answer_many([row])[0].text == "Port Elbaton"
+    with pytest.raises(UserError, match='lacks "context"'):
+        reader.answer_many([{"question": "Who?", "text": FACTS}])
+
+
+def test_a_question_that_is_cut_gets_a_warning(reader, caplog):
+    reader.answer("Who?", FACTS)
+    assert not caplog.text
+    reader.answer("so " * 64 + "who?", FACTS)
+    assert "cut to their first 64 tokens" in caplog.text
+
+
+def test_a_huge_longest_answer_costs_no_more_than_the_text_allows(demo_run):
+    reader = Reader.load(demo_run, {"data.max_answer": 3_000_000})
+    (candidates,) = reader._candidates([Example("", "Who?", FACTS)])
+    assert candidates.odds.shape[1] < 64

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.sources.examples import Example
-from qa_jax.inference.reader import restore_predictor
-from qa_jax.storage.trained import load_trained
+from qa_jax.data.text.corpus import build_corpus
+from qa_jax.inference.member import Member
+from qa_jax.storage.loading import load_saved
 from tests.published import model_options, write_tokenizer
 from tests.samples import passages
 
@@ -36,7 +36,8 @@ def test_logits_and_attention_agree_with_transformers(family, has_tokenizer_json
         tokenizer.backend_tokenizer.enable_padding(length=128)
         tokenizer.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
 
-    predictor, weights = restore_predictor(load_trained(tmp_path), [])
+    member = Member(load_saved(tmp_path), {})
+    predictor, weights = member.predictor, member.weights
     features = predictor.features(build_corpus(EXAMPLES, predictor.vocabulary.tokenizer))
     for row, ours in enumerate(predictor.logits(weights, features)):
         pair = tokenizer(EXAMPLES[row].question, EXAMPLES[row].context, return_tensors="pt")

@@ -7,14 +7,15 @@ from scipy.special import softmax
 
 from qa_jax.config import EmbeddingConfig, WordTable, load_recipe
 from qa_jax.data.batching.batch import Shape
-from qa_jax.data.sources.examples import Example
 from qa_jax.data.batching.features import spell
+from qa_jax.data.sources.examples import Example
 from qa_jax.models import Mode, QANetConfig
 from qa_jax.models.attention_flow import AttentionFlow
-from qa_jax.models.contract import count_parameters, forward_function
 from qa_jax.models.embedding import Characters, TokenFeatures, exact_match
-from qa_jax.models.encoder import Encoder, sublayer_noise
-from tests.samples import features_of
+from qa_jax.models.encoder import Encoder
+from qa_jax.models.pure import PureReader, count_parameters
+from qa_jax.ops.dropout import Noise, salt_of
+from tests.samples import features_of, passages
 
 WORDS = WordTable(10, 300)
 
@@ -41,9 +42,7 @@ def test_the_reports_features_are_binary_codes_and_a_frequency(batch):
     text = batch.context._replace(
         pos=np.full((1, 7), 45, np.uint8), ner=np.full((1, 7), 18, np.uint8)
     )
-    values = jnp.concatenate(
-        TokenFeatures(config, nnx.Rngs(0))(text, batch.question, jnp.float32), -1
-    )
+    values = jnp.concatenate(TokenFeatures(config, nnx.Rngs(0))(text, batch.question, Mode()), -1)
     assert values[0, 2].tolist() == [1, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0.5]
 
 
@@ -52,15 +51,16 @@ def test_the_reports_features_are_binary_codes_and_a_frequency(batch):
     [("words", 300), ("chars", 364), ("pos", 370), ("ner", 369), ("tf", 365), ("all", 376)],
 )
 def test_each_feature_is_switched_on_by_itself(recipe, width):
-    _, shapes = forward_function(load_recipe(f"reports/bidaf_{recipe}"), WORDS)
-    assert shapes["embedding"]["projection"]["kernel"].shape == (width, 100)
+    shapes = PureReader(load_recipe(f"reports/bidaf_{recipe}"), WORDS).shapes
+    assert shapes["embedding.projection.kernel"].shape == (width, 100)
 
 
 def test_a_words_padding_stays_out_of_its_character_maximum():
     characters = Characters(4, 32, 0.0, nnx.Rngs(0))
     characters.filters.bias[...] = jnp.ones(32)
     short, long = (
-        jax.jit(lambda ids: characters(ids, Mode()))(spell(["cat"], size)[None]) for size in (3, 9)
+        jax.jit(lambda ids: characters.encode(ids, Mode()))(spell(["cat"], size)[None])
+        for size in (3, 9)
     )
     np.testing.assert_allclose(short, long, atol=1e-6)
 
@@ -76,16 +76,15 @@ def test_attention_flow_equals_its_definition(batch):
 
 
 def test_qanet_has_seven_distinct_blocks_of_the_papers_size():
-    _, shapes = forward_function(load_recipe("qanet"), WORDS)
+    shapes = PureReader(load_recipe("qanet"), WORDS).shapes
+    blocks = {name: s for name, s in shapes.items() if name.startswith("model_encoder.blocks")}
     d = 128
     convolution, attention, feed_forward = (
         d * (2 + 5 + d + 1),
         d * (2 + 4 * d + 1),
         d * (2 + 2 * d + 2),
     )
-    assert count_parameters(shapes["model_encoder"]["blocks"]) == 7 * (
-        2 * convolution + attention + feed_forward
-    )
+    assert count_parameters(blocks) == 7 * (2 * convolution + attention + feed_forward)
 
 
 def test_positions_vary_along_a_text_and_not_across_a_batch():
@@ -100,5 +99,19 @@ def test_positions_vary_along_a_text_and_not_across_a_batch():
 def test_stochastic_depth_follows_its_schedule_and_keeps_the_mean():
     encoder = nnx.eval_shape(lambda: Encoder(QANetConfig(), [2] * 7, 5, nnx.Rngs(0)))
     np.testing.assert_allclose(np.concatenate(encoder.survival()), 1 - 0.1 * np.arange(1, 29) / 28)
-    gain = sublayer_noise(Mode(jnp.arange(50_000, dtype=jnp.uint32)), jnp.float32(0.9)).gain
+    gain = Noise(jnp.arange(50_000, dtype=jnp.uint32), salt_of(0), jnp.float32(0.9)).gain
     assert abs((gain == 0).mean() - 0.1) < 0.005 and abs(gain.mean() - 1) < 0.006
+
+
+def test_characters_once_for_each_distinct_word_give_the_same_outputs_and_gradients():
+    features = features_of(passages()[:9])
+    text = features.batch(np.array([0, 7, -1]), Shape(48, 16)).context
+    characters = Characters(4, 8, 0.0, nnx.Rngs(0))
+
+    @jax.jit
+    def outputs_and_gradients(text):
+        return jax.value_and_grad(lambda layer: jnp.sin(layer(text, Mode())).sum())(characters)
+
+    both = map(outputs_and_gradients, (text, features.with_distinct_words(text, 64, seed=0)))
+    for each_token, each_word in zip(*map(jax.tree.leaves, both), strict=True):
+        np.testing.assert_allclose(each_word, each_token, rtol=1e-4, atol=1e-4)

@@ -36,8 +36,8 @@ def one_segment(layer, memory, segment):
 @pytest.mark.parametrize("sizes", [(4, 4), (4, 0), (4, 6), (3, 100), (5, 2), (1, 2), (64, 128)])
 def test_all_segments_at_once_equal_the_formula_one_after_another(sizes):
     segments, lengths = Segments(*sizes), np.array([14, 9])
-    layer = SegmentAttention(WIDTH, segments, nnx.Rngs(0))
-    found = jax.jit(lambda x: layer(x, lengths, BIASES))(X)
+    layer = SegmentAttention(WIDTH, segments, 0.0, nnx.Rngs(0))
+    found = jax.jit(lambda x: layer(x, lengths, BIASES, None, Mode().backend) - x)(X)
     for row, length in enumerate(lengths):
         memory = X[row, :0]
         for start in range(0, length, segments.length):

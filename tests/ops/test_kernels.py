@@ -55,7 +55,9 @@ def test_interpreted_kernel_under_pmap_equals_its_reference(case):
     assert np.max(relative_errors(kernel(x[None], *others), expected)) < 1e-5
 
 
-@pytest.mark.parametrize("case", [Case("feed_forward", (9, 16)), Case("convolution", (9, 16, 3))], ids=str)
+@pytest.mark.parametrize(
+    "case", [Case("feed_forward", (9, 16)), Case("convolution", (9, 16, 3))], ids=str
+)
 def test_fused_sublayer_drops_nothing_outside_training(case):
     _, x, weights, lengths, _ = problem_of(case, rows=4)
 
@@ -82,7 +84,9 @@ def test_fused_sublayer_drops_nothing_outside_training(case):
         (CASES[6], L4, "auto", True, "our kernel"),
     ],
 )
-def test_the_hardware_that_is_passed_in_decides(case, hardware, kernels, is_proven, expected, monkeypatch, caplog):
+def test_the_hardware_that_is_passed_in_decides(
+    case, hardware, kernels, is_proven, expected, monkeypatch, caplog
+):
     announce.cache_clear()
     caplog.set_level("INFO", "qa_jax")
     called = []
@@ -90,7 +94,9 @@ def test_the_hardware_that_is_passed_in_decides(case, hardware, kernels, is_prov
     hardware = dataclasses.replace(hardware, proven=frozenset([case] * is_proven))
     problem = problem_of(case, rows=4)
     x, weights, lengths, _ = in_bfloat16(*problem.arguments)
-    program = str(jax.make_jaxpr(lambda x: problem.op(x, weights, lengths, Backend(hardware, kernels)))(x))
+    program = str(
+        jax.make_jaxpr(lambda x: problem.op(x, weights, lengths, Backend(hardware, kernels)))(x)
+    )
     assert ("pallas_call" in program) == (expected == "our kernel")
     assert bool(called) == (expected == "cuDNN")
     assert expected in caplog.text if expected else not caplog.text
@@ -98,7 +104,9 @@ def test_the_hardware_that_is_passed_in_decides(case, hardware, kernels, is_prov
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("case", "kernels"), [(FULL_SIZE[0], "auto"), *((c, "experimental") for c in CASES + FULL_SIZE)], ids=str
+    ("case", "kernels"),
+    [(FULL_SIZE[0], "auto"), *((c, "experimental") for c in CASES + FULL_SIZE)],
+    ids=str,
 )
 def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, kernels):
     hardware, problem = present_hardware(), problem_of(case, rows=32)
@@ -106,5 +114,15 @@ def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, kernels):
     plain, fast = (jax.jit(problem.function(Backend(hardware, k))) for k in ("reference", kernels))
     with jax.default_matmul_precision("highest"):
         exact = plain(*problem.arguments)
-    found, usual = (relative_errors(f(*in_bfloat16(*problem.arguments)), exact) for f in (fast, plain))
+    found, usual = (
+        relative_errors(f(*in_bfloat16(*problem.arguments)), exact) for f in (fast, plain)
+    )
     assert (np.array(found) < np.maximum(0.01, 1.5 * np.array(usual))).all()
+
+
+@pytest.mark.parametrize("case", CASES[5:], ids=str)
+def test_a_plain_sublayer_is_the_same_for_a_gpu_as_for_a_cpu(case):
+    problem = problem_of(case, rows=5)
+    backends = Backend(T4, "reference"), REFERENCE
+    found, expected = (jax.jit(problem.function(one))(*problem.arguments) for one in backends)
+    assert np.max(relative_errors(found, expected)) < 1e-5

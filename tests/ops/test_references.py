@@ -9,8 +9,9 @@ from scipy.special import expit, softmax
 from qa_jax.models import Mode
 from qa_jax.ops import linear
 from qa_jax.ops.attention import reference_attention
-from qa_jax.ops.convolution import depthwise_convolution
-from qa_jax.ops.lstm import reference_bilstm
+from qa_jax.ops.convolution import depthwise_convolution, full_convolution
+from qa_jax.ops.hardware import Hardware
+from qa_jax.ops.lstm import bilstm, reference_bilstm
 from qa_jax.ops.masking import masked_softmax
 from qa_jax.ops.norm import layer_norm
 from qa_jax.ops.positions import sinusoids
@@ -54,20 +55,18 @@ def test_shifted_sums_equal_a_correlation():
     np.testing.assert_allclose(jax.jit(depthwise_convolution)(x, taps)[0], expected, atol=1e-5)
 
 
-def test_the_cpu_and_gpu_forms_of_a_product_and_a_look_up_agree(monkeypatch):
+def test_the_cpu_and_gpu_forms_of_a_product_and_a_look_up_agree():
     ids, table, kernel = (
         rng(0).integers(5, size=(2, 6, 3)),
         rng(1).normal(size=(5, 4)),
         rng(2).normal(size=(4, 3)),
     )
     results = []
-    for on_cpu in (True, False):
-        monkeypatch.setattr(linear, "on_cpu", lambda on_cpu=on_cpu: on_cpu)
+    for hardware in (Hardware(), Hardware("H100", (9, 0))):
 
-        def total(table, kernel):
-            return jnp.sin(
-                linear.affine(linear.look_up(table, ids, jnp.float32), kernel, None)
-            ).sum()
+        def total(table, kernel, hardware=hardware):
+            rows = linear.look_up(table, ids, jnp.float32, hardware)
+            return jnp.sin(linear.affine(rows, kernel, None, hardware)).sum()
 
         results.append(jax.tree.leaves(jax.jit(jax.value_and_grad(total, (0, 1)))(table, kernel)))
     for ours, theirs in zip(*results, strict=True):
@@ -107,3 +106,28 @@ def test_dropout_keeps_the_mean_and_is_independent_across_sites_rows_and_neighbo
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
     assert (mode.at(0).dropout(ones[:, :50], 0.25) == first[:, :50]).all()
     assert (Mode().dropout(ones, 0.25) == 1).all()
+
+
+def test_the_lstms_own_gradient_equals_automatic_differentiation():
+    gates, recurrent = rng(0).normal(size=(4, 6, 24)), rng(1).normal(size=(2, 3, 12))
+    lengths = np.array([6, 1, 4, 0])
+
+    def gradients(op, *more):
+        total = jax.grad(lambda *inputs: jnp.sin(op(*inputs, lengths, *more)).sum(), (0, 1))
+        return jax.jit(total)(gates, recurrent)
+
+    for ours, automatic in zip(
+        gradients(bilstm, Mode().backend), gradients(reference_bilstm), strict=True
+    ):
+        np.testing.assert_allclose(ours, automatic, atol=1e-5)
+
+
+@pytest.mark.parametrize("hardware", [Hardware(), Hardware("H100", (9, 0))], ids=["cpu", "gpu"])
+def test_a_full_convolution_is_a_sum_of_correlations(hardware):
+    x, kernel = np.float32(rng(0).normal(size=(1, 2, 9, 3))), rng(1).normal(size=(5, 3, 4))
+    expected = [
+        sum(np.correlate(x[0, 1, :, c], kernel[:, c, out], "same") for c in range(3))
+        for out in range(4)
+    ]
+    found = full_convolution(jnp.array(x), jnp.array(kernel.reshape(15, 4)), hardware)
+    np.testing.assert_allclose(found[0, 1].T, expected, atol=1e-5)

@@ -40,7 +40,10 @@ def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind,
     for answer, before in zip(answers, expected(stored, "answers"), strict=True):
         assert dataclasses.asdict(answer) == pytest.approx(before, rel=1e-3)
     data = ["--data", "dev.json"] if kind == "export" else []
-    scores, before = cli("eval", "--checkpoint", stored / kind, *data).json(), expected(stored, "scores")
+    scores, before = (
+        cli("eval", "--checkpoint", stored / kind, *data).json(),
+        expected(stored, "scores"),
+    )
     assert {key: scores[key] for key in before} == pytest.approx(before)
 
 

@@ -3,8 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from qa_jax import Reader
-from qa_jax.storage.trained import load_trained
+from qa_jax import Reader, UserError
+from qa_jax.storage.loading import load_saved
 from tests.samples import passages, write_squad
 
 TEXT = "Kamora keeps a zebra. Kamora works as a judge."
@@ -69,7 +69,7 @@ def test_fine_tuning_starts_from_the_base_and_gives_new_words_their_vectors(tiny
     ]
     assert cli(*command, "train.learning_rate=1e-5", "--workdir", tmp_path / "tuned").code == 0
 
-    base, tuned = load_trained(tmp_path / "base"), load_trained(tmp_path / "tuned")
+    base, tuned = load_saved(tmp_path / "base"), load_saved(tmp_path / "tuned")
     assert (
         0
         < max(np.abs(tuned.weights[name] - array).max() for name, array in base.weights.items())
@@ -87,3 +87,21 @@ def test_fine_tuning_starts_from_the_base_and_gives_new_words_their_vectors(tiny
     assert (
         "do not fit" in cli(*command, "model.width=16", "--workdir", tmp_path / "wider").refusal()
     )
+
+
+def test_an_export_without_vectors_answers_alike_and_takes_no_other_source(tiny, cli, tmp_path):
+    run, export, source = (tmp_path / name for name in ("run", "export", "vectors.txt"))
+    assert cli(*tiny, "--workdir", run).code == 0
+    assert cli("export", "--checkpoint", run, "--out", export, "--no-vectors").code == 0
+    assert not load_saved(export).vocabulary.vectors.size
+    expected = Reader.load(run).top_answers("Who keeps a zebra?", TEXT)
+    assert (
+        Reader.load(export, {"data.vectors": source}).top_answers("Who keeps a zebra?", TEXT)
+        == expected
+    )
+    with pytest.raises(UserError, match=r"no such file or folder: vectors\.txt"):
+        Reader.load(export)
+    (tmp_path / "other.txt").write_text(source.read_text().replace(" 0.", " 1."))
+    for other in (tmp_path / "other.txt", None):
+        with pytest.raises(UserError, match="vectors"):
+            Reader.load(export, {"data.vectors": other})

@@ -4,20 +4,20 @@ import hashlib
 import http.server
 import json
 import shutil
-import threading
 
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from qa_jax import Reader, UserError
 from qa_jax.config import load_recipe
 from qa_jax.data.hub import is_hub_name
+from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.storage.trained import load_trained
-from qa_jax.training.fine_tuning import resolve
+from qa_jax.training.starting import new_settings
 from tests.published import change_weights, write_published
-from tests.samples import assert_same_state, finish, passages, start
+from tests.samples import assert_same_state, finish, passages, serving, start
 
 QUESTION, TEXT = passages()[0].question, passages()[0].context
 
@@ -60,14 +60,11 @@ def hub(model, monkeypatch, tmp_path):
         def log_message(self, *_):
             pass
 
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
-    yield asked
-    server.shutdown()
-    server.server_close()
+    with serving(Handler) as address:
+        monkeypatch.setenv("HF_ENDPOINT", address)
+        yield asked
 
 
 def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
@@ -105,14 +102,14 @@ def test_a_mistyped_path_is_not_taken_for_a_hub_name(path, tmp_path, monkeypatch
 
 
 def test_old_names_no_prefix_and_narrow_types_load_alike(model):
-    expected = load_trained(model).weights
+    expected = load_saved(model).weights
 
     def aged(name, array):
         name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
         return name.removeprefix("bert."), array.astype(ml_dtypes.bfloat16)
 
     change_weights(model, aged)
-    for name, array in load_trained(model).weights.items():
+    for name, array in load_saved(model).weights.items():
         assert array.dtype == np.float32
         np.testing.assert_array_equal(array, expected[name].astype(ml_dtypes.bfloat16))
 
@@ -120,7 +117,7 @@ def test_old_names_no_prefix_and_narrow_types_load_alike(model):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "distilbert"}, "model_type 'distilbert'; only BERT and RoBERTa"),
+        ({"model_type": "xlnet"}, "model_type 'xlnet'; what can be read is bert, roberta"),
         ({"hidden_act": "relu"}, "hidden_act 'relu'"),
         ({"position_embedding_type": "relative_key"}, "'relative_key'"),
         ({"head": False}, "has not learned to answer questions"),
@@ -133,7 +130,7 @@ def test_old_names_no_prefix_and_narrow_types_load_alike(model):
 )
 def test_a_model_that_we_cannot_run_is_refused_by_name(changes, message, tmp_path):
     with pytest.raises(UserError, match=message):
-        load_trained(write_published(tmp_path, **changes))
+        load_saved(write_published(tmp_path, **changes))
 
 
 @pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
@@ -149,14 +146,14 @@ def test_a_missing_or_cut_file_is_refused(name, model):
 def test_weights_of_a_type_that_numpy_lacks_are_refused(model):
     change_weights(model, lambda name, array: (name, array.astype(ml_dtypes.float8_e4m3fn)))
     with pytest.raises(UserError, match="float32, float16 or bfloat16"):
-        load_trained(model)
+        load_saved(model)
 
 
 @pytest.mark.parametrize(
     ("recipe", "rate"), [("fine_tune", 3e-5), ("reports/bert_bidaf", 3e-5), ("bert", 5e-5)]
 )
 def test_only_a_recipe_for_a_whole_encoder_sets_its_rate(recipe, rate, model):
-    config, _ = resolve(load_recipe(recipe), [f"train.init_from={model}"])
+    config, _ = new_settings(load_recipe(recipe), {"train.init_from": model})
     assert config.train.learning_rate == rate
 
 
@@ -167,7 +164,7 @@ def test_a_window_past_the_encoders_positions_is_refused(model):
 
 def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp_path):
     model, export, run = (tmp_path / name for name in ("model", "export", "run"))
-    before = load_trained(write_published(model, "roberta")).weights
+    before = load_saved(write_published(model, "roberta")).weights
     scoring = ["eval", "--data", tmp_path / "dev.json", "--no-abstain", "--checkpoint"]
     scores = cli(*scoring, model, "--out", tmp_path / "out").json()
     assert "\u0120" not in (tmp_path / "out/report.html").read_text()
@@ -181,7 +178,7 @@ def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp
     assert cli(*prepare, *training).code == 0
     assert cli(*command, *training, f"data.prepared={tmp_path / 'prepared'}").code == 0
     # Two of Adam's steps at the encoder's rate, not at the recipe's 5e-4.
-    after = load_trained(run).weights
+    after = load_saved(run).weights
     assert 1e-6 < max(np.abs(after[name] - before[name]).max() for name in before) < 1e-4
     assert Reader.load(run).answer(QUESTION, TEXT, threshold=1).text
 
@@ -194,7 +191,7 @@ def test_a_frozen_encoder_is_stored_once_and_resumes_unchanged(model, training, 
     train = ["train", "--config", "reports/bert_bidaf", *data, prepared, "--workdir"]
     assert cli(*train, tmp_path / "whole").code == 0
     _, average, state = Run(tmp_path / "whole").checkpoints.restore_newest()
-    for name, array in load_trained(model).weights.items():
+    for name, array in load_saved(model).weights.items():
         if name.startswith("encoder."):
             np.testing.assert_array_equal(average[name.replace("encoder", "frozen")], array)
     assert not any("frozen" in name for name in state)
@@ -212,3 +209,22 @@ def test_a_frozen_encoder_is_stored_once_and_resumes_unchanged(model, training, 
 def test_features_of_whole_words_are_refused(override, model, training, cli, tmp_path):
     command = ["prepare", "--config", "bert", "--out", tmp_path / "out", f"model.encoder={model}"]
     assert override.partition("=")[0] in cli(*command, *training, override).refusal()
+
+
+def test_the_bert_recipe_starts_from_the_published_weights(training, cli, tmp_path):
+    model = write_published(tmp_path / "bare", head=False)
+    command = ["train", "--config", "bert", f"model.encoder={model}", *training]
+    assert cli(*command, "--workdir", tmp_path / "run").code == 0
+    ours = load_saved(tmp_path / "run").weights
+    theirs = safetensors.numpy.load_file(model / "model.safetensors")
+    layer = "bert.encoder.layer.1"
+    expected = {
+        "words": theirs["bert.embeddings.word_embeddings.weight"],
+        "norm.scale": theirs["bert.embeddings.LayerNorm.weight"],
+        "layers.1.expand.kernel": theirs[f"{layer}.intermediate.dense.weight"].T,
+        "layers.1.qkv.bias": np.concatenate(
+            [theirs[f"{layer}.attention.self.{part}.bias"] for part in ("query", "key", "value")]
+        ),
+    }
+    for name, array in expected.items():  # Two of Adam's steps at 5e-5 away, at most.
+        np.testing.assert_allclose(ours[f"encoder.{name}"], array, atol=2e-4)

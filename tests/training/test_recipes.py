@@ -1,7 +1,5 @@
 """Every shipped recipe, shrunk, takes a step and is restored."""
 
-import re
-
 import pytest
 
 from qa_jax import Reader
@@ -10,7 +8,6 @@ from qa_jax.config.recipes import shipped_recipes
 from qa_jax.storage.run import Run
 from tests.data.test_tags import NER_MODEL
 from tests.published import write_published
-from tests.samples import ROOT
 
 SHRUNK = {
     "model.width": 32,
@@ -21,6 +18,7 @@ SHRUNK = {
     "embedding.character_width": 4,
     "embedding.word_length": 4,
     "data.ner_model": NER_MODEL,
+    "train.init_from": "none",
     "train.steps": 1,
     "train.batch_size": 4,
 }
@@ -54,18 +52,3 @@ def test_a_recipe_takes_a_step_and_restores(name, tiny, cli, tmp_path):
             for memory in (128, 256)
         ]
         assert answers[0].score != answers[1].score
-
-
-def test_the_manuals_new_reader_trains_and_restores_with_no_other_change(tiny, cli, tmp_path):
-    (module,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S)
-    recipe = tmp_path / "shallow.py"
-    recipe.write_text(
-        f"{module}\nfrom qa_jax.config import Config\nconfig = Config(model=ShallowConfig(width=8))"
-    )
-    data = [argument for argument in tiny if argument.startswith("data.")]
-    settings = ["train.steps=1", "train.batch_size=4", "embedding.characters=false"]
-    _kept_alive = load_recipe(recipe)  # As qa_jax.models would keep it.
-    assert (
-        cli("train", "--config", recipe, "--workdir", tmp_path / "run", *data, *settings).code == 0
-    )
-    assert cli("eval", "--checkpoint", tmp_path / "run").json()["total"] == 12

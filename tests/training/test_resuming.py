@@ -1,6 +1,5 @@
 """Runs that are killed, signalled, moved, or spread over devices and hosts."""
 
-import json
 import shutil
 import signal
 import socket
@@ -8,6 +7,7 @@ import time
 
 import pytest
 
+from qa_jax.config import recipes
 from qa_jax.storage.run import Run
 from tests.samples import assert_same_state, finish, start, tiny_training
 
@@ -61,21 +61,26 @@ def test_a_signal_saves_first(unbroken, tmp_path, cli, number):
     assert_same_state(tmp_path, expected)
 
 
-def test_a_run_from_before_the_small_recipes_rate_rose_resumes_at_its_own(tiny, tmp_path, cli):
-    run, expected = tmp_path / "run", tmp_path / "expected"
-    command = [*("qanet_small" if word == "demo" else word for word in tiny), "--workdir", run]
-    assert cli(*command, "train.learning_rate=3e-3").code == 0
+def test_a_retuned_shipped_recipe_resumes_but_a_users_own_edit_is_refused(
+    tiny, tmp_path, cli, monkeypatch
+):
+    shipped = shutil.copytree(recipes.SHIPPED, tmp_path / "shipped")
+    monkeypatch.setattr(recipes, "SHIPPED", shipped)
+    run, expected, own = tmp_path / "run", tmp_path / "expected", tmp_path / "own.py"
+    own.write_text(
+        "from qa_jax.config import load_recipe\n"
+        "config = load_recipe('demo').with_settings({'train.seed': 0, 'train.beta1': 0.9})"
+    )
+    command = [*(own if word == "demo" else word for word in tiny), "--workdir", run]
+    assert cli(*command).code == 0
     shutil.copytree(run, expected)
     shutil.rmtree(run / "checkpoints/6")
-    assert "was 0.003 and is now 0.01" in cli(*command).err
-
-    record = json.loads((run / "run.json").read_text())
-    for newer in ("data.mismatched", "model.end_sees_start", "model.answerability"):
-        del record["settings"][newer]
-    (run / "run.json").write_text(json.dumps(record))
-    assert "was 0.003 and is now 0.01" in cli(*command, "train.learning_rate=1e-2").err
+    (shipped / "demo.py").write_text((shipped / "demo.py").read_text().replace("5e-3", "7e-3"))
+    assert "was 0.005 and is now 0.007" in cli(*command, "train.learning_rate=7e-3").refusal()
     assert "Resuming from step 4" in cli(*command).out
     assert_same_state(run, expected)
+    own.write_text(own.read_text().replace("0.9", "0.8"))
+    assert "train.beta1 was 0.9 and is now 0.8" in cli(*command).refusal()
 
 
 def test_four_devices_give_one_devices_update_and_resume_on_one(unbroken, tmp_path, cli):

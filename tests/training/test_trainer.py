@@ -9,6 +9,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from qa_jax.data.sources.examples import Example
+from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.run import Run
 from qa_jax.training import devices
 from tests.samples import assert_same_state, passages, write_squad
@@ -154,23 +155,59 @@ def test_a_second_trainer_is_refused(train, run):
 
 def test_running_out_of_memory_names_the_key(train, monkeypatch):
     monkeypatch.setattr(
-        devices.ParallelStep, "compile", lambda *_: jax.numpy.zeros(2**48).block_until_ready()
+        devices.ParallelStep, "lower", lambda *_: jax.numpy.zeros(2**48).block_until_ready()
     )
     assert "lower train.batch_size" in train().refusal()
 
 
-def test_a_gpu_that_jax_cannot_use_is_reported(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(devices, "_NVIDIA_DEVICE", tmp_path)
-    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
-    devices.warn_of_unused_gpu()
-    assert "JAX cannot use it" in caplog.text
+@pytest.mark.parametrize(
+    ("hardware", "installed", "chosen", "warning"),
+    [
+        (Hardware(), 1, None, "JAX cannot use it"),
+        (Hardware(), 0, None, None),
+        (Hardware(), 2, "", None),
+        (Hardware("H100"), 4, None, "1 of this machine's 4 GPUs"),
+        (Hardware("H100"), 4, "2", None),
+    ],
+)
+def test_idle_gpus_are_reported(
+    hardware, installed, chosen, warning, tmp_path, monkeypatch, caplog
+):
+    for name in ("nvidiactl", *(f"nvidia{number}" for number in range(installed))):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if chosen is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    devices.warn_of_idle_gpus(hardware)
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_too_little_shared_memory_is_not_blamed_on_the_batch(train, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError(
+            "RESOURCE_EXHAUSTED: Shared memory size limit exceeded: requested 135168"
+        )
+
+    monkeypatch.setattr(devices.ParallelStep, "lower", refuse)
+    message = train().refusal()
+    assert "Shared memory size limit exceeded: requested 135168" in message
+    assert "batch_size" not in message
+
+
+def test_a_finished_run_notices_that_its_training_file_was_edited(train, tmp_path):
+    assert train().code == 0
+    assert f"train.init_from={tmp_path / 'run'}" in train("train.steps=7").refusal()
+    written = (tmp_path / "train.json").read_text()
+    (tmp_path / "train.json").write_text(written.replace("Where", "Whence"))
+    assert "data.train has changed" in train().refusal()
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
     [
         ("data.train=absent.json", "cannot read absent.json"),
-        ("data.dev=README.md", "README.md, line 1"),
+        ("data.dev=README.md", "README.md is not a data file"),
         ("data.vectors=absent.txt", "data.vectors: no such file"),
         ("data.prepared=absent", "qa-jax prepare"),
         ("train.init_from=absent", "absent does not exist"),

@@ -77,7 +77,7 @@ def occurs_as_words(text: str, context: str) -> bool:
 
 
 def _occurrences(text: str, context: str) -> list[_Occurrence]:
-    """Wrapped in any way and in any normal form; or else in any case, with any quotes and dashes."""
+    """In any wrapping and normal form; or else in any case, with any quotes and dashes."""
     # Label Studio writes a line break within an answer as a backslash and an n.
     spellings = {text, text.replace("\\n", " "), *(form(text) for form in _NORMAL_FORMS.values())}
 
@@ -103,7 +103,7 @@ def _escape_loosely(word: str) -> str:
 
 
 def _explain(stated: int, found: Sequence[_Occurrence], context: str) -> Located | None:
-    """The occurrence that starts at `stated` under the fewest changes to how offsets are counted."""
+    """The occurrence at `stated`, under the fewest changes to how offsets are counted."""
     ways = _ways_to_count(context[: found[-1].start])
     for _, equally_simple in itertools.groupby(ways, lambda way: len(way.causes)):
         hits = {hit: way for way in equally_simple if (hit := way.find(stated, found, context))}

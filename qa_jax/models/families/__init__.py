@@ -1,4 +1,4 @@
-"""Pretrained encoders. Each family has a file with its config, its module and its weights' names."""
+"""Pretrained encoders. Each family has a file with its config, module and weight names."""
 
 from flax import nnx
 

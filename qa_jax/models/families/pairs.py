@@ -1,4 +1,4 @@
-"""A question and a context as the one sequence that an encoder reads, as its tokenizer joins them."""
+"""A question and a context as one sequence, joined as an encoder's tokenizer joins them."""
 
 import math
 from typing import NamedTuple

@@ -1,1 +1,1 @@
-"""Pallas kernels for NVIDIA GPUs, on the Triton backend. An op imports its own once it is chosen."""
+"""Pallas kernels for NVIDIA GPUs, on the Triton backend. Each is imported once it is chosen."""

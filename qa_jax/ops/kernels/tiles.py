@@ -135,7 +135,7 @@ def as_operands(noise: Noise | None) -> Noise | None:
 
 
 def pack(*weights: Float[Array, "*rows dim"]) -> Float[Array, "row dim"]:
-    """A sublayer's weights as one array, so that one launch fetches them and one sums a gradient."""
+    """A sublayer's weights as one array, so that one launch sums all of their gradients."""
     return jnp.concatenate([jnp.atleast_2d(weight) for weight in weights])
 
 

@@ -4,14 +4,13 @@ import shlex
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from qa_jax.errors import UserError, first_line
 
-PLANS = Path(__file__).parent / "plans"
-
 
 @dataclass(frozen=True)
-class Trial:
+class PlannedRun:
     """One row of a plan with one seed."""
 
     plan: str
@@ -32,18 +31,17 @@ class Trial:
         return f"{self.plan}.{self.row}.{self.seed}"
 
 
-def read_plan(name: str | Path) -> list[Trial]:
-    """From a file, or a shipped plan's name. In order of seed, and then as listed."""
-    path = Path(name) if Path(name).suffix else PLANS / f"{name}.toml"
+def read_plan(path: Path) -> list[PlannedRun]:
+    """In order of seed, and then as listed."""
     try:
         plan = tomllib.loads(path.read_text("utf-8-sig"))
         rows = plan.pop("runs")
         if not rows:
             raise ValueError("it lists no run")
-        trials = [
-            trial
+        runs = [
+            planned
             for row, entry in rows.items()
-            for trial in _trials(
+            for planned in _seeded_runs(
                 path.stem, row, entry if isinstance(entry, dict) else {"run": entry}, plan
             )
         ]
@@ -51,12 +49,12 @@ def read_plan(name: str | Path) -> list[Trial]:
         raise UserError(f"{path} is not a plan: {error} is missing") from error
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is not a plan: {first_line(error)}") from error
-    return sorted(trials, key=lambda trial: trial.seed)
+    return sorted(runs, key=lambda planned: planned.seed)
 
 
-def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
+def _seeded_runs(plan: str, row: str, entry: dict, shared: dict) -> list[PlannedRun]:
     defaults = {"run": "", "overrides": "", "seeds": [0], "score_on": [], "no_abstain": False}
-    options = defaults | shared | entry
+    options: dict[str, Any] = defaults | shared | entry
     for key, value in options.items():
         if key not in defaults or type(value) is not type(defaults[key]):
             raise ValueError(f"{key} = {value!r} is not understood")
@@ -72,7 +70,7 @@ def _trials(plan: str, row: str, entry: dict, shared: dict) -> list[Trial]:
     if "train.seed" in by_key:
         raise ValueError("give seeds = [...] in place of train.seed")
     return [
-        Trial(
+        PlannedRun(
             plan,
             row,
             recipe,

@@ -1,10 +1,10 @@
-"""Score against minutes, for the README."""
+"""Score against minutes, for docs/results.md."""
 
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.results import REPORTED, REPORTED_HOURS, SPAN_F1, headline_trials
+from experiments.results import REPORTED, REPORTED_HOURS, SPAN_F1, headline_runs
 
 _STYLES = {
     "gpu": {"marker": "D", "color": "#009e73", "label": "One GPU"},
@@ -19,11 +19,10 @@ def draw(folder: Path, path: Path) -> None:
     figure = Figure((10, 4), dpi=110, layout="constrained")
     spans, full = figure.subplots(1, 2, sharey=True)
     points = {spans: [], full: []}
-    for trial, result in headline_trials(folder):
-        if result:
-            axes, key = (spans, SPAN_F1) if trial.no_abstain else (full, "f1")
-            axes.scatter(result["minutes"], result[key], **_STYLES[trial.plan])
-            points[axes].append((result[key], result["minutes"], trial.recipe))
+    for planned, result in headline_runs(folder):
+        axes, key = (spans, SPAN_F1) if planned.no_abstain else (full, "f1")
+        axes.scatter(result["minutes"], result[key], **_STYLES.get(planned.plan, _STYLES["gpu"]))
+        points[axes].append((result[key], result["minutes"], planned.recipe))
     for axes, labelled in points.items():
         height = 0.0
         for score, minutes, name in sorted(labelled):

@@ -1,0 +1,48 @@
+"""Where this project's plans and results are, and the published figures to set beside them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from qa_jax.sweeps.plan import PlannedRun, read_plan
+from qa_jax.sweeps.results import Result, results_of
+
+ROOT = Path(__file__).parent.parent
+PLANS = ROOT / "experiments" / "plans"
+RESULTS = ROOT / "docs" / "results"
+SPAN_F1 = "no_abstain_HasAns_f1"
+HEADLINE_PLANS = ("suite", "gpu", "laptop", "encoders")
+COMPARED_RECIPES = ("qanet", "bidaf")
+
+
+class Reported(NamedTuple):
+    name: str
+    recipe: str
+    f1: float
+
+
+REPORTED = (
+    Reported("Report 1, BiDAF", "reports/bidaf_tuned", 63.19),
+    Reported("Report 1, QANet", "reports/qanet_all", 60.59),
+    Reported("Report 2, BiDAF", "reports/xl_baseline_chars", 64.19),
+    Reported("Report 2, Transformer-XL", "reports/xl_words", 55.6),
+)
+REPORTED_HOURS = (12, 37)
+
+
+def plan_path(name: str | Path) -> Path:
+    """Of a file, or of one of this project's plans by name."""
+    return Path(name) if Path(name).suffix else PLANS / f"{name}.toml"
+
+
+def headline_runs(folder: Path) -> Iterator[tuple[PlannedRun, Result]]:
+    """Those that have been run, each with the result on its first set."""
+    for plan in HEADLINE_PLANS:
+        for planned in read_plan(plan_path(plan)):
+            if result := results_of(folder, planned).get(planned.sets[0]):
+                yield planned, result
+
+
+def speed_path(folder: Path, recipe: str) -> Path:
+    """Where the benchmark suite writes a recipe's comparison with PyTorch."""
+    return folder / f"speed.{recipe}.json"

@@ -1,0 +1,1 @@
+"""Lists of runs: their plans, running them as processes, and their result files."""

@@ -1,0 +1,109 @@
+"""Training and scoring the runs of a plan."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qa_jax.config import load_recipe
+from qa_jax.config.resolve import requested
+from qa_jax.config.values import parse_overrides
+from qa_jax.data.prepared import read_description
+from qa_jax.data.sources.names import read_source, short_name, split_sources
+from qa_jax.errors import UserError
+from qa_jax.storage.run import Run
+from qa_jax.sweeps.jobs import Jobs
+from qa_jax.sweeps.plan import PlannedRun
+from qa_jax.sweeps.results import Result, is_result_of, result_path, results_of, write_result
+
+
+@dataclass(frozen=True)
+class Sweep:
+    data: Path  # Where a plan's paths start.
+    work: Path
+    out: Path
+    commit: str
+    jobs: Jobs
+    includes: Sequence[str] = ()
+
+    def attempt(self, planned: PlannedRun) -> str:
+        """Do whatever has no result yet. Returns "done", or else what went wrong."""
+        try:
+            self._complete(planned)
+        except UserError as error:
+            return str(error)
+        return "done"
+
+    def _complete(self, planned: PlannedRun) -> None:
+        found = results_of(self.out, planned)
+        if not all(is_result_of(planned, result) for result in found.values()):
+            raise UserError(
+                f"failed, as {self.out} has its result under other settings; remove that"
+            )
+        if not (missing := [source for source in planned.sets if source not in found]):
+            return
+        folder = self.work / planned.name
+        self.work.mkdir(parents=True, exist_ok=True)
+        self._call(
+            planned, "train", "--config", planned.recipe, "--workdir", folder, *planned.overrides
+        )
+        # A recipe of the user's may define the reader.
+        scoring = [f"--include={planned.recipe}"] * planned.recipe.endswith(".py")
+        scoring += ["--no-abstain"] * planned.no_abstain
+        for source in missing:
+            scores = Run(folder).checkpoints.ranked()[0].scores or {}
+            if source or planned.no_abstain:
+                flags = [*scoring, f"--data={source}"] if source else scoring
+                scores = json.loads(self._call(planned, "eval", "--checkpoint", folder, *flags))
+            result = self._describe(planned, Run(folder), source) | scores
+            write_result(result_path(self.out, planned, source), result)
+
+    def _describe(self, planned: PlannedRun, run: Run, source: str) -> Result:
+        record, last = run.record(), run.checkpoints.progress(run.checkpoints.steps()[-1])
+        vectors = record.settings["data.vectors"]
+        return {
+            "recipe": planned.recipe,
+            "overrides": planned.overrides,
+            "train_data": record.train_data,
+            "dev_data": short_name(source) or record.sets[0][0],
+            "tuned_on": record.sets[0][0],
+            "vectors": vectors and short_name(vectors),
+            "no_abstain": planned.no_abstain,
+            "device": record.device,
+            "minutes": round(last.minutes, 2),
+            "steps": last.step,
+            "parameters": record.parameters,
+            "seed": planned.seed,
+            "commit": self.commit,
+        }
+
+    def _call(self, planned: PlannedRun, command: str, *arguments: str | Path) -> str:
+        includes = (f"--include={name}" for name in self.includes)
+        log = self.work / f"{planned.name}.log"
+        full = ["qa_jax", command, *arguments, *includes]
+        return self.jobs.run(full, self.data, log, capture=command == "eval")
+
+
+def refuse_mistakes(runs: Sequence[PlannedRun]) -> None:
+    """In recipes, overrides and sets to score, before any time is spent on training."""
+    readable = set[str]()
+    for planned in runs:
+        recipe, changes = load_recipe(planned.recipe), parse_overrides(planned.overrides)
+        if not requested(recipe, changes, "train.init_from"):  # Or the reader is not yet known.
+            recipe.with_settings(changes)
+        held = _prepared_sets(requested(recipe, changes, "data.prepared"))
+        for source in set(planned.score_on) - held - readable:
+            try:
+                read_source(source)
+            except UserError as error:
+                raise UserError(f"score_on of {planned.row}: {error}") from error
+            readable.add(source)
+
+
+def _prepared_sets(folder: str | None) -> set[str]:
+    """Those that a run can score by name, without their files."""
+    if folder is None:
+        return set()
+    sources, sets = read_description(Path(folder).expanduser())
+    as_given = [sources["data.dev"], *split_sources(sources["data.extra"])]
+    return {*as_given, *(held.name for held in sets)}

@@ -1,0 +1,65 @@
+"""What an answer looks like, from odds that the test chooses."""
+
+import numpy as np
+import pytest
+
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.corpus import build_corpus
+from qa_jax.inference import decoder
+from qa_jax.inference.answers import Candidates, Pooled
+from qa_jax.inference.tidying import tidy
+
+
+def offering(text, odds_by_token):
+    corpus = build_corpus([Example("", "Who?", text)])
+    odds = np.full((len(corpus.context_offsets(0)), 1), -30.0)
+    for token, value in odds_by_token.items():
+        odds[token] = value
+    return Candidates(corpus, 0, odds)
+
+
+@pytest.mark.parametrize(
+    ("marked", "expected"),
+    [
+        ("to |Sa|\u0303o Tome\u0301", "Sa\u0303"),
+        ("in |Orle\u0301ans or Nime|\u0302s", "Orle\u0301ans or Nime\u0302"),
+        ("|\U0001f469|\u200d\U0001f467 x", "\U0001f469\u200d\U0001f467"),
+        ("(by |7%),| and", "7%"),
+        ("by |7%.|", "7%"),
+        ("port |**9001|**", "9001"),
+        ('|"Hamlet|" is', "Hamlet"),
+        ("|, Oslo;|", "Oslo"),
+        ("|.|", ""),
+        ("|(--)|", ""),
+        *(
+            (f"in |{kept}| now", kept)
+            for kept in ("C++", "C#", "$9", "U.S.", "-3", ".NET", "f(x)", "Acme Inc.", '"a" or "b"')
+        ),
+    ],
+)
+def test_an_answer_has_whole_letters_and_no_stray_punctuation(marked, expected):
+    before, span, after = marked.split("|")
+    text = before + span + after
+    assert text[slice(*tidy(text, len(before), len(before + span)))] == expected
+
+
+def test_punctuation_alone_is_never_an_answer():
+    answers = Pooled({None: offering("Ada . Bo", {1: 5, 2: 3, 0: 1})}).ranked()
+    assert [answer.text for answer in answers] == ["Bo", "Ada"]
+
+
+def test_documents_that_agree_do_not_lower_confidence_and_those_that_disagree_do():
+    ada, bo = (offering(f"{name} rows", {0: 5}) for name in ("Ada", "Bo"))
+    alone = np.exp(5) / (1 + np.exp(5))
+    for copies in (1, 2, 5):
+        assert Pooled(dict.fromkeys(range(copies), ada)).best().score == pytest.approx(alone)
+    shared = np.exp(5) / (1 + 2 * np.exp(5))
+    assert [a.score for a in Pooled({0: ada, 1: bo}).ranked()][:2] == pytest.approx([shared] * 2)
+
+
+def test_ranking_every_span_of_a_repetitive_text_takes_linear_work(monkeypatch):
+    pops, pop = [], decoder.heapq.heappop
+    monkeypatch.setattr(decoder.heapq, "heappop", lambda heap: pops.append(0) or pop(heap))
+    odds = np.tile(np.random.default_rng(0).normal(size=(10, 8)), (300, 1))
+    assert len(list(decoder.best_spans(odds))) > 300
+    assert len(pops) < 3 * len(odds)

@@ -1,0 +1,49 @@
+"""A device with little memory gives the same run, in more micro-batches."""
+
+import re
+
+import pytest
+
+from qa_jax import Reader
+from qa_jax.inference import predictor
+from qa_jax.ops.hardware import Hardware
+from qa_jax.training import memory, trainer
+from tests.samples import assert_same_state, passages
+
+# Adadelta, since Adam magnifies rounding in tiny gradients.
+SETTINGS = ["train.optimizer=adadelta", "train.learning_rate=1", "train.batch_size=32"]
+SETTINGS += ["embedding.characters=true", "embedding.character_dropout=0.1"]
+
+
+def test_a_bucket_is_split_until_it_fits_with_the_same_update(tiny, cli, tmp_path, monkeypatch):
+    peaks, measure = [], memory.peak_bytes
+    monkeypatch.setattr(
+        memory, "peak_bytes", lambda program: peaks.append(measure(program)) or peaks[-1]
+    )
+    assert cli(*tiny, *SETTINGS, "--workdir", tmp_path / "whole").code == 0
+    small = Hardware(memory=peaks[0] // 2)
+    monkeypatch.setattr(trainer, "present_hardware", lambda: small)
+    out = cli(*tiny, *SETTINGS, "--workdir", tmp_path / "split").out
+    assert int(re.findall(r"takes (\d+) micro-batches", out)[-1]) >= 3
+    assert peaks[-1] <= small.usable_memory
+    assert_same_state(tmp_path / "whole", tmp_path / "split", tolerance=1e-5)
+
+
+def test_a_row_that_cannot_fit_is_refused_before_the_first_step(tiny, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "present_hardware", lambda: Hardware(memory=1000))
+    assert "lower data.window" in cli(*tiny, "--workdir", tmp_path / "run").refusal()
+
+
+def test_scoring_takes_smaller_batches_to_fit(demo_run, monkeypatch):
+    pairs = [(example.question, example.context) for example in passages()[:40]]
+    expected, peaks, measure = Reader.load(demo_run).answer_many(pairs), [], predictor.peak_bytes
+
+    def smaller_by_half(program):
+        peaks.append(measure(program))
+        return 100 * peaks[-1] / peaks[0]
+
+    monkeypatch.setattr("qa_jax.inference.member.present_hardware", lambda: Hardware(memory=60))
+    monkeypatch.setattr(predictor, "peak_bytes", smaller_by_half)
+    found = Reader.load(demo_run).answer_many(pairs)
+    assert peaks[-1] <= 0.54 * peaks[0]
+    assert [a.score for a in found] == pytest.approx([a.score for a in expected], abs=1e-4)

@@ -6,6 +6,7 @@ import transformers
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.batching.batch import Batch
+from qa_jax.models import Mode
 from qa_jax.models.families.pairs import join
 
 
@@ -25,7 +26,9 @@ class TransformersBert(torch.nn.Module):
             attention_probs_dropout_prob=0.0,
         )
         self.model = transformers.BertForQuestionAnswering(options).train()
-        pair = jax.tree.map(lambda x: torch.tensor(x).long(), jax.device_get(join(batch, layout)))
+        pair = jax.tree.map(
+            lambda x: torch.tensor(x).long(), jax.device_get(join(batch, layout, Mode()))
+        )
         # Four axes, which Transformers passes on as they are, with no wait for the device.
         mask = (torch.arange(pair.ids.shape[1]) < pair.lengths[:, None])[:, None, None]
         for name, tensor in (pair._asdict() | {"mask": mask}).items():

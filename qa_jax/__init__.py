@@ -7,17 +7,19 @@ from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
     from qa_jax.inference.answers import Answer
+    from qa_jax.inference.pipelines import pipeline
     from qa_jax.inference.reader import Reader
     from qa_jax.report.results import write_report
     from qa_jax.training.api import train
 
 __version__ = "0.2.0"
-__all__ = ["Answer", "Reader", "UserError", "__version__", "train", "write_report"]
+__all__ = ["Answer", "Reader", "UserError", "__version__", "pipeline", "train", "write_report"]
 
 # Imported on first use, so that `import qa_jax` does not wait for JAX.
 _HOMES = {
     "Answer": "qa_jax.inference.answers",
     "Reader": "qa_jax.inference.reader",
+    "pipeline": "qa_jax.inference.pipelines",
     "train": "qa_jax.training.api",
     "write_report": "qa_jax.report.results",
 }

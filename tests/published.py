@@ -9,6 +9,7 @@ import tokenizers
 from tests.samples import passages
 
 WIDTH, FEED_FORWARD, LAYERS = 16, 24, 2
+SCRIPTS = ["长城位于中国北方。", "تقع القاهرة على نهر النيل.", "กรุงเทพเป็นเมืองหลวงของไทย"]
 
 
 def write_tokenizer(folder, family):
@@ -40,6 +41,33 @@ def model_options(family, tokens):
         "type_vocab_size": 2 if family == "bert" else 1,
         "pad_token_id": 0 if family == "bert" else 1,
     }
+
+
+def write_unigram_tokenizer(folder, family):
+    """As a tokenizer.json for XLM-RoBERTa, and an spm.model for DeBERTa. Returns its size."""
+    folder.mkdir(parents=True, exist_ok=True)
+    texts = [text for e in passages()[:60] for text in (e.context, e.question)] + SCRIPTS
+    if family == "deberta-v2":
+        import sentencepiece
+
+        marks = {"pad": "[PAD]", "bos": "[CLS]", "eos": "[SEP]", "unk": "[UNK]"}
+        options = {f"{kind}_id": number for number, kind in enumerate(marks)}
+        options |= {f"{kind}_piece": piece for kind, piece in marks.items()}
+        with (folder / "spm.model").open("wb") as file:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(texts),
+                model_writer=file,
+                vocab_size=180,
+                minloglevel=2,
+                **options,
+            )
+        return 181
+    tokenizer = tokenizers.SentencePieceUnigramTokenizer()
+    marks = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    tokenizer.train_from_iterator(texts, 200, False, marks, unk_token="<unk>")
+    tokenizer.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return tokenizer.get_vocab_size()
 
 
 def write_published(folder, family="bert", *, head=True, **changes):

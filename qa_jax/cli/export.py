@@ -22,10 +22,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="carry no word vectors, and take them from their source wherever the export is loaded",
     )
+    parser.add_argument(
+        "--format",
+        choices=["qa_jax", "transformers"],
+        default="qa_jax",
+        help="transformers writes a fine-tuned encoder as Hugging Face's Transformers loads it",
+    )
     add_overrides(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     require_empty(options.out)
     reader = load_reader(options, options.overrides)
-    reader.export(options.out, common_words=options.common_words, vectors=not options.no_vectors)
+    reader.export(
+        options.out,
+        common_words=options.common_words,
+        vectors=not options.no_vectors,
+        format=options.format,
+    )

@@ -25,6 +25,7 @@ SOURCE_SETTINGS = (
 INFERENCE_SETTINGS = (
     "data.window",
     "data.overlap",
+    "data.pair_length",
     "data.max_question",
     "data.max_answer",
     "data.vectors",

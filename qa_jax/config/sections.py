@@ -45,6 +45,7 @@ class DataConfig(Section):
     ner_model: Name = "en_core_web_sm"
     window: Count = 400
     overlap: Whole = 128
+    pair_length: Count | None = None
     max_question: Count = 64
     max_answer: Count = 30
     empty_windows: Count | None = None
@@ -97,6 +98,7 @@ class EncoderLayout(NamedTuple):
     separator: int
     separators_between: int
     family: str = "bert"  # Which of `qa_jax.models.families` builds it.
+    options: str = "{}"  # Its config.json.
 
     @property
     def separators(self) -> int:

@@ -1,6 +1,5 @@
 """Published models: a folder of their files, or a name on the Hugging Face hub."""
 
-import difflib
 import json
 import re
 from collections.abc import Sequence
@@ -10,16 +9,13 @@ from typing import Any
 from qa_jax.data.sources.reading import read_text
 from qa_jax.errors import UserError, first_line
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)", re.ASCII)
-_DEFAULT_WORKDIR = "runs"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
+_commits: dict[str, str] = {}  # Where each name first led, so that no two files differ in age.
 
 
 def is_hub_name(source: str) -> bool:
-    """Whether it reads as owner/name, and not as a path, even a mistyped one."""
-    if not (match := _HUB_NAME.fullmatch(source)) or Path(match[1]).exists():
-        return False
-    holders = [_DEFAULT_WORKDIR, *(path.parts[0] for path in Path().glob(f"*/{match[2]}"))]
-    return not difflib.get_close_matches(match[1], holders, cutoff=0.75)
+    """Whether it reads as owner/name or owner/name@revision, and is no path that exists."""
+    return bool(_HUB_NAME.fullmatch(source)) and not Path(source).exists()
 
 
 def model_folder(source: str, files: Sequence[str]) -> Path:
@@ -28,19 +24,23 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
         if not (folder := Path(source).expanduser()).is_dir():
             raise UserError(f"{source} is not a folder here; a hub model is named as owner/name")
         return folder
-
     from huggingface_hub import errors, snapshot_download
 
+    name, _, revision = source.partition("@")
+    missing = f"{source} does not exist as a path here"
     try:
-        return Path(snapshot_download(source, allow_patterns=list(files)))
+        commit = _commits.get(source, revision or None)
+        folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
+    except errors.RevisionNotFoundError as error:
+        raise UserError(f"{name} has no revision {revision!r} on the Hugging Face hub") from error
     except errors.RepositoryNotFoundError as error:
-        raise UserError(f"{source} does not exist, as a folder or as an open model") from error
-    except errors.LocalEntryNotFoundError as error:
-        raise UserError(
-            f"{source} does not exist as a folder; if it is a published model, it cannot be reached"
-        ) from error
+        raise UserError(f"{missing}, or as an open model on the Hugging Face hub") from error
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise UserError(f"could not download {source} ({first_line(error)})") from error
+        raise UserError(
+            f"{missing}, and could not be had from the Hugging Face hub ({first_line(error)})"
+        ) from error
+    _commits[source] = folder.name
+    return folder
 
 
 def read_options(path: Path) -> dict[str, Any]:

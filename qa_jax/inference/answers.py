@@ -48,6 +48,8 @@ class Candidates:
     corpus: Corpus
     example: int
     odds: Float[np.ndarray, "token length"]
+    # Added to a row of `odds`, this gives log-probabilities within that token's window.
+    slots: Float[np.ndarray, "token"] | None = None
 
     def found(self) -> Iterator[Found]:
         """Best first. None overlaps an earlier one, and none is punctuation alone."""

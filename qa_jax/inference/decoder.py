@@ -41,6 +41,22 @@ def span_odds(
     return np.concatenate(odds)
 
 
+def slot_log_probabilities(
+    logits: Sequence[WindowLogits], windows: Windows, rows: range
+) -> Float[np.ndarray, "token"]:
+    """Of no answer, within the window that owns each token."""
+    by_window = [sum(-np.logaddexp.reduce(side - side[0]) for side in logits[row]) for row in rows]
+    return np.repeat(by_window, windows.owned_stop[rows] - windows.owned_start[rows])
+
+
+def likeliest_spans(odds: Float[np.ndarray, "token length"], count: int) -> list[Span]:
+    """The `count` best, which may overlap."""
+    best = np.argpartition(-odds, min(count, odds.size) - 1, None)[:count] if odds.size else []
+    places = (divmod(int(at), odds.shape[1]) for at in sorted(best, key=lambda at: -odds.flat[at]))
+    spans = (Span(first, first + extra, float(odds[first, extra])) for first, extra in places)
+    return [span for span in spans if span.log_odds > -np.inf]
+
+
 def best_spans(odds: Float[np.ndarray, "token length"]) -> Iterator[Span]:
     """The best span, then the best that overlaps none before it, and so on."""
     if not odds.size or odds.flat[best := int(odds.argmax())] == -np.inf:

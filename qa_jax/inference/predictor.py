@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from qa_jax.config import Config
+from qa_jax.config import Config, DataConfig
 from qa_jax.data.batching.batch import Batch, Shape
 from qa_jax.data.batching.buckets import (
     CONTEXT_MULTIPLE,
@@ -24,7 +24,7 @@ from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
-from qa_jax.inference.decoder import WindowLogits, span_odds
+from qa_jax.inference.decoder import WindowLogits, slot_log_probabilities, span_odds
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware, peak_bytes
@@ -32,6 +32,7 @@ from qa_jax.ops.hardware import Hardware, peak_bytes
 log = logging.getLogger(__name__)
 
 _USUAL_QUESTION = 32
+_SHORTEST_PAIR = 32
 _CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
@@ -49,15 +50,30 @@ def inference_shapes(window: int, max_question: int) -> list[Shape]:
     return [*(shape for shape in shapes if shape.context < top.context), top]
 
 
+def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
+    """For a pretrained encoder, whose cost is by the pair. The context is padded to hold it all."""
+    question = round_up(data.max_question, QUESTION_MULTIPLE)
+    longest = data.pair_length or data.window + data.max_question + separators
+    lengths = [_SHORTEST_PAIR]
+    while lengths[-1] < longest:  # Each is at most an eighth longer than the last, from 128 on.
+        lengths.append(lengths[-1] + max(CONTEXT_MULTIPLE, 2 ** (lengths[-1].bit_length() - 4)))
+    lengths[-1] = round_up(longest, CONTEXT_MULTIPLE)
+    return [Shape(length, question) for length in lengths]
+
+
 class Predictor:
     def __init__(self, config: Config, vocabulary: Vocabulary, hardware: Hardware) -> None:
         self.config, self.vocabulary = config, vocabulary
-        self.shapes = inference_shapes(config.data.window, config.data.max_question)
+        encoder, data = vocabulary.table.encoder, config.data
+        self.shapes = (
+            pair_shapes(data, encoder.separators)
+            if encoder
+            else inference_shapes(data.window, data.max_question)
+        )
         self.reader = forward = PureReader(config, vocabulary.table)
         self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
-        mode = Mode(
-            None, hardware.compute_dtype(config.train.precision), config.train.kernels, hardware
-        )
+        dtype = hardware.compute_dtype(config.train.precision)
+        mode = Mode(None, dtype, config.train.kernels, hardware, pair_fits_context=bool(encoder))
 
         def pointers(weights: Weights, batch: Batch) -> tuple[Array, Array]:
             return forward(weights, batch, mode)[:2]
@@ -84,7 +100,8 @@ class Predictor:
             odds = span_odds(logits, windows, range(*rows), longest)
             if not features.question_lengths[rows[0]]:  # A blank question has no answer.
                 odds[:] = -np.inf
-            yield Candidates(features.corpus, example, odds)
+            no_answer = slot_log_probabilities(logits, windows, range(*rows))
+            yield Candidates(features.corpus, example, odds, no_answer)
 
     def logits(self, weights: Weights, features: Features) -> list[WindowLogits]:
         """For each row of `features`."""
@@ -124,7 +141,10 @@ class Predictor:
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
         """Of three batch sizes a shape, the largest that would not be mostly filler."""
         tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS
-        buckets = assign_buckets(features.context_lengths, features.question_lengths, self.shapes)
+        lengths = features.context_lengths
+        if features.separators:
+            lengths = lengths + features.question_lengths + features.separators
+        buckets = assign_buckets(lengths, features.question_lengths, self.shapes)
         for bucket in np.unique(buckets):
             shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
             full = max(1, tokens // shape.context)

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.batching.features import Features
@@ -21,6 +21,7 @@ from qa_jax.inference.member import Member
 from qa_jax.storage.export import write_export
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.saved import SavedReader
+from qa_jax.storage.transformers import write_for_transformers
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Reader:
     def answer_many(self, pairs: Iterable[Pair], *, threshold: float | None = None) -> list[Answer]:
         """An answer for each (question, text), or row with "question" and "context", in batches."""
         level = checked_threshold(threshold, self.threshold)
-        return [found.best(level) for chunk in _chunks(pairs) for found in self._candidates(chunk)]
+        return [found.best(level) for found in candidates(self, pairs)]
 
     def answer_from(
         self,
@@ -105,12 +106,18 @@ class Reader:
         return scored.evaluation.scores(scored.threshold)
 
     def export(
-        self, folder: str | Path, *, common_words: int = 100_000, vectors: bool = True
+        self,
+        folder: str | Path,
+        *,
+        common_words: int = 100_000,
+        vectors: bool = True,
+        format: Literal["qa_jax", "transformers"] = "qa_jax",
     ) -> None:
         """Write this reader, with its present threshold and overrides, as a new folder.
 
         It carries the vectors of its own words and of the source's `common_words` first, or else
-        none at all, and then needs their source wherever it is loaded.
+        none at all, and then needs their source wherever it is loaded. The format
+        "transformers" is for a fine-tuned encoder, and holds no threshold.
         """
         if len(self._members) > 1:
             raise UserError("an ensemble cannot be exported; export each of its readers")
@@ -118,9 +125,14 @@ class Reader:
             raise UserError(f"--common-words must be from 0; got {common_words}")
         require_empty(folder := Path(folder).expanduser())
         saved, threshold = self._members[0].saved, checked_threshold(None, self.threshold)
-        words = saved.vocabulary
-        words = words.with_common_words(common_words) if vectors else words.without_vectors()
-        write_export(dataclasses.replace(saved, vocabulary=words, threshold=threshold), folder)
+        if format == "transformers":
+            write_for_transformers(saved, folder)
+        elif format == "qa_jax":
+            words = saved.vocabulary
+            words = words.with_common_words(common_words) if vectors else words.without_vectors()
+            write_export(dataclasses.replace(saved, vocabulary=words, threshold=threshold), folder)
+        else:
+            raise UserError(f'the format must be "qa_jax" or "transformers"; got {format!r}')
         log.info("Exported %s to %s", _described(saved), folder)
 
     def _score(self, data: LabelledData, threshold: float | None, tune_threshold: bool) -> Scored:
@@ -163,6 +175,11 @@ def score(
 ) -> Scored:
     """What `Reader.evaluate` sums up, question by question, for reports and comparisons."""
     return reader._score(data, threshold, tune_threshold)
+
+
+def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
+    """What `Reader.answer_many` chooses from."""
+    return (found for chunk in _chunks(pairs) for found in reader._candidates(chunk))
 
 
 def checked_threshold(given: float | None, stored: float) -> float:

@@ -12,7 +12,7 @@ from qa_jax.data.batching.batch import Batch
 from qa_jax.models.bidaf import BiDAFHead
 from qa_jax.models.contract import Logits, Mode, freeze
 from qa_jax.models.embedding import TokenFeatures
-from qa_jax.models.families import pretrained_encoder
+from qa_jax.models.families import FAMILIES, pretrained_encoder
 from qa_jax.models.layers import BiLSTM, Dense
 from qa_jax.models.pointers import PointersConfig
 from qa_jax.ops.masking import MASKED, length_mask
@@ -47,10 +47,14 @@ class BertBiDAFConfig(PretrainedConfig, PointersConfig):
 class Bert(nnx.Module):
     def __init__(self, words: WordTable, dropout: float, rngs: nnx.Rngs) -> None:
         self.encoder = pretrained_encoder(words, dropout, rngs)
-        self.pointers = Dense(self.encoder.layout.width, 2, rngs)
+        layout = self.encoder.layout
+        self.pointers = Dense(layout.width, 2, rngs)
+        build_transform = FAMILIES[layout.family].build_transform
+        self.transform = build_transform(layout, rngs) if build_transform else None
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
         context, _, attention = self.encoder(batch, mode)
+        context = self.transform(context) if self.transform else context
         logits = self.pointers(context.astype(jnp.float32))
         in_context = length_mask(batch.context.lengths, context.shape[1])
         start, end = jnp.unstack(jnp.where(in_context[..., None], logits, MASKED), axis=-1)

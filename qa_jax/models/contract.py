@@ -34,6 +34,8 @@ class Mode:
     dtype: DTypeLike = field(default=jnp.float32, metadata={"static": True})
     kernels: Kernels = field(default="auto", metadata={"static": True})
     hardware: Hardware = field(default_factory=present_hardware, metadata={"static": True})
+    # Whether the context is padded so far that each row's question and separators would fit too.
+    pair_fits_context: bool = field(default=False, metadata={"static": True})
 
     @property
     def backend(self) -> Backend:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
 
-from qa_jax.config import Config, WordTable
+from qa_jax.config import Config, DataConfig, EncoderLayout, WordTable
 from qa_jax.data.batching.batch import Batch
 from qa_jax.errors import UserError
 from qa_jax.models.contract import Logits, Mode
@@ -25,12 +25,8 @@ class PureReader:
     """
 
     def __init__(self, config: Config, words: WordTable) -> None:
-        data, encoder = config.data, words.encoder
-        if encoder and data.window + data.max_question > encoder.capacity:
-            raise UserError(
-                "data.window and data.max_question together "
-                f"must be at most {encoder.capacity} with this encoder"
-            )
+        if words.encoder:
+            _require_room(config.data, words.encoder)
         self._config, self._words = config, words
         self.outline = nnx.eval_shape(lambda: self._build(0))
         self._graph = nnx.graphdef(self.outline)
@@ -92,6 +88,17 @@ class PureReader:
 
 def count_parameters(weights: Weights) -> int:
     return sum(array.size for array in weights.values())
+
+
+def _require_room(data: DataConfig, encoder: EncoderLayout) -> None:
+    positions = encoder.capacity + encoder.separators
+    if data.pair_length and data.pair_length > positions:
+        raise UserError(f"data.pair_length must be at most {positions} with this encoder")
+    if not data.pair_length and data.window + data.max_question > encoder.capacity:
+        raise UserError(
+            "data.window and data.max_question together "
+            f"must be at most {encoder.capacity} with this encoder"
+        )
 
 
 def _named(state: Any) -> Weights:

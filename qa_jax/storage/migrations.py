@@ -4,9 +4,11 @@ A setting that a stored config lacks takes its default, so a new setting's defau
 behaviour. Keys that were added to arrays' records have defaults of the same kind.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
+from qa_jax.config import EncoderLayout
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import Located
@@ -73,3 +75,19 @@ def nearest_occurrence(example: Example) -> Located | None:
             start = min(places, key=lambda at: abs(at - stated))
             return Located(start, start + len(text))
     return None
+
+
+def published_options(layout: EncoderLayout) -> dict[str, Any]:
+    """An encoder's config.json. Format 1 kept only the sizes of a BERT or a RoBERTa."""
+    return json.loads(layout.options) or {
+        "model_type": "roberta" if layout.first_position else "bert",
+        "vocab_size": layout.tokens,
+        "hidden_size": layout.width,
+        "num_hidden_layers": layout.layers,
+        "num_attention_heads": layout.heads,
+        "intermediate_size": layout.feed_forward,
+        "max_position_embeddings": layout.positions,
+        "type_vocab_size": layout.segments,
+        "layer_norm_eps": layout.epsilon,
+        "pad_token_id": max(0, layout.first_position - 1),
+    }

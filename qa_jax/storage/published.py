@@ -1,6 +1,8 @@
 """Published models: their tokenizer, layout and weights, and settings to suit them."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import safetensors
@@ -12,16 +14,16 @@ from qa_jax.data.text.subwords import Subwords
 from qa_jax.data.text.tokenizer_files import TOKENIZER_FILES, pair_template, read_tokenizer
 from qa_jax.data.vectors.vocabulary import subword_vocabulary
 from qa_jax.errors import UserError, first_line
+from qa_jax.files import reading
 from qa_jax.models import BertConfig
 from qa_jax.models.bert import Bert
 from qa_jax.models.families import FAMILIES
-from qa_jax.models.families.family import Options, PretrainedEncoder, WeightNames, dense
+from qa_jax.models.families.family import Options, PretrainedEncoder, WeightNames
 from qa_jax.models.pure import PureReader
 from qa_jax.storage.checkpoints import Arrays
 from qa_jax.storage.saved import UNTUNED_THRESHOLD, Provenance, SavedReader
 
-_WEIGHTS = "model.safetensors"
-_SPAN_HEAD = dense("pointers", "qa_outputs")
+WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def load_published(source: str) -> SavedReader:
@@ -58,9 +60,11 @@ def read_encoder(source: str) -> Subwords:
             raise ValueError(f"its tokenizer has {tokens} tokens, its model {layout.tokens}")
         if layout.width % layout.heads:
             raise ValueError("its width is not a multiple of its number of attention heads")
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise UserError(f"cannot use {source}: {first_line(error)}") from error
-    return Subwords(tokenizer.to_str(), layout._replace(family=family.model_type))
+    return Subwords(
+        tokenizer.to_str(), layout._replace(family=family.model_type, options=json.dumps(options))
+    )
 
 
 def published_weights(source: str, reader: PureReader) -> Arrays:
@@ -82,8 +86,15 @@ def published_weights(source: str, reader: PureReader) -> Arrays:
         for prefix, layout in encoders.items()
         for name, parts in family.weight_names(layout).items()
     }
-    if isinstance(reader.outline, Bert) and "qa_outputs.weight" in theirs:
-        names |= _SPAN_HEAD
+    # A classifier's head may have the same name as the span head.
+    options = Options.of(next(iter(encoders.values())))
+    is_for_spans = "Classification" not in str(options.get("architectures"))
+    if isinstance(reader.outline, Bert):
+        names |= {
+            name: parts
+            for name, parts in family.head_names.items()
+            if parts[0] in theirs and (is_for_spans or not name.startswith("pointers."))
+        }
     try:
         joined = {name: np.concatenate([theirs[p] for p in parts]) for name, parts in names.items()}
     except KeyError as error:
@@ -109,11 +120,21 @@ def _config_for(source: str, layout: EncoderLayout) -> Config:
 
 
 def _read(source: str, prefix: str) -> Arrays:
-    path = model_folder(source, [_WEIGHTS]) / _WEIGHTS
-    if not path.is_file():
+    folder, names = model_folder(source, [WEIGHTS, _INDEX]), [WEIGHTS]
+    if not (folder / WEIGHTS).is_file() and (index := read_options(folder / _INDEX)):
+        with reading(folder / _INDEX):
+            names = sorted({Path(name).name for name in index["weight_map"].values()})
+        folder = model_folder(source, names)
+    if missing := [name for name in names if not (folder / name).is_file()]:
         raise UserError(
-            f"{source} has no {_WEIGHTS}; Transformers' save_pretrained writes one from other forms"
+            f"{source} has no {missing[0]}; Transformers' save_pretrained writes it from other forms"
         )
+    return {
+        key: array for name in names for key, array in _read_file(folder / name, prefix).items()
+    }
+
+
+def _read_file(path: Path, prefix: str) -> Arrays:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             names = file.keys()

@@ -63,5 +63,6 @@ def test_tokenizers_are_the_same_when_they_split_alike(tmp_path):
     assert read_encoder(str(tmp_path)).identity != plain.identity
     padded = tokenizers.Tokenizer.from_str(plain.definition)
     padded.enable_truncation(8)
+    (tmp_path / "tokenizer_config.json").unlink()
     padded.save(str(tmp_path / "tokenizer.json"))
     assert read_encoder(str(tmp_path)).identity == plain.identity

@@ -1,6 +1,7 @@
 """Every shipped reader, and one made of Flax's stock layers, against the contract."""
 
 import dataclasses
+import json
 
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +30,28 @@ EMBEDDING = EmbeddingConfig(
 class TestBert(ReaderContract):
     config = Config(model=models.BertConfig())
     without_gradient = ("pointers.bias", "encoder.layers.0.feed_forward_norm.bias")
+
+
+def encoder_of(family, **options):
+    layout = ReaderContract.encoder._replace(family=family, options=json.dumps(options))
+    return layout._replace(segments=2 * (family == "electra"))
+
+
+class TestDistilBert(TestBert):
+    encoder = encoder_of("distilbert")
+
+
+class TestElectra(TestBert):
+    encoder = encoder_of("electra", embedding_size=8)
+
+
+class TestDeberta(TestBert):
+    encoder = encoder_of("deberta-v2", position_buckets=8, conv_kernel_size=3)
+    without_gradient = ("pointers.bias", "encoder.convolution.norm.bias")
+
+
+class TestModernBert(TestBert):
+    encoder = encoder_of("modernbert", num_hidden_layers=2, local_attention=8)
 
 
 class TestBertBiDAF(ReaderContract):

@@ -45,7 +45,8 @@ def hub(model, monkeypatch, tmp_path):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(name := self.path.partition("?")[0].rpartition("/")[2])
+            asked.append(self.path.partition("?")[0])
+            name = asked[-1].rpartition("/")[2]
             described = tree if "/tree/" in self.path else {"id": "tiny/reader", "sha": commit}
             content = files.get(name) or json.dumps(described).encode()
             self.send_response(200 if "/tiny/reader" in self.path else 404)
@@ -73,30 +74,30 @@ def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
     found = json.loads(finish(start(*ask, "tiny/reader")).splitlines()[-1])
     expected = Reader.load(model).answer(QUESTION, TEXT, threshold=1)
     assert (found["text"], found["score"]) == (expected.text, pytest.approx(expected.score))
-    assert "model.safetensors" in hub and "pytorch_model.bin" not in hub
+    assert "model.safetensors" in str(hub)
+    assert "pytorch_model.bin" not in str(hub)
     assert finish(start(*ask, "tiny/raeder"), 1).startswith("error: tiny/raeder does not exist")
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        "runs/qanet",
-        "run/qanet",
-        "mine/qanet",
-        "mien/reader",
-        "./a/b",
-        "a/b/c",
-        "a/b/",
-        "/a/b",
-        "~/a",
-        "qanet",
-        "../a",
-    ],
-)
-def test_a_mistyped_path_is_not_taken_for_a_hub_name(path, tmp_path, monkeypatch):
+def test_a_revision_is_resolved_once_and_every_file_comes_from_its_commit(hub, tmp_path):
+    command = ["export", "--checkpoint=tiny/reader@v2", "--out", tmp_path / "out"]
+    finish(start(*command))
+    assert [path for path in hub if "v2" in path] == ["/api/models/tiny/reader/revision/v2"]
+    assert all("1" * 40 in path for path in hub if "/resolve/" in path)
+
+
+def test_a_name_is_a_path_only_if_that_path_exists(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine/reader").mkdir(parents=True)
-    assert not is_hub_name(path) and is_hub_name("deepset/roberta-base-squad2")
+    (tmp_path / "deepset/mine").mkdir(parents=True)
+    assert is_hub_name("deepset/roberta-base-squad2")
+    assert not is_hub_name("deepset/mine")
+    with pytest.raises(UserError, match=r"runs/qnaet does not exist as a path.*Hugging Face hub"):
+        Reader.load("runs/qnaet")
+
+
+@pytest.mark.parametrize("path", ["./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "qanet", "../a"])
+def test_what_cannot_be_a_hub_name_is_never_looked_up(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(UserError, match=r"does not exist$"):
         Reader.load(path)
 

@@ -19,6 +19,7 @@ from qa_jax.data.batching.batch import (
 from qa_jax.data.batching.windows import cut_windows, label_windows
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
+from qa_jax.errors import UserError
 
 FILLER = -1  # In place of a row: pads a batch, and has no weight.
 _SPREAD = np.uint32(0x2C1B3C6D)  # Keeps the seeds of neighbouring words far apart.
@@ -31,8 +32,15 @@ class Features:
     ) -> None:
         self.corpus = corpus
         self.has_characters = embedding.characters
+        encoder, sizes = vocabulary.table.encoder, np.full(len(corpus), data.window)
+        self.separators = encoder.separators if encoder else 0
+        if data.pair_length:
+            asked = np.minimum(corpus.lengths(corpus.questions), data.max_question)
+            sizes = np.minimum(sizes, data.pair_length - self.separators - asked)
+            if (sizes < 2).any():
+                raise UserError("a question fills data.pair_length; lower data.max_question")
         self.windows = cut_windows(
-            corpus.lengths(corpus.contexts), data.window - 1, data.overlap, data.max_answer
+            corpus.lengths(corpus.contexts), sizes - 1, data.overlap, data.max_answer
         )
         questions = corpus.questions[self.windows.example]
         self.context_lengths = self.windows.stop - self.windows.start + 1

@@ -18,17 +18,23 @@ class Windows(NamedTuple):
 
 
 def cut_windows(
-    lengths: Int[np.ndarray, "example"], size: int, overlap: int, max_answer: int
+    lengths: Int[np.ndarray, "example"],
+    size: int | Int[np.ndarray, "example"],
+    overlap: int,
+    max_answer: int,
 ) -> Windows:
     """Windows of at most `size` tokens. An empty context gets one empty window."""
-    stride = size - overlap
+    size = np.broadcast_to(size, lengths.shape)
+    shared = np.where(overlap < size, overlap, size // 2)  # A long question may leave little room.
+    stride = size - shared
     counts = 1 + np.maximum(0, -(-(lengths - size) // stride))
     example = np.repeat(np.arange(len(lengths)), counts)
     number = np.arange(len(example)) - (np.cumsum(counts) - counts)[example]
+    size, shared, stride = size[example], shared[example], stride[example]
     start = number * stride
     stop = np.minimum(start + size, lengths[example])
     # Ownership changes mid-overlap, or earlier if an answer would otherwise be cut short.
-    handover = max(0, min(overlap // 2, overlap - max_answer + 1))
+    handover = np.minimum(shared // 2, shared - max_answer + 1).clip(min=0)
     owned_start = np.where(number == 0, 0, start + handover)
     owned_stop = np.where(number == counts[example] - 1, stop, start + stride + handover)
     return Windows(example, start, stop, owned_start, owned_stop)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.text.tokenizer import Token, without_surrogates
@@ -34,19 +35,24 @@ class Subwords:
         return [self._tokenizer.id_to_token(id_) for id_ in range(self._tokenizer.get_vocab_size())]
 
     def split(self, text: str) -> Iterable[Token]:
-        encoding = self._tokenizer.encode(without_surrogates(text), add_special_tokens=False)
-        starts, ends = np.array(encoding.offsets, int).reshape(-1, 2).T
-        # Offsets move inwards past white space, so that no answer starts or ends with any.
-        # A token of white space alone then ends before it starts.
-        ink = np.flatnonzero(~np.fromiter(map(str.isspace, text), bool, len(text)))
-        starts = np.append(ink, len(text))[ink.searchsorted(starts)]
-        ends = np.append(0, ink + 1)[ink.searchsorted(ends)]
+        encoding = self._encode(text)
+        starts, ends = _within_ink(text, np.array(encoding.offsets, int).reshape(-1, 2))
         words = (self.words[id_] for id_ in encoding.ids)
         return zip(words, starts.tolist(), ends.tolist(), strict=True)
+
+    def word_offsets(self, text: str) -> Int[np.ndarray, "token 2"]:
+        """For each token, the characters of the whole word that it is a piece of."""
+        encoding = self._encode(text)
+        offsets, words = np.array(encoding.offsets, int).reshape(-1, 2), np.array(encoding.word_ids)
+        first, last = words.searchsorted(words), words.searchsorted(words, "right") - 1
+        return np.stack(_within_ink(text, np.stack([offsets[first, 0], offsets[last, 1]], 1)), 1)
 
     def stem(self, word: str) -> str:
         """Without the mark of a word's start or continuation."""
         return word.lstrip("#\u0121\u2581") or word
+
+    def _encode(self, text: str) -> Any:
+        return self._tokenizer.encode(without_surrogates(text), add_special_tokens=False)
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
@@ -61,3 +67,13 @@ class Subwords:
         own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
         tokenizer.normalizer = normalizers.Sequence(steps + own)
         return tokenizer
+
+
+def _within_ink(text: str, offsets: Int[np.ndarray, "token 2"]) -> list[Int[np.ndarray, "token"]]:
+    """Starts and ends, moved inwards past white space, so that no answer starts or ends with any.
+
+    A token of white space alone then ends before it starts.
+    """
+    ink = np.flatnonzero(~np.fromiter(map(str.isspace, text), bool, len(text)))
+    starts, ends = ink.searchsorted(offsets).T
+    return [np.append(ink, len(text))[starts], np.append(0, ink + 1)[ends]]

@@ -1,11 +1,11 @@
 """BERT (Devlin et al. 2019)."""
 
-import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.batching.batch import Batch
@@ -19,14 +19,15 @@ from qa_jax.models.families.family import (
     dense,
     norm,
 )
-from qa_jax.models.families.pairs import Encoded, gather, join
+from qa_jax.models.families.pairs import Encoded, join, separate
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
 from qa_jax.ops.attention import self_attention
 from qa_jax.ops.linear import look_up
-from qa_jax.ops.masking import length_mask, masked_softmax
 
 
 class BertLayer(nnx.Module):
+    """The encoder attends with `qkv`, since families differ in how. This does all that follows."""
+
     def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
         self.qkv = Dense(layout.width, 3 * layout.width, rngs)
         self.output = Dense(layout.width, layout.width, rngs)
@@ -34,66 +35,51 @@ class BertLayer(nnx.Module):
         self.expand = Dense(layout.width, layout.feed_forward, rngs)
         self.contract = Dense(layout.feed_forward, layout.width, rngs)
         self.feed_forward_norm = LayerNorm(layout.width, layout.epsilon)
-        self.heads, self.dropout = layout.heads, dropout
+        self.dropout = dropout
 
     def __call__(
-        self, x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"], mode: Mode
+        self, x: Float[Array, "batch len dim"], attended: Float[Array, "batch len dim"], mode: Mode
     ) -> Float[Array, "batch len dim"]:
-        attended = self.output(
-            self_attention(self.qkv(x, mode), lengths, self.heads, mode.backend), mode
-        )
-        x = self.attention_norm(x + mode.at("attention").dropout(attended, self.dropout))
+        update = mode.at("attention").dropout(self.output(attended, mode), self.dropout)
+        x = self.attention_norm(x + update)
         fed = self.contract(jax.nn.gelu(self.expand(x, mode), approximate=False), mode)
         return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout))
 
-    def attention_to(
-        self,
-        question: Float[Array, "batch qst dim"],
-        context: Float[Array, "batch ctx dim"],
-        question_lengths: Int[Array, "batch"],
-    ) -> Float[Array, "batch ctx qst"]:
-        """Averaged over the heads."""
-        (query, _, _), (_, key, _) = (
-            jnp.unstack(self.qkv(x).reshape(*x.shape[:2], 3, self.heads, -1), axis=2)
-            for x in (context, question)
-        )
-        scores = jnp.einsum("bchw,bqhw->bhcq", query, key) / math.sqrt(key.shape[-1])
-        in_question = length_mask(question_lengths, question.shape[1])
-        return masked_softmax(scores, in_question[:, None, None]).mean(1)
-
 
 class BertEncoder(PretrainedEncoder):
-    def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
-        self.words = random_weights(rngs, (layout.tokens, layout.width), layout.width)
-        self.positions = random_weights(rngs, (layout.positions, layout.width), layout.width)
-        self.segments = random_weights(rngs, (layout.segments, layout.width), layout.width)
-        self.norm = LayerNorm(layout.width, layout.epsilon)
+    def __init__(
+        self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs, embedding_width: int = 0
+    ) -> None:
+        width, segments = embedding_width or layout.width, layout.segments
+        self.words = random_weights(rngs, (layout.tokens, width), width)
+        self.positions = random_weights(rngs, (layout.positions, width), width)
+        self.segments = random_weights(rngs, (segments, width), width) if segments else None
+        self.norm = LayerNorm(width, layout.epsilon)
+        self.widen = Dense(width, layout.width, rngs) if width != layout.width else None
         self.layers = nnx.List([BertLayer(layout, dropout, rngs) for _ in range(layout.layers)])
         self.layout, self.dropout = nnx.static(layout), dropout
 
     def __call__(self, batch: Batch, mode: Mode) -> Encoded:
-        pair = join(batch, self.layout)
+        pair, heads = join(batch, self.layout, mode), self.layout.heads
         # Only padding can lie past the last position.
         positions = self.layout.first_position + jnp.arange(pair.ids.shape[1])
-        x = (
-            jnp.take(self.words[...], pair.ids, axis=0, mode="clip")
-            + jnp.take(self.positions[...], positions, axis=0, mode="clip")
-            + look_up(self.segments[...], pair.segments, jnp.float32, mode.hardware)
-        )
+        x = jnp.take(self.words[...], pair.ids, axis=0, mode="clip")
+        x += jnp.take(self.positions[...], positions, axis=0, mode="clip")
+        if self.segments is not None:
+            x += look_up(self.segments[...], pair.segments, jnp.float32, mode.hardware)
         x = mode.at("embedding").dropout(self.norm(x).astype(mode.dtype), self.dropout)
+        x = self.widen(x, mode) if self.widen else x
         for number, layer in enumerate(self.layers):
-            before, x = x, layer(x, pair.lengths, mode.at(number))
-        attention = layer.attention_to(
-            gather(before, pair.question), gather(before, pair.context), batch.question.lengths
-        )
-        return Encoded(gather(x, pair.context), gather(x, pair.question), attention)
+            qkv = layer.qkv(x, mode)
+            x = layer(x, self_attention(qkv, pair.lengths, heads, mode.backend), mode.at(number))
+        return separate(x, qkv, pair, batch, heads)
 
 
 def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
     options.require("hidden_act", "gelu")
     options.require("position_embedding_type", "absolute", None)
     options.require("is_decoder", False)
-    segments = options.size("type_vocab_size", default=2)
+    segments = options.size("type_vocab_size", default=2, least=0)
     return EncoderLayout(
         tokens=options.size("vocab_size"),
         width=options.size("hidden_size"),
@@ -104,24 +90,44 @@ def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
         first_position=0,
         segments=segments,
         epsilon=float(options.get("layer_norm_eps", 1e-12)),
-        **pair._replace(context_segment=min(pair.context_segment, segments - 1))._asdict(),
+        **pair._replace(context_segment=pair.context_segment * (segments > 1))._asdict(),
     )
 
 
-def weight_names(layout: EncoderLayout) -> WeightNames:
-    names = norm("norm", "embeddings.LayerNorm")
-    for ours, theirs in (("words", "word"), ("positions", "position"), ("segments", "token_type")):
-        names[ours] = [f"embeddings.{theirs}_embeddings.weight"]
+class LayerNames(NamedTuple):
+    """What a published model calls the parts of a `BertLayer`."""
+
+    stack: str = "encoder.layer"
+    qkv: tuple[str, ...] = ("attention.self.query", "attention.self.key", "attention.self.value")
+    output: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
+    expand: str = "intermediate.dense"
+    contract: str = "output.dense"
+    feed_forward_norm: str = "output.LayerNorm"
+
+
+def weight_names(layout: EncoderLayout, layer: LayerNames | None = None) -> WeightNames:
+    layer, names = layer or LayerNames(), norm("norm", "embeddings.LayerNorm")
+    names["words"] = ["embeddings.word_embeddings.weight"]
+    names["positions"] = ["embeddings.position_embeddings.weight"]
+    if layout.segments:
+        names["segments"] = ["embeddings.token_type_embeddings.weight"]
     for number in range(layout.layers):
-        ours, theirs = f"layers.{number}", f"encoder.layer.{number}"
-        qkv = (f"{theirs}.attention.self.{part}" for part in ("query", "key", "value"))
-        names |= dense(f"{ours}.qkv", *qkv)
-        names |= dense(f"{ours}.output", f"{theirs}.attention.output.dense")
-        names |= norm(f"{ours}.attention_norm", f"{theirs}.attention.output.LayerNorm")
-        names |= dense(f"{ours}.expand", f"{theirs}.intermediate.dense")
-        names |= dense(f"{ours}.contract", f"{theirs}.output.dense")
-        names |= norm(f"{ours}.feed_forward_norm", f"{theirs}.output.LayerNorm")
+        ours, theirs = f"layers.{number}", f"{layer.stack}.{number}"
+        names |= dense(f"{ours}.qkv", *(f"{theirs}.{part}" for part in layer.qkv))
+        for part in ("output", "expand", "contract"):
+            names |= dense(f"{ours}.{part}", f"{theirs}.{getattr(layer, part)}")
+        for part in ("attention_norm", "feed_forward_norm"):
+            names |= norm(f"{ours}.{part}", f"{theirs}.{getattr(layer, part)}")
     return names
 
 
-BERT = Family("bert", "bert", "BertTokenizer", read_layout, BertEncoder, weight_names)
+BERT = Family(
+    model_type="bert",
+    architecture="BertForQuestionAnswering",
+    prefix="bert",
+    tokenizer_class="BertTokenizer",
+    read_layout=read_layout,
+    build=BertEncoder,
+    weight_names=weight_names,
+)

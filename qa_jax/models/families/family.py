@@ -1,5 +1,6 @@
 """What a family of pretrained encoders has to say of itself."""
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,11 +29,15 @@ class PretrainedEncoder(nnx.Module):
 class Options(dict[str, Any]):
     """A model's config.json. Its methods raise ValueError for one that we cannot run."""
 
-    def size(self, key: str, default: int | None = None) -> int:
+    @classmethod
+    def of(cls, layout: EncoderLayout) -> "Options":
+        return cls(json.loads(layout.options))
+
+    def size(self, key: str, default: int | None = None, least: int = 1) -> int:
         if key not in self and default is None:
             raise ValueError(f"its config.json lacks {key!r}")
-        if type(value := self.get(key, default)) is not int or value < 1:
-            raise ValueError(f"its {key} is {value!r}, not a whole number above 0")
+        if type(value := self.get(key, default)) is not int or value < least:
+            raise ValueError(f"its {key} is {value!r}, not a whole number from {least}")
         return value
 
     def require(self, key: str, *supported: Any) -> None:
@@ -41,21 +46,23 @@ class Options(dict[str, Any]):
             raise ValueError(f"it has {key} {self[key]!r}, and only {supported[0]!r} can be read")
 
 
+def dense(ours: str, *theirs: str, bias: bool = True) -> WeightNames:
+    kinds = {"kernel": "weight", "bias": "bias"} if bias else {"kernel": "weight"}
+    return {f"{ours}.{key}": [f"{part}.{kind}" for part in theirs] for key, kind in kinds.items()}
+
+
+def norm(ours: str, theirs: str) -> WeightNames:
+    return {f"{ours}.scale": [f"{theirs}.weight"], f"{ours}.bias": [f"{theirs}.bias"]}
+
+
 class Family(NamedTuple):
     model_type: str  # As config.json has it.
+    architecture: str  # Transformers' class for answering questions.
     prefix: str  # Before the names of the encoder's weights, in a model that has a head.
     tokenizer_class: str
     read_layout: Callable[[Options, PairTemplate], EncoderLayout]
     build: Callable[[EncoderLayout, float, nnx.Rngs], PretrainedEncoder]
     weight_names: Callable[[EncoderLayout], WeightNames]
-
-
-def dense(ours: str, *theirs: str) -> WeightNames:
-    return {
-        f"{ours}.kernel": [f"{part}.weight" for part in theirs],
-        f"{ours}.bias": [f"{part}.bias" for part in theirs],
-    }
-
-
-def norm(ours: str, theirs: str) -> WeightNames:
-    return {f"{ours}.scale": [f"{theirs}.weight"], f"{ours}.bias": [f"{theirs}.bias"]}
+    # The span head, and any layer that the family puts between the encoder and it.
+    head_names: WeightNames = dense("pointers", "qa_outputs")
+    build_transform: Callable[[EncoderLayout, nnx.Rngs], nnx.Module] | None = None

@@ -3,7 +3,7 @@
 from qa_jax.config import EncoderLayout
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.families import bert
-from qa_jax.models.families.family import Family, Options
+from qa_jax.models.families.family import Options
 
 
 def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
@@ -11,6 +11,10 @@ def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
     return layout._replace(first_position=options.get("pad_token_id", 1) + 1, context_segment=0)
 
 
-ROBERTA = Family(
-    "roberta", "roberta", "RobertaTokenizer", read_layout, bert.BertEncoder, bert.weight_names
+ROBERTA = bert.BERT._replace(
+    model_type="roberta",
+    architecture="RobertaForQuestionAnswering",
+    prefix="roberta",
+    tokenizer_class="RobertaTokenizer",
+    read_layout=read_layout,
 )

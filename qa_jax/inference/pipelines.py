@@ -1,0 +1,186 @@
+"""Transformers 5.2's question-answering pipeline, over a Reader. See docs/pipeline.md."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+
+from qa_jax.data.text.subwords import Subwords
+from qa_jax.errors import UserError
+from qa_jax.inference.answers import Candidates
+from qa_jax.inference.decoder import likeliest_spans
+from qa_jax.inference.reader import Reader, candidates
+from qa_jax.storage.loading import load_saved
+from qa_jax.storage.saved import SavedReader
+
+DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+# JAX chooses the device, and the reader chooses its own batches and padding.
+_IGNORED = {"batch_size", "num_workers", "padding", "device", "device_map", "framework", "use_fast"}
+_GENERATED_AT_ONCE = 64
+
+
+class _Options(NamedTuple):
+    top_k: int = 1
+    handle_impossible_answer: bool = False
+    max_answer_len: int = 15
+    max_seq_len: int | None = None
+    max_question_len: int = 64
+    doc_stride: int | None = None
+    align_to_words: bool = True
+
+    def updated(self, given: Mapping[str, Any]) -> "_Options":
+        if unknown := given.keys() - {*self._fields, *_IGNORED}:
+            raise TypeError(f"the pipeline takes no argument {min(unknown)!r}")
+        changes = {key: given[key] for key in self._fields if given.get(key) is not None}
+        for key in ("top_k", "max_answer_len"):
+            if changes.get(key, 1) < 1:
+                raise ValueError(f"{key} must be at least 1; got {changes[key]}")
+        return self._replace(**changes)
+
+
+def pipeline(
+    task: str | None = "question-answering",
+    model: Any = None,
+    *,
+    tokenizer: Any = None,
+    revision: str | None = None,
+    dtype: Any = None,
+    **options: Any,
+) -> "Pipeline":
+    """`model` is what `Reader.load` takes, or a Transformers model with its `tokenizer`.
+
+    `options` become the defaults of each call.
+    """
+    if task not in (None, "question-answering"):
+        raise UserError(f'the only task is "question-answering"; got {task!r}')
+    narrow = "16" in str(options.pop("torch_dtype", dtype))
+    defaults, model = _Options().updated(options), model or DEFAULT_MODEL
+    if not isinstance(model, str | os.PathLike):
+        saved = _from_objects(model, tokenizer)
+    elif isinstance(tokenizer, str | os.PathLike) and tokenizer != model:
+        raise UserError("a model's own tokenizer is always used; leave out tokenizer")
+    else:
+        saved = load_saved(
+            f"{model}@{revision}" if revision and not os.path.exists(model) else model
+        )  # noqa: PTH110
+    return Pipeline(saved, defaults, "bfloat16" if narrow else saved.config.train.precision)
+
+
+class Pipeline:
+    """Make one with `pipeline`."""
+
+    def __init__(self, saved: SavedReader, defaults: _Options, precision: str) -> None:
+        # On the device once, for the readers of all settings to share.
+        self._saved = dataclasses.replace(saved, weights=jax.device_put(saved.weights))
+        self._defaults, self._precision = defaults, precision
+        self._reader = functools.lru_cache(maxsize=4)(self._make_reader)
+
+    def __call__(
+        self, *inputs: Any, question: Any = None, context: Any = None, **options: Any
+    ) -> Any:
+        """A dict of score, start, end and answer; or a list of them, for `top_k` or many inputs."""
+        chosen, rows = self._defaults.updated(options), _rows(inputs, question, context)
+        if isinstance(rows, Iterator):
+            groups = iter(lambda: list(itertools.islice(rows, _GENERATED_AT_ONCE)), [])
+            return (result for group in groups for result in self._answer(group, chosen))
+        results = self._answer(rows, chosen)
+        return results[0] if len(results) == 1 else results
+
+    def _answer(self, rows: list[Any], options: _Options) -> list[Any]:
+        for row, key in itertools.product(rows, ("question", "context")):
+            if not isinstance(row, Mapping):
+                raise ValueError("each input must be a dict with a question and a context")
+            if not row[key]:
+                raise ValueError(f"`{key}` cannot be empty")
+        reader = self._reader(
+            options.max_seq_len,
+            options.doc_stride,
+            options.max_question_len,
+            options.max_answer_len,
+        )
+        subwords = self._saved.vocabulary.subwords
+        ranked = (_ranked(found, options, subwords) for found in candidates(reader, rows))
+        return [answers[0] if len(answers) == 1 else answers for answers in ranked]
+
+    def _make_reader(
+        self, length: int | None, stride: int | None, question: int, answer: int
+    ) -> Reader:
+        encoder, data = self._saved.vocabulary.table.encoder, self._saved.config.data
+        length = length or (
+            min(384, encoder.capacity + encoder.separators) if encoder else data.window
+        )
+        stride = min(length // 2, 128) if stride is None else stride
+        if stride > length:
+            raise ValueError(f"doc_stride ({stride}) is larger than max_seq_len ({length})")
+        settings = {
+            "data.window": length,
+            "data.pair_length": length if encoder else None,
+            "data.overlap": min(stride, length - 2),
+            "data.max_question": min(question, length // 2),
+            "data.max_answer": answer,
+            "train.precision": self._precision,
+        }
+        return Reader([self._saved], settings)
+
+
+def _from_objects(model: Any, tokenizer: Any) -> SavedReader:
+    if not hasattr(model, "save_pretrained") or not hasattr(tokenizer, "save_pretrained"):
+        raise UserError("model must be a name or path, or a Transformers model with its tokenizer")
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return load_saved(folder)
+
+
+def _rows(inputs: tuple[Any, ...], question: Any, context: Any) -> list[Any] | Iterator[Any]:
+    if len(inputs) == 2 and all(isinstance(text, str) for text in inputs):
+        (question, context), inputs = inputs, ()
+    if (
+        len(inputs) == 1
+        and isinstance(given := inputs[0], Iterable)
+        and not isinstance(given, Mapping)
+    ):
+        return given if isinstance(given, Iterator) else list(given)
+    if inputs:
+        return list(inputs)
+    if question is None or context is None:
+        raise ValueError("give both question and context")
+    questions = [question] if isinstance(question, str) else list(question)
+    contexts = [context] * len(questions) if isinstance(context, str) else list(context)
+    if len(questions) != len(contexts):
+        raise ValueError("the questions and the contexts differ in number")
+    return [{"question": q, "context": c} for q, c in zip(questions, contexts, strict=True)]
+
+
+def _ranked(
+    found: Candidates, options: _Options, subwords: Subwords | None
+) -> list[dict[str, Any]]:
+    """Spans that come to the same text, in any letter case, add up their probabilities."""
+    assert found.slots is not None
+    context, offsets = (
+        found.corpus.examples[found.example].context,
+        found.corpus.context_offsets(found.example),
+    )
+    if options.align_to_words and subwords:
+        offsets = subwords.word_offsets(context)
+    considered = 2 * options.top_k + 10 if options.align_to_words else options.top_k
+    answers: dict[str, dict[str, Any]] = {}
+    for first, last, log_score in likeliest_spans(found.odds + found.slots[:, None], considered):
+        start, end = int(offsets[first, 0]), int(offsets[last, 1])
+        if text := context[start:end]:
+            answer = {"score": 0.0, "start": start, "end": end, "answer": text}
+            answers.setdefault(text.lower(), answer)["score"] += math.exp(log_score)
+    if options.handle_impossible_answer or not answers:
+        answers[""] = {
+            "score": math.exp(found.slots.min(initial=0)),
+            "start": 0,
+            "end": 0,
+            "answer": "",
+        }
+    return sorted(answers.values(), key=lambda answer: -answer["score"])[: options.top_k]

@@ -1,0 +1,149 @@
+"""DeBERTa v2 and v3 (He et al. 2021): BERT's layers, with attention to relative positions."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from qa_jax.config import EncoderLayout
+from qa_jax.data.batching.batch import Batch
+from qa_jax.data.text.tokenizer_files import PairTemplate
+from qa_jax.models.contract import Mode
+from qa_jax.models.families import bert
+from qa_jax.models.families.family import (
+    Family,
+    Options,
+    PretrainedEncoder,
+    WeightNames,
+    dense,
+    norm,
+)
+from qa_jax.models.families.pairs import Encoded, by_head, join, separate
+from qa_jax.models.layers import LayerNorm, random_weights
+from qa_jax.ops.convolution import full_convolution
+from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
+
+_LAYER = bert.LayerNames(
+    qkv=tuple(f"attention.self.{part}_proj" for part in ("query", "key", "value"))
+)
+# As in every model that Microsoft published.
+_REQUIRED = {
+    "relative_attention": True,
+    "share_att_key": True,
+    "position_biased_input": False,
+    "norm_rel_ebd": "layer_norm",
+}
+
+
+def distance_rows(length: int, buckets: int, furthest: int) -> Int[np.ndarray, "query key"]:
+    """Each near distance has a row of its own, and the others share rows on a log scale."""
+    distance, near = np.subtract.outer(np.arange(length), np.arange(length)), buckets // 2
+    scale = np.log(np.maximum(abs(distance), near) / near) / np.log((furthest - 1) / near)
+    far = np.sign(distance) * (np.ceil(np.float32(scale) * (near - 1)) + near)
+    rows = np.where(abs(distance) <= near, distance, far) + buckets
+    return rows.clip(0, 2 * buckets - 1).astype(np.int32)
+
+
+def disentangled_attention(
+    qkv: Float[Array, "batch len 3*dim"],
+    distance_qkv: Float[Array, "1 row 3*dim"],
+    rows: Int[np.ndarray, "len len"],
+    lengths: Int[Array, "batch"],
+    heads: int,
+) -> Float[Array, "batch len dim"]:
+    """Content on content, content on distance, and distance on content."""
+    query, key, value = by_head(qkv, heads)
+    distance_query, distance_key, _ = by_head(distance_qkv, heads)
+    scores = (
+        query @ key.mT
+        + jnp.take_along_axis(query @ distance_key.mT, rows[None, None], 3)
+        + jnp.take_along_axis(distance_query @ key.mT, rows[None, None], 2)
+    )
+    is_real = length_mask(lengths, qkv.shape[1])[:, None, None]
+    weights = masked_softmax(scores / math.sqrt(3 * key.shape[-1]), is_real)
+    return (weights @ value).swapaxes(1, 2).reshape(*qkv.shape[:2], -1)
+
+
+class Convolution(nnx.Module):
+    """What version 2 adds to the first layer's output."""
+
+    def __init__(self, layout: EncoderLayout, taps: int, rngs: nnx.Rngs) -> None:
+        self.kernel = random_weights(rngs, (taps, layout.width, layout.width), taps * layout.width)
+        self.bias = nnx.Param(jnp.zeros(layout.width))
+        self.norm = LayerNorm(layout.width, layout.epsilon)
+
+    def __call__(
+        self, x: Float[Array, "batch len dim"], output: Float[Array, "batch len dim"], mode: Mode
+    ) -> Float[Array, "batch len dim"]:
+        convolved = full_convolution(x, self.kernel[...].reshape(-1, x.shape[2]), mode.hardware)
+        update = jax.nn.gelu(convolved + self.bias[...].astype(x.dtype), approximate=False)
+        return self.norm(output + update)
+
+
+class DebertaEncoder(PretrainedEncoder):
+    def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
+        options, width = Options.of(layout), layout.width
+        self.buckets, taps = options["position_buckets"], options.get("conv_kernel_size", 0)
+        self.furthest = max(options.get("max_relative_positions", 0), 0) or layout.positions
+        self.words = random_weights(rngs, (layout.tokens, width), width)
+        self.distances = random_weights(rngs, (2 * self.buckets, width), width)
+        self.norm = LayerNorm(width, layout.epsilon)
+        self.distance_norm = LayerNorm(width, layout.epsilon)
+        self.layers = nnx.List(
+            [bert.BertLayer(layout, dropout, rngs) for _ in range(layout.layers)]
+        )
+        self.convolution = Convolution(layout, taps, rngs) if taps else None
+        self.layout, self.dropout = nnx.static(layout), dropout
+
+    def __call__(self, batch: Batch, mode: Mode) -> Encoded:
+        pair, heads = join(batch, self.layout, mode), self.layout.heads
+        x = self.norm(jnp.take(self.words[...], pair.ids, axis=0, mode="clip")).astype(mode.dtype)
+        x = mode.at("embedding").dropout(zero_padding(x, pair.lengths), self.dropout)
+        rows = distance_rows(x.shape[1], self.buckets, self.furthest)
+        used = self.distances[...][None, rows.min() : rows.max() + 1]
+        distances, rows = self.distance_norm(used).astype(mode.dtype), rows - rows.min()
+        for number, layer in enumerate(self.layers):
+            qkv, distance_qkv = layer.qkv(x, mode), layer.qkv(distances, mode)
+            attended = disentangled_attention(qkv, distance_qkv, rows, pair.lengths, heads)
+            output = layer(x, attended, mode.at(number))
+            x = self.convolution(x, output, mode) if self.convolution and not number else output
+        return separate(x, qkv, pair, batch, heads)
+
+
+def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
+    for key, value in _REQUIRED.items():
+        Options({key: options.get(key)}).require(key, value)
+    kinds = options.get("pos_att_type") or []
+    if set(kinds.split("|") if isinstance(kinds, str) else kinds) != {"c2p", "p2c"}:
+        raise ValueError(f"it has pos_att_type {kinds!r}, and only 'p2c|c2p' can be read")
+    options.require("type_vocab_size", 0)
+    options.require("embedding_size", options.size("hidden_size"))
+    options.size("position_buckets", least=4)
+    if options.size("conv_kernel_size", default=0, least=0):
+        Options({"conv_act": "tanh"} | options).require("conv_act", "gelu")
+        options.require("conv_groups", 1)
+    defaults = {"type_vocab_size": 0, "layer_norm_eps": 1e-7}
+    return bert.read_layout(Options(defaults | options), pair)
+
+
+def weight_names(layout: EncoderLayout) -> WeightNames:
+    names = bert.weight_names(layout, _LAYER) | norm("distance_norm", "encoder.LayerNorm")
+    del names["positions"]
+    if Options.of(layout).get("conv_kernel_size"):
+        names |= dense("convolution", "encoder.conv.conv")
+        names |= norm("convolution.norm", "encoder.conv.LayerNorm")
+    return names | {"distances": ["encoder.rel_embeddings.weight"]}
+
+
+DEBERTA = Family(
+    model_type="deberta-v2",
+    architecture="DebertaV2ForQuestionAnswering",
+    prefix="deberta",
+    tokenizer_class="DebertaV2Tokenizer",
+    read_layout=read_layout,
+    build=DebertaEncoder,
+    weight_names=weight_names,
+)

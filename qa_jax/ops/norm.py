@@ -23,3 +23,42 @@ def standardise(
     """To mean 0 and variance 1, in float32."""
     centred = x.astype(jnp.float32) - x.mean(-1, keepdims=True, dtype=jnp.float32)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+
+
+@jax.custom_vjp
+def layer_norm_by_row(
+    x: Float[Array, "batch len dim"],
+    scale: Float[Array, "batch 1 dim"],
+    bias: Float[Array, "batch 1 dim"],
+) -> Float[Array, "batch len dim"]:
+    """For a GPU: one launch for the statistics each way, and the rest fuses with its neighbours.
+
+    XLA turns `layer_norm` into Triton kernels, whose tiling takes it a second each to choose, and
+    its gradient writes a float32 copy of `x` to memory.
+    """
+    return _forward(x, scale, bias)[0]
+
+
+def _forward(x: Array, scale: Array, bias: Array) -> tuple[Array, tuple[Array, ...]]:
+    wide = x.astype(jnp.float32)
+    mean, mean_square = _means(wide, wide * wide)
+    inverse = jax.lax.rsqrt(jnp.maximum(mean_square - mean * mean, 0) + EPSILON)
+    return ((wide - mean) * inverse * scale + bias).astype(x.dtype), (x, mean, inverse, scale)
+
+
+def _backward(saved: tuple[Array, ...], d_y: Array) -> tuple[Array, Array, Array]:
+    # Without the barrier, XLA would notice that the forward pass had `unit`, and keep that.
+    x, (_, mean, inverse, scale) = jax.lax.optimization_barrier(saved[0]), saved
+    unit, d_y = (x - mean) * inverse, d_y.astype(jnp.float32)
+    level, along = _means(d_y * scale, d_y * scale * unit)
+    d_x = (d_y * scale - level - unit * along) * inverse
+    return d_x.astype(x.dtype), (d_y * unit).sum(1, keepdims=True), d_y.sum(1, keepdims=True)
+
+
+layer_norm_by_row.defvjp(_forward, _backward)
+
+
+def _means(*terms: Float[Array, "batch len dim"]) -> list[Float[Array, "batch len 1"]]:
+    """In one pass."""
+    sums = jax.lax.reduce(terms, (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), [2])
+    return [total[..., None] / terms[0].shape[2] for total in sums]

@@ -13,7 +13,7 @@ from qa_jax.ops.dropout import Noise, dropout
 from qa_jax.ops.hardware import Case, Hardware
 from qa_jax.ops.linear import affine
 from qa_jax.ops.masking import zero_padding
-from qa_jax.ops.norm import layer_norm, standardise
+from qa_jax.ops.norm import layer_norm, layer_norm_by_row
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
 
@@ -123,8 +123,4 @@ def _by_row(
 
 
 def _norm(x: Float[Array, "batch len dim"], scale: Array, bias: Array) -> Array:
-    if scale.ndim == 1:
-        return layer_norm(x, scale, bias)
-    # The scale's gradient needs this again. Left alone, XLA would write it again in float32.
-    unit = jax.lax.optimization_barrier(standardise(x).astype(x.dtype))
-    return (unit * scale + bias).astype(x.dtype)
+    return layer_norm(x, scale, bias) if scale.ndim == 1 else layer_norm_by_row(x, scale, bias)

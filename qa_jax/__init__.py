@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
+    from qa_jax.documents.collection import Collection
+    from qa_jax.documents.passages import Passage
     from qa_jax.inference.answers import Answer
     from qa_jax.inference.pipelines import pipeline
     from qa_jax.inference.reader import Reader
@@ -13,11 +15,23 @@ if TYPE_CHECKING:
     from qa_jax.training.api import train
 
 __version__ = "0.2.0"
-__all__ = ["Answer", "Reader", "UserError", "__version__", "pipeline", "train", "write_report"]
+__all__ = [
+    "Answer",
+    "Collection",
+    "Passage",
+    "Reader",
+    "UserError",
+    "__version__",
+    "pipeline",
+    "train",
+    "write_report",
+]
 
 # Imported on first use, so that `import qa_jax` does not wait for JAX.
 _HOMES = {
     "Answer": "qa_jax.inference.answers",
+    "Collection": "qa_jax.documents.collection",
+    "Passage": "qa_jax.documents.passages",
     "Reader": "qa_jax.inference.reader",
     "pipeline": "qa_jax.inference.pipelines",
     "train": "qa_jax.training.api",

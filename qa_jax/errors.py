@@ -1,8 +1,15 @@
 """The one exception that users are meant to see."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class UserError(Exception):
     """A problem that the user can mend. Its message is one line that names the cause."""
+
+
+class MissingExtraError(UserError):
+    """An optional library is not installed."""
 
 
 def first_line(error: BaseException) -> str:
@@ -15,3 +22,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     text = str(error).lower()
     is_exhausted = "resource_exhausted" in text or "out of memory" in text
     return isinstance(error, MemoryError) or (is_exhausted and "shared memory" not in text)
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Within this, a missing library gets the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {error.name}; in the checkout, run: pip install ".[{extra}]"'
+        ) from error

@@ -2,14 +2,17 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qa_jax.config.recipes import include
 from qa_jax.config.values import Changes
 from qa_jax.data.sources.names import require_known_kind, split_sources
+from qa_jax.documents.index import Index
 from qa_jax.runtime import configure_jax
 
 if TYPE_CHECKING:
+    from qa_jax.documents.collection import Collection
     from qa_jax.inference.reader import Reader
 
 _CHECKPOINT = "a run's folder, an export, squad2-small, or a published model's hub name or folder"
@@ -82,3 +85,49 @@ def add_threshold(parser: argparse._ActionsContainer) -> None:
         metavar="P",
         help="abstain above this no-answer probability; 1 never abstains",
     )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """For a command whose positional arguments are files."""
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="section.key=value",
+        help="a setting to change",
+    )
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    def text_encoding(name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding") from None
+        return name
+
+    parser.add_argument(
+        "--encoding", type=text_encoding, help="of text files, such as cp1252 (default: UTF-8)"
+    )
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--passages",
+        type=int,
+        default=10,
+        metavar="N",
+        help="how many of the passages that search finds are read (default: 10)",
+    )
+    add_encoding(parser)
+
+
+def load_collection(
+    options: argparse.Namespace, documents: Sequence[str], overrides: Sequence[str]
+) -> "Collection":
+    """The documents come first, so that a wrong path is refused before the reader loads."""
+    index = Index.of([Path(path).expanduser() for path in documents], options.encoding)
+    reader = load_reader(options, overrides)
+    from qa_jax.documents.collection import Collection
+
+    return Collection(reader, index.search, passages=options.passages)

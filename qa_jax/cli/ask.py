@@ -1,32 +1,41 @@
-"""Ask a question of text files, or of standard input."""
+"""Ask a question of files, of a folder or an index, or of standard input."""
 
 import argparse
-import dataclasses
 import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
-from qa_jax.cli.arguments import add_checkpoints, add_threshold, load_reader
+from qa_jax.cli.arguments import (
+    add_checkpoints,
+    add_search,
+    add_settings,
+    add_threshold,
+    load_collection,
+    load_reader,
+)
 from qa_jax.cli.terminal import printable
-from qa_jax.data.sources.reading import decode, read_stream, read_text
+from qa_jax.data.sources.reading import decode, read_bytes, read_stream
+from qa_jax.documents.formats import is_plain
 from qa_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from qa_jax.inference.answers import Answer
+from qa_jax.inference.answers import Answer, sentence_parts
 
 _STANDARD_INPUT = "-"
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?![a-z\s])|\n\s*\n")
-_MOST_AROUND = 300  # Characters shown on each side of an answer whose sentence runs on.
+Asker: TypeAlias = Callable[[str], list[tuple[Answer, str]]]  # To each answer and its place.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoints(parser)
     parser.add_argument(
-        "files", nargs="*", default=[], metavar="FILE", help="UTF-8 text (default: standard input)"
+        "files",
+        nargs="*",
+        default=[],
+        metavar="PATH",
+        help="text files, which are read whole; or folders, PDF, Word or HTML files or an index, "
+        "which are searched (default: standard input)",
     )
     parser.add_argument(
         "-q", "--question", help="without one, questions are read until the input ends"
@@ -35,37 +44,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, metavar="K", help="show the K best answers, never abstaining"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each answer")
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="section.key=value",
-        help="a setting to change",
-    )
+    add_search(parser)
+    add_settings(parser)
     add_threshold(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    names = options.files or [_STANDARD_INPUT]
-    documents = {
-        name: decode(read_stream(sys.stdin.buffer, "standard input"), "standard input")
-        if name == _STANDARD_INPUT
-        else read_text(name)
-        for name in dict.fromkeys(names)
-    }
-    reader = load_reader(options, options.set)
-    asked = options.question
+    names, asked = options.files or [_STANDARD_INPUT], options.question
+    is_whole = all(is_plain(Path(name).expanduser()) for name in names)
+    ask = _reading_whole(names, options) if is_whole else _searching(names, options)
     for question in _keep_asking(_STANDARD_INPUT in names) if asked is None else [asked]:
-        answers = (
-            [] if options.top is None else reader.top_answers(question, documents, options.top)
-        )
-        for answer in answers or [
-            reader.answer_from(question, documents, threshold=options.threshold)
-        ]:
+        for answer, place in ask(question):
             if options.json:
-                print(json.dumps({"question": question, **dataclasses.asdict(answer)}), flush=True)
+                print(json.dumps({"question": question, **answer.to_dict()}), flush=True)
             else:
-                print(_describe(answer, documents), flush=True)
+                print(_describe(answer, place), flush=True)
+
+
+def _reading_whole(names: list[str], options: argparse.Namespace) -> Asker:
+    def read(name: str) -> str:
+        label = "standard input" if name == _STANDARD_INPUT else name
+        content = read_bytes(name) if label == name else read_stream(sys.stdin.buffer, label)
+        return decode(content, label, options.encoding, "give its --encoding, or save it as UTF-8")
+
+    documents = {name: read(name) for name in dict.fromkeys(names)}
+    reader = load_reader(options, options.set)
+
+    def place_of(answer: Answer) -> str:
+        line = documents.get(answer.source, "").count("\n", 0, answer.start) + 1
+        return (
+            f"line {line}" if answer.source == _STANDARD_INPUT else f"{answer.source}, line {line}"
+        )
+
+    def ask(question: str) -> list[tuple[Answer, str]]:
+        top = [] if options.top is None else reader.top_answers(question, documents, options.top)
+        answers = top or [reader.answer_from(question, documents, threshold=options.threshold)]
+        return [(answer, place_of(answer)) for answer in answers]
+
+    return ask
+
+
+def _searching(names: list[str], options: argparse.Namespace) -> Asker:
+    collection = load_collection(options, names, options.set)
+
+    def ask(question: str) -> list[tuple[Answer, str]]:
+        top = [] if options.top is None else collection.top_answers(question, options.top)
+        answers = top or [collection.answer(question, threshold=options.threshold)]
+        return [(answer, answer.source) for answer in answers]
+
+    return ask
 
 
 def _keep_asking(input_is_taken: bool) -> Iterator[str]:
@@ -82,18 +109,10 @@ def _keep_asking(input_is_taken: bool) -> Iterator[str]:
             yield line.strip()
 
 
-def _describe(answer: "Answer", documents: dict[str, str]) -> str:
+def _describe(answer: Answer, place: str) -> str:
     if not answer.text:
         return f"No answer (no-answer probability {answer.no_answer_probability:.2f})"
-    name = str(answer.document)
-    text = documents[name]
-    before = _SENTENCE_BREAK.split(text[max(0, answer.start - _MOST_AROUND) : answer.start])[-1]
-    after = _SENTENCE_BREAK.split(text[answer.end - 1 : answer.end + _MOST_AROUND])[0][1:]
-    before, found, after = (
-        printable(re.sub(r"\s+", " ", part)) for part in (before, answer.text, after)
-    )
+    before, found, after = (printable(re.sub(r"\s+", " ", part)) for part in sentence_parts(answer))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     marked = f"\x1b[1;7m{found}\x1b[0m" if colour else f"[{found}]"
-    line = text.count("\n", 0, answer.start) + 1
-    place = f"line {line}" if name == _STANDARD_INPUT else f"{printable(name)}, line {line}"
-    return f"{found}  (score {answer.score:.2f}; {place})\n    {(before + marked + after).strip()}"
+    return f"{found}  (score {answer.score:.2f}; {printable(place)})\n    {before}{marked}{after}"

@@ -5,7 +5,14 @@ import json
 import logging
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold, load_reader
+from qa_jax.cli.arguments import (
+    add_checkpoints,
+    add_overrides,
+    add_search,
+    add_threshold,
+    load_collection,
+    load_reader,
+)
 from qa_jax.data.sources.formats import read_predictions
 from qa_jax.data.sources.names import read_source, require_known_kind
 from qa_jax.errors import UserError
@@ -25,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="write predictions and a report here"
     )
+    parser.add_argument(
+        "--documents",
+        action="append",
+        metavar="PATH",
+        help="answer by searching this folder or index, in place of each question's context",
+    )
+    add_search(parser)
     abstaining = parser.add_mutually_exclusive_group()
     abstaining.add_argument("--no-abstain", action="store_true", help="answer every question")
     abstaining.add_argument(
@@ -39,7 +53,13 @@ def run(options: argparse.Namespace) -> None:
         scores = _score_checkpoint(options)
     elif options.predictions and options.data:
         abstaining = options.no_abstain or options.tune_threshold or options.threshold is not None
-        if options.checkpoint or options.out or abstaining or options.overrides:
+        if (
+            options.checkpoint
+            or options.out
+            or options.documents
+            or abstaining
+            or options.overrides
+        ):
             raise UserError("--predictions goes with --data alone")
         scores = _score_predictions(options.data, options.predictions)
     else:
@@ -63,11 +83,16 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
 
 def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
     require_known_kind(options.data or "")
-    reader = load_reader(options, options.overrides)
     abstaining = {
         "threshold": 1.0 if options.no_abstain else options.threshold,
         "tune_threshold": options.tune_threshold,
     }
+    if options.documents:
+        if options.out or not options.data:
+            raise UserError("--documents needs --data, and takes no --out")
+        collection = load_collection(options, options.documents, options.overrides)
+        return collection.evaluate(options.data, **abstaining)
+    reader = load_reader(options, options.overrides)
     if options.out is None:
         return reader.evaluate(options.data, **abstaining)
 

@@ -8,7 +8,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import qa_jax
-from qa_jax.cli import ask, check, compare, evaluate, export, predict, prepare, sweep, train
+from qa_jax.cli import (
+    ask,
+    check,
+    compare,
+    evaluate,
+    export,
+    index,
+    predict,
+    prepare,
+    serve,
+    sweep,
+    train,
+)
 from qa_jax.cli.terminal import printable, show_logs
 from qa_jax.errors import UserError, first_line, is_out_of_memory
 
@@ -20,6 +32,8 @@ _COMMANDS = {
     "compare": compare,
     "sweep": sweep,
     "ask": ask,
+    "index": index,
+    "serve": serve,
     "predict": predict,
     "export": export,
 }

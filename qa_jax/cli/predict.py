@@ -1,7 +1,6 @@
 """Answer every question of a data file, labelled or not, and print one JSON line for each."""
 
 import argparse
-import dataclasses
 import json
 from pathlib import Path
 
@@ -35,7 +34,5 @@ def run(options: argparse.Namespace) -> None:
         texts = {id_: answer.text for id_, answer in by_id.items()}
         write_predictions(options.out, texts, [answer.no_answer_probability for answer in answers])
     for id_, answer in by_id.items():
-        fields = {
-            key: value for key, value in dataclasses.asdict(answer).items() if key != "document"
-        }
+        fields = {key: value for key, value in answer.to_dict().items() if key != "document"}
         print(json.dumps({"id": id_, **fields}))

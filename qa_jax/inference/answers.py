@@ -1,18 +1,20 @@
 """Spans to slices of the original text."""
 
-import dataclasses
 import functools
 import heapq
+import html
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.decoder import best_spans, log_total, no_answer_probability
+from qa_jax.inference.sentences import sentence_around
 from qa_jax.inference.tidying import tidy
 
 
@@ -26,6 +28,31 @@ class Answer:
     score: float  # The probability of this outcome, among all spans and no answer.
     no_answer_probability: float  # Of no answer, against the best span alone.
     document: Hashable | None = None  # Which of several documents `text` is from.
+    sentence: str = field(default="", compare=False)  # The sentence of the context around `text`.
+    sentence_start: int = field(default=0, compare=False, repr=False)
+
+    @property
+    def source(self) -> str:
+        """Where it is from, for display."""
+        return "" if self.document is None else str(self.document)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def _repr_html_(self) -> str:
+        if not self.text:
+            return f"<i>No answer</i> (no-answer probability {self.no_answer_probability:.2f})"
+        before, found, after = map(html.escape, sentence_parts(self))
+        facts = html.escape("; ".join(filter(None, [f"score {self.score:.2f}", self.source])))
+        marked = f"<blockquote>{before}<mark>{found}</mark>{after}</blockquote>"
+        # Or a notebook would take the text between two dollar signs for mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{found}</b> ({facts}){marked}</div>'
+
+
+def sentence_parts(answer: Answer) -> tuple[str, str, str]:
+    """What comes before the answer in its sentence, the answer, and what comes after."""
+    start, end = (at - answer.sentence_start for at in (answer.start, answer.end))
+    return answer.sentence[:start], answer.text, answer.sentence[end:]
 
 
 @dataclass(frozen=True)
@@ -51,9 +78,13 @@ class Candidates:
     # Added to a row of `odds`, this gives log-probabilities within that token's window.
     slots: Float[np.ndarray, "token"] | None = None
 
+    @property
+    def context(self) -> str:
+        return self.corpus.examples[self.example].context
+
     def found(self) -> Iterator[Found]:
         """Best first. None overlaps an earlier one, and none is punctuation alone."""
-        context = self.corpus.examples[self.example].context
+        context = self.context
         for first, last, log_odds in best_spans(self.odds):
             start, end = tidy(context, *self.corpus.characters(self.example, first, last))
             if start < end:
@@ -84,7 +115,10 @@ class Pooled:
                 rivals = self._groups.get(found.key, {}) | {name: found.log_odds}
                 log_score = max(odds - self._log_total_for(doc) for doc, odds in rivals.items())
                 score = min(score, math.exp(log_score))
-                yield Answer(found.text, found.start, found.end, score, no_answer, name)
+                context = self.documents[name].context
+                first, last = sentence_around(context, found.start, found.end)
+                sentence = context[first:last], first
+                yield Answer(found.text, found.start, found.end, score, no_answer, name, *sentence)
 
     def best(self, threshold: float = 1.0) -> Answer:
         """Abstains above `threshold`, and where there is no text to answer from."""
@@ -94,7 +128,7 @@ class Pooled:
         if answer.no_answer_probability <= threshold:
             return answer
         score = math.exp(-np.logaddexp.reduce([0.0, *self._masses.values()]))
-        return dataclasses.replace(answer, text="", start=0, end=0, score=score, document=None)
+        return Answer("", 0, 0, score, answer.no_answer_probability)
 
     @functools.cached_property
     def _masses(self) -> dict[Hashable, float]:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 
-from qa_jax.data.text.subwords import Subwords
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import likeliest_spans
@@ -25,7 +24,7 @@ _IGNORED = {"batch_size", "num_workers", "padding", "device", "device_map", "fra
 _GENERATED_AT_ONCE = 64
 
 
-class _Options(NamedTuple):
+class PipelineOptions(NamedTuple):
     top_k: int = 1
     handle_impossible_answer: bool = False
     max_answer_len: int = 15
@@ -34,7 +33,7 @@ class _Options(NamedTuple):
     doc_stride: int | None = None
     align_to_words: bool = True
 
-    def updated(self, given: Mapping[str, Any]) -> "_Options":
+    def updated(self, given: Mapping[str, Any]) -> "PipelineOptions":
         if unknown := given.keys() - {*self._fields, *_IGNORED}:
             raise TypeError(f"the pipeline takes no argument {min(unknown)!r}")
         changes = {key: given[key] for key in self._fields if given.get(key) is not None}
@@ -60,7 +59,7 @@ def pipeline(
     if task not in (None, "question-answering"):
         raise UserError(f'the only task is "question-answering"; got {task!r}')
     narrow = "16" in str(options.pop("torch_dtype", dtype))
-    defaults, model = _Options().updated(options), model or DEFAULT_MODEL
+    defaults, model = PipelineOptions().updated(options), model or DEFAULT_MODEL
     if not isinstance(model, str | os.PathLike):
         saved = _from_objects(model, tokenizer)
     elif isinstance(tokenizer, str | os.PathLike) and tokenizer != model:
@@ -75,7 +74,7 @@ def pipeline(
 class Pipeline:
     """Make one with `pipeline`."""
 
-    def __init__(self, saved: SavedReader, defaults: _Options, precision: str) -> None:
+    def __init__(self, saved: SavedReader, defaults: PipelineOptions, precision: str) -> None:
         # On the device once, for the readers of all settings to share.
         self._saved = dataclasses.replace(saved, weights=jax.device_put(saved.weights))
         self._defaults, self._precision = defaults, precision
@@ -92,7 +91,7 @@ class Pipeline:
         results = self._answer(rows, chosen)
         return results[0] if len(results) == 1 else results
 
-    def _answer(self, rows: list[Any], options: _Options) -> list[Any]:
+    def _answer(self, rows: list[Any], options: PipelineOptions) -> list[Any]:
         for row, key in itertools.product(rows, ("question", "context")):
             if not isinstance(row, Mapping):
                 raise ValueError("each input must be a dict with a question and a context")
@@ -104,9 +103,7 @@ class Pipeline:
             options.max_question_len,
             options.max_answer_len,
         )
-        subwords = self._saved.vocabulary.subwords
-        ranked = (_ranked(found, options, subwords) for found in candidates(reader, rows))
-        return [answers[0] if len(answers) == 1 else answers for answers in ranked]
+        return [pipeline_result(reader, found, options) for found in candidates(reader, rows)]
 
     def _make_reader(
         self, length: int | None, stride: int | None, question: int, answer: int
@@ -158,20 +155,17 @@ def _rows(inputs: tuple[Any, ...], question: Any, context: Any) -> list[Any] | I
     return [{"question": q, "context": c} for q, c in zip(questions, contexts, strict=True)]
 
 
-def _ranked(
-    found: Candidates, options: _Options, subwords: Subwords | None
-) -> list[dict[str, Any]]:
+def pipeline_result(reader: Reader, found: Candidates, options: PipelineOptions) -> Any:
     """Spans that come to the same text, in any letter case, add up their probabilities."""
     assert found.slots is not None
-    context, offsets = (
-        found.corpus.examples[found.example].context,
-        found.corpus.context_offsets(found.example),
-    )
+    context, offsets = found.context, found.corpus.context_offsets(found.example)
+    subwords = reader._members[0].saved.vocabulary.subwords
+    log_scores = found.odds[:, : options.max_answer_len] + found.slots[:, None]
     if options.align_to_words and subwords:
         offsets = subwords.word_offsets(context)
     considered = 2 * options.top_k + 10 if options.align_to_words else options.top_k
     answers: dict[str, dict[str, Any]] = {}
-    for first, last, log_score in likeliest_spans(found.odds + found.slots[:, None], considered):
+    for first, last, log_score in likeliest_spans(log_scores, considered):
         start, end = int(offsets[first, 0]), int(offsets[last, 1])
         if text := context[start:end]:
             answer = {"score": 0.0, "start": start, "end": end, "answer": text}
@@ -183,4 +177,5 @@ def _ranked(
             "end": 0,
             "answer": "",
         }
-    return sorted(answers.values(), key=lambda answer: -answer["score"])[: options.top_k]
+    best = sorted(answers.values(), key=lambda answer: -answer["score"])[: options.top_k]
+    return best[0] if len(best) == 1 else best

@@ -36,6 +36,7 @@ _SHORTEST_PAIR = 32
 _CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
+_LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether it is a CPU, where filler costs as rows do.
 _BATCHES_IN_FLIGHT = 2
 # The commands set this for the whole process; a Reader must not.
 _NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
@@ -138,21 +139,31 @@ class Predictor:
         weights_by_token = np.asarray(self._attention(weights, batch)[0], np.float32)
         return weights_by_token[1 : features.context_lengths[row], : features.question_lengths[row]]
 
+    def compile_all(self, weights: Weights, features: Features) -> None:
+        """By running each program once. `features` may be of any text."""
+        jobs = [(shape, size) for shape in self.shapes for size in self._sizes(shape)]
+        for shape, size in progress_bar(jobs, "Compiling", unit=" programs"):
+            rows = features.filler_rows(self._size_that_fits(features, shape, size))
+            self._pointers(weights, features.batch(rows, shape).with_vectors(features.vectors))
+
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
-        """Of three batch sizes a shape, the largest that would not be mostly filler."""
-        tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS
-        lengths = features.context_lengths
+        """Each of the largest size that would not have too many filler rows."""
+        lengths, least = features.context_lengths, _LEAST_FILLED[self._hardware.is_cpu]
         if features.separators:
             lengths = lengths + features.question_lengths + features.separators
         buckets = assign_buckets(lengths, features.question_lengths, self.shapes)
         for bucket in np.unique(buckets):
             shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
-            full = max(1, tokens // shape.context)
-            sizes = (full, min(full, _MIDDLE_BATCH))
-            size = next((size for size in sizes if len(rows) > max(1, size // 4)), 1)
-            size = self._size_that_fits(features, shape, size)
-            for start in range(0, len(rows), size):
-                yield rows[start : start + size], shape, size
+            while len(rows):
+                size = next(size for size in self._sizes(shape) if len(rows) > int(least * size))
+                size = self._size_that_fits(features, shape, size)
+                yield rows[:size], shape, size
+                rows = rows[size:]
+
+    def _sizes(self, shape: Shape) -> list[int]:
+        tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS
+        full = max(1, tokens // shape.context)
+        return sorted({full, min(full, _MIDDLE_BATCH), 1}, reverse=True)
 
     def _size_that_fits(self, features: Features, shape: Shape, wanted: int) -> int:
         size = self._fitting_sizes.get((shape, wanted))

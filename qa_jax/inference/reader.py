@@ -182,6 +182,12 @@ def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
     return (found for chunk in _chunks(pairs) for found in reader._candidates(chunk))
 
 
+def compile_programs(reader: Reader) -> None:
+    """All that any question could need, so that none has to wait for one."""
+    for member in reader._members:
+        member.predictor.compile_all(member.weights, member.features([Example("", "Who?", "Ada")]))
+
+
 def checked_threshold(given: float | None, stored: float) -> float:
     level = stored if given is None else given
     if not 0 <= level <= 1:

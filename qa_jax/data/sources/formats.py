@@ -49,20 +49,22 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
     raise UserError(f"{name} is not a data file that can be read: {_KINDS}")
 
 
-def read_contents(path: str | Path, *, labelled: bool = True) -> Contents:
-    return read_records(open_records(path), labelled=labelled)
+def read_contents(path: str | Path) -> Contents:
+    return read_records(open_records(path), labelled=True)
 
 
-def read_examples(path: str | Path, *, labelled: bool = True) -> list[Example]:
-    return _all_or_nothing(
-        read_contents(path, labelled=labelled), str(path), "; qa-jax check lists"
-    )
+def read_examples(
+    path: str | Path, *, labelled: bool = True, needs_context: bool = True
+) -> list[Example]:
+    contents = read_records(open_records(path), labelled=labelled, needs_context=needs_context)
+    return _all_or_nothing(contents, str(path), "; qa-jax check lists")
 
 
-def read_rows(rows: Iterable[object]) -> list[Example]:
+def read_rows(rows: Iterable[object], *, needs_context: bool = True) -> list[Example]:
     """Labelled rows from memory, in any form that a JSON file may have them."""
     nodes = (Node(_plain(row), f"row {number}") for number, row in enumerate(rows))
-    return _all_or_nothing(read_records(nodes, labelled=True), "the data", "; there are")
+    contents = read_records(nodes, labelled=True, needs_context=needs_context)
+    return _all_or_nothing(contents, "the data", "; there are")
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:

@@ -22,12 +22,12 @@ def split_sources(sources: str | None) -> list[str]:
     return [source.strip() for source in (sources or "").split(",") if source.strip()]
 
 
-def read_source(source: str, *, labelled: bool = True) -> list[Example]:
+def read_source(source: str, *, labelled: bool = True, needs_context: bool = True) -> list[Example]:
     if source in squad.SPLITS:
         return squad.read_squad(source)
     if source in synthetic.PASSAGES:
         return synthetic.generate(source)
-    return read_examples(source, labelled=labelled)
+    return read_examples(source, labelled=labelled, needs_context=needs_context)
 
 
 def identify(source: str) -> str:

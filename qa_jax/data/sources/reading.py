@@ -47,13 +47,18 @@ def read_stream(stream: BinaryIO | gzip.GzipFile, name: str | Path) -> bytes:
     return content.getvalue()
 
 
-def decode(content: bytes, name: str | Path) -> str:
+def decode(
+    content: bytes, name: str | Path, encoding: str | None = None, remedy: str = "save it as UTF-8"
+) -> str:
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{name} is not UTF-8 (byte {error.start}); save it as UTF-8") from error
+        text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError as error:
+        place = f" (byte {error.start})" if isinstance(error, UnicodeDecodeError) else ""
+        raise UserError(f"{name} is not {encoding or 'UTF-8'}{place}; {remedy}") from error
+    except LookupError as error:
+        raise UserError(f"{name}: {encoding!r} is not the name of a text encoding") from error
     if "\0" in text:
-        raise UserError(f"{name} holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
+        raise UserError(f"{name} holds NUL bytes, as UTF-16 and binary files do; {remedy}")
     return text
 
 

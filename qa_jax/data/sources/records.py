@@ -35,10 +35,12 @@ class Contents:
             self.problems.append(problem)
 
 
-def read_records(roots: Iterable[Node | UserError], *, labelled: bool) -> Contents:
+def read_records(
+    roots: Iterable[Node | UserError], *, labelled: bool, needs_context: bool = True
+) -> Contents:
     """Without `labelled`, answers are ignored. A question without an id gets its number, from 0."""
     contents, ids = Contents(), set()
-    for row, context, labels in _questions(roots, contents):
+    for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
             question, text = _question_of(row), context.text(MAX_CONTEXT_CHARACTERS)
             answers = _answers(labels, text) if labelled else ()
@@ -60,7 +62,7 @@ def read_records(roots: Iterable[Node | UserError], *, labelled: bool) -> Conten
 
 
 def _questions(
-    roots: Iterable[Node | UserError], contents: Contents
+    roots: Iterable[Node | UserError], contents: Contents, needs_context: bool
 ) -> Iterator[tuple[Node, Node, Node]]:
     """The record with each question, its context, and the record with its id and answers."""
     for root in roots:
@@ -80,7 +82,8 @@ def _questions(
                 elif node.has("paragraphs") or node.has("data"):
                     waiting += reversed(node.field("paragraphs", "data").items())
                 else:
-                    context = node.field(*_CONTEXT_KEYS)
+                    is_given = needs_context or any(map(node.has, _CONTEXT_KEYS))
+                    context = node.field(*_CONTEXT_KEYS) if is_given else node._replace(value="")
                     for row in node.field("qas").items() if node.has("qas") else [node]:
                         yield row, context, row
 

@@ -115,20 +115,20 @@ def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1) -> Rows:
             yield UserError(
                 f"{place}: more cells than the header has; quote text that holds the separator"
             )
-        elif empty := [key for key in ("question", "context") if record[key] is None]:
+        elif empty := [key for key in ("question", "context") if record.get(key, "") is None]:
             yield UserError(f"{place}: the {empty[0]} is empty")
         else:
             yield Node(_parsed(record), place)
 
 
 def _parsed(record: dict[str, Any]) -> dict[str, Any]:
-    record |= {key: as_text(record[key]) for key in ("question", "context")}
+    record |= {key: as_text(record[key]) for key in ("question", "context") if key in record}
     record["question"] = record["question"].strip()
     if record.get("id") is not None:
         record["id"] = as_text(record["id"]).strip()
     # An answer such as "[3]" is only text, if the context has it.
     if isinstance(cell := record.get("answers"), str) and (
-        cell == "[]" or cell not in record["context"]
+        cell == "[]" or cell not in record.get("context", "")
     ):
         record["answers"] = as_structure(cell)
     if "answer_start" in record:
@@ -148,7 +148,8 @@ def _columns(header: Sequence[Any], name: str) -> dict[str, int]:
 
 def _is_header(row: Sequence[Any]) -> bool:
     titles = set(map(_plain, row))
-    return all(titles.intersection(_HEADERS[key]) for key in ("question", "context"))
+    fields = {key for key, synonyms in _HEADERS.items() if titles.intersection(synonyms)}
+    return "question" in fields and bool(fields & {"context", "answers"})
 
 
 def _plain(title: Any) -> str:

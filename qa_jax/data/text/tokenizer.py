@@ -1,12 +1,15 @@
 """Text to words with character offsets. The text itself is never altered."""
 
 import functools
+import gc
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 # spaCy takes time quadratic in the length of a run without white space, so long ones are cut.
 _LONG_RUN = re.compile(r"\S{100}(?=\S)")
+# spaCy keeps every word that it meets, so a server would grow without end.
+_MOST_REMEMBERED_WORDS = 20_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Answers often end where spaCy's own rules do not split: "1914-18", "rule.[3]", "km/h".
 _INFIXES = [r"[\[\](){}\"\u201c\u201d\u2012-\u2015/;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
@@ -46,6 +49,9 @@ def without_surrogates(text: str) -> str:
 
 def tokenize(text: str) -> list[tuple[str, int]]:
     """Each word and its first character. White space is not a word."""
+    if len(_spacy_tokenizer().vocab) > _MOST_REMEMBERED_WORDS:
+        _spacy_tokenizer.cache_clear()
+        gc.collect()
     return [
         (word, offset + token.idx)
         for offset, piece in _pieces(without_surrogates(text))
@@ -54,7 +60,7 @@ def tokenize(text: str) -> list[tuple[str, int]]:
     ]
 
 
-@functools.lru_cache(maxsize=2**16)
+@functools.lru_cache(maxsize=_MOST_REMEMBERED_WORDS)
 def stem(word: str) -> str:
     return _stemmer()(word)
 

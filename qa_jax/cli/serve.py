@@ -1,0 +1,71 @@
+"""Serve a reader over HTTP, with a page to ask it from."""
+
+import argparse
+import os
+
+from qa_jax.cli.arguments import (
+    add_checkpoints,
+    add_search,
+    add_settings,
+    add_threshold,
+    load_collection,
+    load_reader,
+)
+from qa_jax.errors import UserError, needing_extra
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_checkpoints(parser)
+    parser.add_argument(
+        "documents",
+        nargs="*",
+        default=[],
+        metavar="PATH",
+        help="files, folders or an index, to search when a request brings no context",
+    )
+    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs an API key")
+    parser.add_argument(
+        "--port", type=int, default=8000, help="(default: 8000; 0 for any free one)"
+    )
+    parser.add_argument(
+        "--api-key",
+        default=os.environ.get("QA_JAX_API_KEY"),
+        help="what clients must send as a bearer token (default: $QA_JAX_API_KEY)",
+    )
+    parser.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="another name that clients may reach the server by; repeatable",
+    )
+    parser.add_argument(
+        "--max-queue", type=int, default=64, metavar="N", help="requests waiting (default: 64)"
+    )
+    parser.add_argument(
+        "--max-kilobytes", type=int, default=256, metavar="N", help="in a request (default: 256)"
+    )
+    add_search(parser)
+    add_settings(parser)
+    add_threshold(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    if min(options.max_queue, options.max_kilobytes) < 1:
+        raise UserError("--max-queue and --max-kilobytes must be at least 1")
+    with needing_extra("serve", "serving"):
+        from qa_jax.server.guards import Limits
+        from qa_jax.server.listening import bind, serve_until_stopped
+
+    limits = Limits(
+        options.api_key, options.allow_host, 1000 * options.max_kilobytes, options.max_queue
+    )
+    with bind(options.host, options.port, limits) as listener:
+        if options.documents:
+            collection = load_collection(options, options.documents, options.set)
+            reader = collection.reader
+        else:
+            collection, reader = None, load_reader(options, options.set)
+        from qa_jax.server.app import make_app
+
+        serve_until_stopped(make_app(reader, collection, limits, options.threshold), listener)

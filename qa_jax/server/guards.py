@@ -1,0 +1,64 @@
+"""What a request must be before any work is done for it."""
+
+import contextlib
+import hmac
+import ipaddress
+import socket
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+class Limits(NamedTuple):
+    api_key: str | None
+    host_names: Sequence[str]
+    most_bytes: int
+    most_waiting: int
+
+
+def refusal(status: int, message: str, **headers: str) -> JSONResponse:
+    return JSONResponse(
+        {"error": message}, status, {k.replace("_", "-"): v for k, v in headers.items()}
+    )
+
+
+class Guard:
+    """Checks the Host header, the API key and the body's size, from the headers alone."""
+
+    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+        self._app, self._limits = app, limits
+        own = ["localhost", socket.gethostname(), *limits.host_names]
+        self._names = {name.lower() for name in own}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refused = self._refusal(scope) if scope["type"] == "http" else None
+        await (refused or self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
+        headers, limits = Headers(scope=scope), self._limits
+        if not self._is_ours(headers.get("host", "")):
+            return refusal(421, "unknown Host header; start the server with --allow-host NAME")
+        if scope["method"] in ("GET", "HEAD"):  # The page and /health reveal no document.
+            return None
+        given = headers.get("authorization", "").encode("latin-1")
+        if limits.api_key and not hmac.compare_digest(given, f"Bearer {limits.api_key}".encode()):
+            return refusal(401, "send the API key as a bearer token", WWW_Authenticate="Bearer")
+        if "transfer-encoding" in headers:  # Or the size could be known only by reading it all.
+            return refusal(411, "send a Content-Length")
+        if int(headers.get("content-length", 0)) > limits.most_bytes:
+            return refusal(413, f"the request is over the limit of {limits.most_bytes:,} bytes")
+        # Another site's page can make a browser send a form here, but not JSON.
+        if not headers.get("content-type", "").lower().startswith("application/json"):
+            return refusal(415, "send JSON, with Content-Type: application/json")
+        return None
+
+    def _is_ours(self, host: str) -> bool:
+        """A foreign name may be a site that has pointed itself at us. An address cannot be."""
+        with contextlib.suppress(ValueError):
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._names or ipaddress.ip_address(name) is not None
+        return False

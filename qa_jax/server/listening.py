@@ -1,0 +1,39 @@
+"""The socket, and the server's life on it."""
+
+import ipaddress
+import logging
+import signal
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from qa_jax.errors import UserError, first_line
+from qa_jax.server.guards import Limits
+
+log = logging.getLogger(__name__)
+
+
+def bind(host: str, port: int, limits: Limits) -> socket.socket:
+    """Before the reader loads, so that a port in use is refused at once."""
+    try:
+        if not 0 <= port < 2**16:
+            raise OSError("a port is from 0 to 65535")
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not ipaddress.ip_address(address[0]).is_loopback and not limits.api_key:
+            raise UserError(f"others could reach {host}, so give --api-key or set QA_JAX_API_KEY")
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        raise UserError(f"cannot listen on {host}, port {port} ({first_line(error)})") from error
+
+
+def serve_until_stopped(app: FastAPI, listener: socket.socket) -> None:
+    """SIGTERM and Ctrl-C close the socket, and then wait for the requests in flight."""
+    host, port, *_ = listener.getsockname()
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False)
+    )
+    # uvicorn takes this over while it runs, and raises the signal again once it has finished.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+    log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    server.run([listener])

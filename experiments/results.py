@@ -1,8 +1,7 @@
-"""Where this project's plans and results are, and the published figures to set beside them."""
+"""Where this project's plans and results are."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from qa_jax.sweeps.plan import PlannedRun, read_plan
 from qa_jax.sweeps.results import Result, results_of
@@ -13,21 +12,6 @@ RESULTS = ROOT / "docs" / "results"
 SPAN_F1 = "no_abstain_HasAns_f1"
 HEADLINE_PLANS = ("suite", "gpu", "laptop", "encoders")
 COMPARED_RECIPES = ("qanet", "bidaf")
-
-
-class Reported(NamedTuple):
-    name: str
-    recipe: str
-    f1: float
-
-
-REPORTED = (
-    Reported("Report 1, BiDAF", "reports/bidaf_tuned", 63.19),
-    Reported("Report 1, QANet", "reports/qanet_all", 60.59),
-    Reported("Report 2, BiDAF", "reports/xl_baseline_chars", 64.19),
-    Reported("Report 2, Transformer-XL", "reports/xl_words", 55.6),
-)
-REPORTED_HOURS = (12, 37)
 
 
 def plan_path(name: str | Path) -> Path:

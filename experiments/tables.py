@@ -1,5 +1,6 @@
-"""Rewrite the tables of the README and docs/, and their plot, from docs/results/."""
+"""Print the tables of some plans; or with none, rewrite the docs' tables and plot."""
 
+import argparse
 import re
 import statistics
 from collections import Counter
@@ -24,10 +25,10 @@ _BLOCK = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def with_tables(page: str, folder: Path = RESULTS) -> str:
-    """Each marked block holds the headline, the speed table, or the table of a plan."""
+    """Each marked block holds the headline, the results from a GPU, or the table of a plan."""
 
     def block(found: re.Match[str]) -> str:
-        if make := {"headline": headline, "speed": speed_table}.get(found[2]):
+        if make := {"headline": headline, "card": card_tables}.get(found[2]):
             table = make(folder)
         else:
             table = plan_table(read_plan(plan_path(found[2])), folder)
@@ -36,7 +37,7 @@ def with_tables(page: str, folder: Path = RESULTS) -> str:
     return _BLOCK.sub(block, page)
 
 
-def headline(folder: Path) -> str:
+def headline(folder: Path, *, only_gpu: bool = False) -> str:
     """A row for each run of the headline plans that has a result."""
     rows = [
         [
@@ -48,13 +49,18 @@ def headline(folder: Path) -> str:
             f"`{planned.plan} --only {planned.row}`",
         ]
         for planned, result in headline_runs(folder)
+        if not (only_gpu and "cpu" in result["device"])
     ]
     header = ["Recipe", "Hardware", "Minutes", "HasAns F1", "F1", "`python -m experiments.sweep …`"]
-    return _markdown(header, rows)
+    return _markdown(header, rows) if rows else ""
 
 
-def speed_table(folder: Path) -> str:
+def card_tables(folder: Path) -> str:
     """Empty until the benchmark suite has been run on a card."""
+    return "\n\n".join(filter(None, [_speed_table(folder), headline(folder, only_gpu=True)]))
+
+
+def _speed_table(folder: Path) -> str:
     paths = (speed_path(folder, recipe) for recipe in COMPARED_RECIPES)
     rows = [
         [
@@ -127,8 +133,15 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 if __name__ == "__main__":
-    from experiments.plot import draw
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("plans", nargs="*", metavar="PLAN", help="a TOML file, or a plan's name")
+    parser.add_argument("--results", type=Path, default=RESULTS, help="(default: docs/results)")
+    options = parser.parse_args()
+    for plan in options.plans:
+        print(plan_table(read_plan(plan_path(plan)), options.results))
+    if not options.plans:
+        from experiments.plot import draw
 
-    for path in PAGES:
-        path.write_text(with_tables(path.read_text("utf-8")), "utf-8")
-    draw(RESULTS, ROOT / "docs" / "results.png")
+        for path in PAGES:
+            path.write_text(with_tables(path.read_text("utf-8"), options.results), "utf-8")
+        draw(ROOT / "docs" / "squad2-small-curve.json", ROOT / "docs" / "results.png")

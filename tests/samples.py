@@ -41,7 +41,9 @@ class Finished(NamedTuple):
     def refusal(self):
         """The one line that a refused command ends with."""
         *_, line = self.err.splitlines()
-        assert self.code != 0 and line.startswith("error: ") and "Traceback" not in self.err
+        assert self.code != 0
+        assert line.startswith("error: ")
+        assert "Traceback" not in self.err
         return line
 
 

@@ -53,7 +53,8 @@ def test_compare_prints_only_json():
     )
     results = json.loads(output.removeprefix("Preparing PyTorch: eager\n"))
     ours, theirs = (results[side]["questions_per_second"] for side in ("jax", "torch"))
-    assert results["speedup"] == pytest.approx(ours / theirs) and results["device"] == "cpu"
+    assert results["speedup"] == pytest.approx(ours / theirs)
+    assert results["device"] == "cpu"
 
 
 def test_matrix_products_are_counted_inside_loops():
@@ -78,4 +79,5 @@ def test_the_bert_baseline_is_of_our_size_and_ignores_padding(tmp_path):
     assert sum(weight.numel() for weight in reader.parameters()) == count_parameters(shapes)
     before = reader(None)[0][:, 0]
     reader.ids[~reader.mask[:, 0, 0]] = 7
-    assert not reader.mask.all() and torch.equal(reader(None)[0][:, 0], before)
+    assert not reader.mask.all()
+    assert torch.equal(reader(None)[0][:, 0], before)

@@ -94,6 +94,8 @@ def test_search_in_a_browser(report):
         )
         assert page.inner_text("#count") == "1 of 2 errors"
         page.fill("#search", "<img")
-        assert shown.count() == 1 and MARKUP in shown.inner_text()
+        assert shown.count() == 1
+        assert MARKUP in shown.inner_text()
         page.select_option("#fault", "wrong span")
-        assert shown.count() == 0 and not problems
+        assert shown.count() == 0
+        assert not problems

@@ -42,9 +42,11 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
     expected = cli("eval", "--checkpoint", tmp_path / "mine.good.3", *scoring).json()
     expected |= {"recipe": "demo", "seed": 3, "commit": "c", "no_abstain": True, "steps": 6}
     expected |= {"train_data": ["train.json"], "dev_data": "train.json", "vectors": "vectors.txt"}
-    assert {key: result[key] for key in expected} == expected and result["minutes"] > 0
+    assert {key: result[key] for key in expected} == expected
+    assert result["minutes"] > 0
     table = plan_table(read_plan(plan), tmp_path)
-    assert f"{expected['HasAns_f1']:.1f} |" in table and "not measured" in table
+    assert f"{expected['HasAns_f1']:.1f} |" in table
+    assert "not measured" in table
     plan.write_text(plan.read_text().replace("no_abstain = true", "no_abstain = false"))
     assert "under other settings" in sweep("--only", "good", code=1)
 
@@ -95,7 +97,8 @@ def test_a_row_and_the_line_under_its_table_give_the_runs_settings(plan):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_tables_are_those_of_the_result_files(page):
     text = page.read_text("utf-8")
-    assert "<!-- results:" in text and with_tables(text) == text
+    assert "<!-- results:" in text
+    assert with_tables(text) == text
 
 
 def test_a_mistyped_set_to_score_is_refused_before_any_training(cli, tmp_path):

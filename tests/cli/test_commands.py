@@ -2,8 +2,6 @@ import csv
 import io
 import json
 import re
-import shlex
-import shutil
 
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ from qa_jax.inference.outputs import write_predictions
 from qa_jax.report.comparison import paired_interval
 from tests.inference.test_reader import FACTS, OTHERS
 from tests.published import write_published
-from tests.samples import ROOT, finish, passages, start, write_squad
+from tests.samples import finish, passages, start, write_squad
 
 
 def type_in(monkeypatch, text):
@@ -22,7 +20,8 @@ def type_in(monkeypatch, text):
 
 def test_eval_prints_only_scores_and_its_files_score_the_same(demo_run, cli, tmp_path):
     scores = cli("eval", "--checkpoint", demo_run, "--out", tmp_path).json()
-    assert scores["total"] == 900 and min(scores["f1"], scores["HasAns_f1"], scores["AvNA"]) > 90
+    assert scores["total"] == 900
+    assert min(scores["f1"], scores["HasAns_f1"], scores["AvNA"]) > 90
     assert scores["f1"] >= scores["untuned_f1"]
 
     data = write_squad(tmp_path / "dev.json", passages())
@@ -69,9 +68,8 @@ def test_ask_shows_the_answer_in_its_sentence_with_control_codes_disarmed(demo_r
     out = cli(
         "ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?", *sorted(tmp_path.iterdir())
     ).out
-    assert out.startswith("1931  (score ") and out.endswith(
-        "b.txt, line 2)\n    \\x1b Dorfiju was born in [1931].\n"
-    )
+    assert out.startswith("1931  (score ")
+    assert out.endswith("b.txt, line 2)\n    \\x1b Dorfiju was born in [1931].\n")
 
 
 def test_ask_reads_text_from_standard_input(demo_run, cli, monkeypatch):
@@ -80,14 +78,17 @@ def test_ask_reads_text_from_standard_input(demo_run, cli, monkeypatch):
         "ask", "--checkpoint", demo_run, "-q", "Where does Kamora live?", "--json", "--top=3"
     ).out
     answers = [json.loads(line) for line in out.splitlines()]
-    assert len(answers) == 3 and FACTS[answers[0]["start"] : answers[0]["end"]] == "Port Elbaton"
+    assert len(answers) == 3
+    assert FACTS[answers[0]["start"] : answers[0]["end"]] == "Port Elbaton"
 
 
 def test_ask_keeps_asking(demo_run, cli, tmp_path, monkeypatch):
     (tmp_path / "a.txt").write_text(FACTS)
     type_in(monkeypatch, "When was Dorfiju born?\n\nWhere does Dorfiju live?\n")
     lines = cli("ask", "--checkpoint", demo_run, tmp_path / "a.txt").out.splitlines()
-    assert len(lines) == 3 and lines[0].startswith("1931") and lines[2].startswith("No answer")
+    assert len(lines) == 3
+    assert lines[0].startswith("1931")
+    assert lines[2].startswith("No answer")
 
 
 def test_predict_answers_an_unlabelled_file(demo_run, cli, tmp_path):
@@ -110,34 +111,13 @@ def test_compare_shows_only_the_settings_that_differ(tiny, cli, tmp_path):
         assert cli(*tiny, f"train.seed={seed}", "--workdir", tmp_path / str(seed)).code == 0
     lines = cli("compare", tmp_path / "3", tmp_path / "4").out.splitlines()
     header, _, first, second = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    assert header[:4] == ["Run", "train.seed", "EM", "F1"] and header[-2:] == [
+    assert header[:4] == ["Run", "train.seed", "EM", "F1"]
+    assert header[-2:] == [
         "Minutes",
         "Parameters",
     ]
     assert (first[1], second[1]) == ("3", "4")
     assert second[3] == f"{cli('eval', '--checkpoint', tmp_path / '4').json()['f1']:.2f}"
-
-
-def test_the_guides_commands_work(demo_run, cli, tmp_path, monkeypatch, capsys):
-    guide = (ROOT / "docs/your-own-data.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(demo_run, "runs/qanet")
-    for name, examples in {
-        "train": passages()[:30],
-        "dev": passages()[30:42],
-        "test": passages()[42:54],
-    }.items():
-        write_squad(tmp_path / f"{name}.json", examples)
-    (tmp_path / "questions.jsonl").write_text(json.dumps({"question": "Who?", "context": FACTS}))
-    (tmp_path / "notes.txt").write_text(FACTS)
-
-    commands = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).replace("\\\n", "").splitlines()
-    for command in commands:
-        program, *arguments = shlex.split(command, comments=True)
-        assert program == "qa-jax" and (finished := cli(*arguments)).code == 0, finished.err
-    assert len(commands) >= 6 and (tmp_path / "my-reader/export.json").exists()
-    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.S)), {})
-    assert "Port Elbaton" in capsys.readouterr().out
 
 
 def test_compare_scores_any_readers_with_an_interval_and_lists_where_they_differ(

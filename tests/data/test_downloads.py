@@ -62,7 +62,8 @@ def test_the_default_sources_train_and_download_once(served, tiny, cli, tmp_path
         assert cli(*tiny, *DEFAULTS, "--workdir", tmp_path / name).code == 0
     assert sorted(served[1]) == ["/dev-v2.0.json", "/glove.zip", "/train-v2.0.json"]
     run = Run(tmp_path / "first")
-    assert run.dev_set().examples == sorted(DEV) and not run.dev_set().moved
+    assert run.dev_set().examples == sorted(DEV)
+    assert not run.dev_set().moved
     assert run.vocabulary().table.width == 4
 
 
@@ -75,7 +76,8 @@ def test_the_default_sources_train_and_download_once(served, tiny, cli, tmp_path
 def test_a_failed_download_names_the_key_for_a_local_file(served, cli, tmp_path, damage, name, key):
     damage(served[0] / name)
     assert key in cli("prepare", "--config", "qanet", "--out", tmp_path / "out").refusal()
-    assert not glove.glove_archive().exists() and not (tmp_path / "out").exists()
+    assert not glove.glove_archive().exists()
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.fixture

@@ -68,7 +68,8 @@ def test_an_answer_on_the_first_token_is_not_no_answer():
     ]
     context = features.batch(rows, Shape(6, 4)).context
     assert context.lengths.tolist() == [4, 4, 1]
-    assert (context.words[:, 0] == NO_ANSWER).all() and (context.words[:, 4:] == PADDING).all()
+    assert (context.words[:, 0] == NO_ANSWER).all()
+    assert (context.words[:, 4:] == PADDING).all()
 
 
 @pytest.mark.parametrize(
@@ -104,8 +105,11 @@ def test_frequency_counts_the_training_text_alone_and_a_paragraph_once(form, exp
 
 def test_spelling_keeps_case_and_neighbouring_letters_apart():
     ids = spell(["Aa~", "абвг", "a" * 5000], 4)
-    assert ids[0].tolist() == [33, 65, 94, 0] and ids[2].tolist() == [65] * 4
-    assert len(set(ids[1])) == 4 and ids[1].min() > 94 and ids.max() < 128
+    assert ids[0].tolist() == [33, 65, 94, 0]
+    assert ids[2].tolist() == [65] * 4
+    assert len(set(ids[1])) == 4
+    assert ids[1].min() > 94
+    assert ids.max() < 128
 
 
 def test_bucket_lengths_equal_brute_force():
@@ -128,11 +132,10 @@ def test_an_epoch_holds_every_row_once_and_depends_only_on_seed_and_step():
     assert all(sorted(order[order != FILLER]) == list(range(len(features))) for order in orders)
     for shape, rows in epochs[0]:
         batch = features.batch(rows, shape)
-        assert (
-            batch.context.lengths.max() <= shape.context
-            and batch.question.lengths.max() <= shape.question
-        )
-    assert (orders[0] != orders[1]).any() and (other.at(0)[1] != sampler.at(0)[1]).any()
+        assert batch.context.lengths.max() <= shape.context
+        assert batch.question.lengths.max() <= shape.question
+    assert (orders[0] != orders[1]).any()
+    assert (other.at(0)[1] != sampler.at(0)[1]).any()
     assert (again.at(steps + 2)[1] == epochs[1][2][1]).all()
 
 
@@ -142,14 +145,16 @@ def test_a_long_documents_empty_windows_are_sampled_afresh_and_its_answer_always
     sampler = Sampler(features, 1, batch_size=5, seed=0, empty_windows=3)
     first, second = ({*sampler.at(epoch)[1]} for epoch in range(2))
     assert (len(features), sampler.steps_per_epoch, len(first)) == (52, 1, 5)
-    assert first != second and {50, 51} <= first & second
+    assert first != second
+    assert {50, 51} <= first & second
 
 
 def test_a_corpus_comes_back_from_disk(tmp_path):
     corpus = build_corpus([*passages()[:9], Example("odd", "\ud800?", "")])
     corpus.save(tmp_path / "corpus.npz")
     loaded = Corpus.load(tmp_path / "corpus.npz")
-    assert loaded.examples == corpus.examples and loaded.fingerprint() == corpus.fingerprint()
+    assert loaded.examples == corpus.examples
+    assert loaded.fingerprint() == corpus.fingerprint()
 
 
 def test_the_demo_is_scored_on_people_that_it_never_saw():
@@ -157,7 +162,8 @@ def test_the_demo_is_scored_on_people_that_it_never_saw():
         {e.id.split(":")[3] for e in examples}
         for examples in (generate("synthetic:train"), passages())
     )
-    assert dev and not train & dev
+    assert dev
+    assert not train & dev
     assert all(e.context[g.start :].startswith(g.text) for e in passages() for g in e.answers)
 
 

@@ -22,7 +22,8 @@ def test_a_question_goes_to_the_next_paragraph_unless_that_has_its_answer():
         ("Who left ?", "Byron met Ada ."),
         ("Did what ?", "ADA BYRON left Rome ."),
     ]
-    assert (grown.spans[5:] == UNANSWERABLE).all() and (grown.spans[:5] == corpus.spans).all()
+    assert (grown.spans[5:] == UNANSWERABLE).all()
+    assert (grown.spans[:5] == corpus.spans).all()
 
 
 def test_the_share_and_the_seed_decide_how_many_and_which():
@@ -31,7 +32,8 @@ def test_the_share_and_the_seed_decide_how_many_and_which():
         with_mismatches(corpus, share, seed).questions[len(corpus) :].tolist()
         for share, seed in ((0.999, 0), (0.5, 0), (0.5, 0), (0.5, 1))
     )
-    assert half == again != other and 0.4 < len(half) / len(most) < 0.6
+    assert half == again != other
+    assert 0.4 < len(half) / len(most) < 0.6
 
 
 def test_a_question_that_every_document_is_asked_gets_no_second_label():

@@ -43,7 +43,8 @@ def test_tokens_do_not_depend_on_wrapping_or_line_ends(subwords):
 
 def test_a_special_token_in_the_text_is_only_text(subwords):
     found = set(words(subwords, "a [SEP] [CLS] </s> <s> <pad> \ud800"))
-    assert found and not found & {"[SEP]", "[CLS]", "</s>", "<s>", "<pad>"}
+    assert found
+    assert not found & {"[SEP]", "[CLS]", "</s>", "<s>", "<pad>"}
 
 
 def test_an_answer_that_has_no_token_is_left_out(tmp_path):

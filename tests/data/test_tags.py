@@ -35,7 +35,8 @@ def test_tags_are_computed_once(ruler, tmp_path, monkeypatch):
     sources = [str(write_squad(tmp_path / "data.json", passages()[:60]))]
     first = load_corpus(sources, ["ner"], ruler).tags["ner"]
     monkeypatch.setattr(tags, "entity_tags", None)
-    assert first.any() and (load_corpus(sources, ["ner"], ruler).tags["ner"] == first).all()
+    assert first.any()
+    assert (load_corpus(sources, ["ner"], ruler).tags["ner"] == first).all()
 
 
 def test_a_missing_tagger_gives_the_command_that_installs_it(monkeypatch):
@@ -55,7 +56,8 @@ def test_nltk_tags_a_word_in_its_sentence():
     corpus = build_corpus([Example("a", "Who?", "They want to permit it. I lost the permit.")])
     found = [POS_TAGS[number] for number in tag_corpus(corpus, "pos", "")]
     assert (found[3], found[9], found[-2:]) == ("VB", "NN", ["WP", "."])
-    assert len(POS_TAGS) == 46 and set(POS_TAGS[1:]) == tags._pos_tagger().classes
+    assert len(POS_TAGS) == 46
+    assert set(POS_TAGS[1:]) == tags._pos_tagger().classes
 
 
 @pytest.mark.taggers
@@ -63,7 +65,8 @@ def test_spacy_finds_entities():
     labels = ["", *sorted(spacy.load(NER_MODEL).get_pipe("ner").labels)]
     corpus = build_corpus([Example("a", "", "Barack Obama visited France in 2009.")])
     found = [labels[number] for number in tag_corpus(corpus, "ner", NER_MODEL)]
-    assert len(labels) == 19 and found == ["PERSON", "PERSON", "", "GPE", "", "DATE", ""]
+    assert len(labels) == 19
+    assert found == ["PERSON", "PERSON", "", "GPE", "", "DATE", ""]
 
 
 @pytest.mark.taggers

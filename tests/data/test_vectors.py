@@ -76,7 +76,8 @@ def test_a_new_word_gets_its_vector_while_the_source_is_at_hand(tmp_path, caplog
     source = write_vectors(tmp_path / "vectors.txt")
     vocabulary = build_vocabulary(CORPUS, [], str(source))
     facts = vocabulary.describe(["Zebra", "Qqq", "baker"])
-    assert (facts.ids == UNKNOWN).tolist() == [False, True, False] and not facts.vectors[1].any()
+    assert (facts.ids == UNKNOWN).tolist() == [False, True, False]
+    assert not facts.vectors[1].any()
     written = np.float16(source.read_text().splitlines()[-1].split()[1:])
     np.testing.assert_array_equal(facts.vectors[0], written)
 

@@ -48,7 +48,8 @@ def test_each_span_gets_the_mean_of_the_readers_odds_whatever_their_tokens(famil
 
 def test_thresholds_are_averaged_as_log_odds():
     assert shared_threshold([0.5, 0.9]) == pytest.approx(0.75)  # Odds of 1 and 9, so 3.
-    assert shared_threshold([0.0, 1.0]) == pytest.approx(0.5) and shared_threshold([1.0, 1.0]) == 1
+    assert shared_threshold([0.0, 1.0]) == pytest.approx(0.5)
+    assert shared_threshold([1.0, 1.0]) == 1
 
 
 def test_a_reader_twice_over_is_itself(demo_run):

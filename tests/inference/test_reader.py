@@ -23,11 +23,13 @@ def reader(demo_run):
 def test_it_answers_abstains_and_can_be_forced(reader):
     answer = reader.answer("Where does Kamora live?", FACTS)
     assert (answer.text, answer.start, answer.end) == ("Port Elbaton", 16, 28)
-    assert answer.no_answer_probability < reader.threshold and 0.5 < answer.score <= 1
+    assert answer.no_answer_probability < reader.threshold
+    assert 0.5 < answer.score <= 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         answer.text = ""
     silent = reader.answer("Where does Dorfiju live?", FACTS)
-    assert silent.text == "" and silent.no_answer_probability > reader.threshold
+    assert silent.text == ""
+    assert silent.no_answer_probability > reader.threshold
     assert reader.answer("Where does Dorfiju live?", FACTS, threshold=1.0).text
 
 
@@ -47,8 +49,10 @@ def test_top_answers_are_distinct_and_their_scores_are_probabilities(reader):
         [at for a in answers for at in range(a.start, a.end)],
     )
     assert answers[0] == reader.answer(question, f"{FACTS} {FACTS}", threshold=1.0)
-    assert len({a.text for a in answers}) == 6 and len(set(covered)) == len(covered)
-    assert scores == sorted(scores, reverse=True) and sum(scores) <= 1
+    assert len({a.text for a in answers}) == 6
+    assert len(set(covered)) == len(covered)
+    assert scores == sorted(scores, reverse=True)
+    assert sum(scores) <= 1
 
 
 def test_several_documents_say_where_the_answer_came_from(reader):
@@ -99,7 +103,8 @@ def test_an_answer_is_a_slice_of_any_unicode(reader):
     for (_, context), answer in zip(pairs, reader.answer_many(pairs, threshold=1.0), strict=True):
         assert context[answer.start : answer.end] == answer.text == answer.text.strip()
         assert answer.text or not any(letter.isalnum() for letter in context)
-        assert 0 <= answer.score <= 1 and 0 <= answer.no_answer_probability <= 1
+        assert 0 <= answer.score <= 1
+        assert 0 <= answer.no_answer_probability <= 1
 
 
 def test_one_question_a_batch_and_eval_all_agree(reader, demo_run, cli, tmp_path):

@@ -90,17 +90,16 @@ def test_qanet_has_seven_distinct_blocks_of_the_papers_size():
 def test_positions_vary_along_a_text_and_not_across_a_batch():
     encoder = Encoder(QANetConfig(width=8, heads=1), [0], 1, nnx.Rngs(0))
     encoded = np.array(encoder(jnp.ones((4, 4, 8)), jnp.full(4, 4), Mode()))
-    assert (
-        np.ptp(encoded, axis=0).max() < 1e-6
-        and np.abs(np.diff(encoded, axis=1)).max(-1).min() > 0.1
-    )
+    assert np.ptp(encoded, axis=0).max() < 1e-6
+    assert np.abs(np.diff(encoded, axis=1)).max(-1).min() > 0.1
 
 
 def test_stochastic_depth_follows_its_schedule_and_keeps_the_mean():
     encoder = nnx.eval_shape(lambda: Encoder(QANetConfig(), [2] * 7, 5, nnx.Rngs(0)))
     np.testing.assert_allclose(np.concatenate(encoder.survival()), 1 - 0.1 * np.arange(1, 29) / 28)
     gain = Noise(jnp.arange(50_000, dtype=jnp.uint32), salt_of(0), jnp.float32(0.9)).gain
-    assert abs((gain == 0).mean() - 0.1) < 0.005 and abs(gain.mean() - 1) < 0.006
+    assert abs((gain == 0).mean() - 0.1) < 0.005
+    assert abs(gain.mean() - 1) < 0.006
 
 
 def test_characters_once_for_each_distinct_word_give_the_same_outputs_and_gradients():

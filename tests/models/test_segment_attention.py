@@ -57,6 +57,7 @@ def test_memory_carries_information_forward_a_segment_a_layer_and_no_gradient_ba
     encode = jax.jit(lambda x: encoder(x, jnp.array([14, 14]), Mode()))
 
     changed = np.abs(encode(jnp.array(X).at[0, 0].set(X[1, 5])) - encode(X)).max(-1) > 1e-6
-    assert changed[0].tolist() == [True] * reach + [False] * (14 - reach) and not changed[1].any()
+    assert changed[0].tolist() == [True] * reach + [False] * (14 - reach)
+    assert not changed[1].any()
     gradient = np.abs(jax.grad(lambda x: encode(x)[0, 5, 0])(X)[0]).max(-1)
     assert (gradient > 0).tolist() == [False] * 4 + [True] * 4 + [False] * 6

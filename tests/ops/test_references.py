@@ -86,7 +86,8 @@ def test_a_fully_masked_row_is_finite_both_ways(dtype):
     value, gradient = jax.value_and_grad(lambda x: masked_softmax(x, jnp.zeros(4, bool))[0])(
         jnp.ones(4, dtype)
     )
-    assert value == 0.25 and jnp.isfinite(gradient).all()
+    assert value == 0.25
+    assert jnp.isfinite(gradient).all()
 
 
 def test_positions_256_and_257_differ_in_bfloat16():
@@ -101,7 +102,8 @@ def test_dropout_keeps_the_mean_and_is_independent_across_sites_rows_and_neighbo
     first, second, nested = (
         np.array(m.dropout(ones, 0.25)) for m in (mode.at(0), mode.at(1), mode.at(0).at(1))
     )
-    assert abs(first.mean() - 1) < 0.01 and abs((first == 0).mean() - 0.25) < 0.005
+    assert abs(first.mean() - 1) < 0.01
+    assert abs((first == 0).mean() - 0.25) < 0.005
     for other in (second, nested, *(np.roll(first, 1, axis) for axis in range(3))):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
     assert (mode.at(0).dropout(ones[:, :50], 0.25) == first[:, :50]).all()

@@ -75,9 +75,8 @@ def test_fine_tuning_starts_from_the_base_and_gives_new_words_their_vectors(tiny
         < max(np.abs(tuned.weights[name] - array).max() for name, array in base.weights.items())
         < 1e-4
     )
-    assert (
-        "zebra" not in base.vocabulary.words and tuned.vocabulary.counts == base.vocabulary.counts
-    )
+    assert "zebra" not in base.vocabulary.words
+    assert tuned.vocabulary.counts == base.vocabulary.counts
     written = [
         float(x) for x in (tmp_path / "vectors.txt").read_text().splitlines()[-1].split()[1:]
     ]

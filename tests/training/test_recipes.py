@@ -42,7 +42,8 @@ def test_a_recipe_takes_a_step_and_restores(name, tiny, cli, tmp_path):
 
     run = Run(tmp_path / "run")
     restored = cli("eval", "--checkpoint", run.folder).json()
-    assert restored == pytest.approx(run.checkpoints.progress(1).scores) and restored["total"] == 12
+    assert restored == pytest.approx(run.checkpoints.progress(1).scores)
+    assert restored["total"] == 12
     if name in ("qanet_xl", "transformer_xl"):
         text = run.dev_set().examples[0].context * 9
         answers = [

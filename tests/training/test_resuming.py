@@ -26,7 +26,8 @@ def unbroken(tmp_path_factory):
 def wait_for_a_checkpoint(folder, *processes):
     deadline = time.monotonic() + 300
     while not Run(folder).checkpoints.steps():
-        assert time.monotonic() < deadline and all(process.poll() is None for process in processes)
+        assert time.monotonic() < deadline
+        assert all(process.poll() is None for process in processes)
         time.sleep(0.01)
 
 
@@ -53,10 +54,8 @@ def test_a_signal_saves_first(unbroken, tmp_path, cli, number):
     wait_for_a_checkpoint(tmp_path, process)
     process.send_signal(number)
     output = finish(process, 128 + number)
-    assert (
-        f"step {Run(tmp_path).checkpoints.steps()[-1]} saved" in output
-        and "Traceback" not in output
-    )
+    assert f"step {Run(tmp_path).checkpoints.steps()[-1]} saved" in output
+    assert "Traceback" not in output
     assert cli(*command, "--workdir", tmp_path).code == 0
     assert_same_state(tmp_path, expected)
 
@@ -127,10 +126,12 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
         other.kill()
         output, _ = lead.communicate(timeout=300)
         # The survivor learns of it from a failed collective, or else from JAX's heartbeats.
-        assert lead.returncode and ("lost contact" in output or "tasks are unhealthy" in output)
+        assert lead.returncode
+        assert "lost contact" in output or "tasks are unhealthy" in output
         assert Run(tmp_path).checkpoints.steps()[-1] < 40
         lead, other = hosts()
-        assert "Resuming from step" in finish(lead) and "questions/s" not in finish(other)
+        assert "Resuming from step" in finish(lead)
+        assert "questions/s" not in finish(other)
     finally:
         lead.kill()
         other.kill()

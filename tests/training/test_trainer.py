@@ -27,11 +27,9 @@ def run(tmp_path):
 
 def test_a_finished_run_is_left_alone_and_other_settings_are_refused(train, run, tmp_path):
     first = train("train.profile=true", "train.steps=12")
-    assert (
-        first.out.startswith("Devices: 1 x")
-        and "questions/s" in first.out
-        and "\r" not in first.out
-    )
+    assert first.out.startswith("Devices: 1 x")
+    assert "questions/s" in first.out
+    assert "\r" not in first.out
     assert list(run.folder.glob("profile/**/*.xplane.pb"))
     scalars = EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("train/loss")
     assert [s.value for s in scalars] == pytest.approx(
@@ -68,7 +66,9 @@ def test_each_bucket_compiles_once(train, tmp_path, caplog):
 def test_a_time_limit_ends_the_run_and_its_schedule(train, run):
     assert train("train.time_limit=1.5", "train.steps=1", "train.checkpoint_every=9999").code == 0
     (last,) = run.checkpoints.ranked()
-    assert last.finished and last.step > 1 and last.clock >= 1.5
+    assert last.finished
+    assert last.step > 1
+    assert last.clock >= 1.5
     assert [e["learning_rate"] for e in run.read_log() if "loss" in e][-1] < 1e-6
 
 
@@ -81,7 +81,8 @@ def test_the_best_checkpoint_is_judged_by_what_training_could_teach(
     key = "f1" if unanswerable else "no_abstain_HasAns_f1"
     scored = [(entry[key], entry["step"]) for entry in run.read_log() if entry["kind"] == "dev"]
     best = run.checkpoints.ranked()[0]
-    assert len(scored) == 3 and (best.merit, best.step) == max(scored)
+    assert len(scored) == 3
+    assert (best.merit, best.step) == max(scored)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_the_last_good_checkpoint(
@@ -95,7 +96,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_the_last_good_checkp
     monkeypatch.setattr(devices.ParallelStep, "__call__", poisoned)
     assert "not finite at step 5" in train().refusal()
     progress, average, _ = run.checkpoints.restore_newest()
-    assert progress.step == 4 and all(np.isfinite(array).all() for array in average.values())
+    assert progress.step == 4
+    assert all(np.isfinite(array).all() for array in average.values())
 
 
 def test_a_full_disk_during_a_save_loses_no_checkpoint(train, run, tmp_path, monkeypatch):
@@ -108,11 +110,11 @@ def test_a_full_disk_during_a_save_loses_no_checkpoint(train, run, tmp_path, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(ocp.Checkpointer, "save", filling)
-        assert (
-            "could not save step 6" in (message := train().refusal()) and "disk is full" in message
-        )
+        assert "could not save step 6" in (message := train().refusal())
+        assert "disk is full" in message
     assert sorted(path.name for path in run.checkpoints.folder.iterdir()) == ["2", "4"]
-    assert "Resuming from step 4" in train().out and train(into="unbroken").code == 0
+    assert "Resuming from step 4" in train().out
+    assert train(into="unbroken").code == 0
     assert_same_state(run.folder, tmp_path / "unbroken")
 
 
@@ -122,9 +124,12 @@ def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
     for path in (run.folder / "checkpoints/6/average").rglob("d/*"):
         path.write_bytes(path.read_bytes()[:20])
     scored = cli("eval", "--checkpoint", run.folder)
-    assert scored.code == 0 and "is damaged" in scored.err and "Scoring step 4" in scored.err
+    assert scored.code == 0
+    assert "is damaged" in scored.err
+    assert "Scoring step 4" in scored.err
     resumed = train()
-    assert "is damaged" in resumed.err and "Resuming from step 4" in resumed.out
+    assert "is damaged" in resumed.err
+    assert "Resuming from step 4" in resumed.out
     assert list(run.checkpoints.folder.glob("damaged-6-*/training"))
     assert_same_state(run.folder, tmp_path / "whole")
 
@@ -137,14 +142,16 @@ def test_a_run_resumes_in_smaller_parts_from_moved_training_data_alone(train, ru
         (tmp_path / name).unlink()
     assert "train.batch_size" in train(f"data.train={moved}", "train.batch_size=4").refusal()
     resumed = train(f"data.train={moved}", "train.batch_size=4", "train.accumulate=2")
-    assert resumed.code == 0 and "Resuming from step 4" in resumed.out
+    assert resumed.code == 0
+    assert "Resuming from step 4" in resumed.out
     other = write_squad(tmp_path / "other.json", passages()[:9])
     assert "data.train has changed" in train(f"data.train={other}").refusal()
 
 
 def test_checkpoints_without_a_run_are_left_alone(train, run):
     (run.folder / "checkpoints/500").mkdir(parents=True)
-    assert "use another --workdir" in train().refusal() and run.checkpoints.steps() == [500]
+    assert "use another --workdir" in train().refusal()
+    assert run.checkpoints.steps() == [500]
 
 
 def test_a_second_trainer_is_refused(train, run):
@@ -216,4 +223,5 @@ def test_a_finished_run_notices_that_its_training_file_was_edited(train, tmp_pat
 )
 def test_bad_input_gets_one_line(train, override, message):
     finished = train(override)
-    assert message in finished.refusal() and len(finished.err.splitlines()) == 1
+    assert message in finished.refusal()
+    assert len(finished.err.splitlines()) == 1

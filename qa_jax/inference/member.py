@@ -30,7 +30,7 @@ class Member:
         vocabulary.require_source()
         self.saved = dataclasses.replace(saved, config=config, vocabulary=vocabulary)
         self.predictor = Predictor(config, vocabulary, present_hardware())
-        problem = "the stored weights do not fit the stored settings"
+        problem = f"the weights of {saved.name} do not fit its settings"
         self.predictor.reader.require_fit(saved.weights, problem)
 
     @functools.cached_property

@@ -1,9 +1,11 @@
 """Running a reader over a corpus: the one path for training's scores, eval.py and the Reader."""
 
+import functools
 import itertools
 import logging
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -62,6 +64,17 @@ def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
     return [Shape(length, question) for length in lengths]
 
 
+@functools.cache
+def _wide_cpu_options() -> dict[str, Any]:
+    """Eigen multiplies an encoder's matrices sooner than YNNPACK, where XLA offers the choice."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
 class Predictor:
     def __init__(self, config: Config, vocabulary: Vocabulary, hardware: Hardware) -> None:
         self.config, self.vocabulary = config, vocabulary
@@ -76,10 +89,16 @@ class Predictor:
         dtype = hardware.compute_dtype(config.train.precision)
         mode = Mode(None, dtype, config.train.kernels, hardware, pair_fits_context=bool(encoder))
 
+        options = (
+            _wide_cpu_options()
+            if encoder and hardware.is_cpu and dtype == np.float32
+            else _NO_AUTOTUNING
+        )
+
         def pointers(weights: Weights, batch: Batch) -> tuple[Array, Array]:
             return forward(weights, batch, mode)[:2]
 
-        self._pointers = jax.jit(pointers, compiler_options=_NO_AUTOTUNING)
+        self._pointers = jax.jit(pointers, compiler_options=options)
         self._attention = jax.jit(lambda weights, batch: forward(weights, batch, mode).attention)
 
     def features(self, corpus: Corpus) -> Features:

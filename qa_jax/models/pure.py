@@ -55,9 +55,8 @@ class PureReader:
 
     def with_statistics(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[Logits, Weights]:
         """The logits, and the batch statistics as the call left them."""
-        state = jax.tree.unflatten(
-            jax.tree.structure(self._state), [weights[name] for name in self.shapes]
-        )
+        weights = {name: jnp.asarray(weights[name]) for name in self.shapes}
+        state = jax.tree.unflatten(jax.tree.structure(self._state), list(weights.values()))
         reader = nnx.merge(self._graph, self._seeded_streams(mode), state)
         reader.eval() if mode.seeds is None else reader.train()
         logits = reader(batch, mode)

@@ -29,14 +29,12 @@ WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 def load_published(source: str) -> SavedReader:
     subwords = read_encoder(source)
     config, vocabulary = _config_for(source, subwords.layout), subword_vocabulary(subwords, {})
-    reader = PureReader(config, vocabulary.table)
-    weights = published_weights(source, reader)
+    weights = _weights_for(source, {"encoder.": subwords.layout}, with_head=True)
     if "pointers.kernel" not in weights:
         raise UserError(
             f"{source} has not learned to answer questions; "
             f"train it with --config bert model.encoder={source}"
         )
-    reader.require_fit(weights, f"the weights of {source} do not fit its config.json")
     return SavedReader(config, vocabulary, weights, UNTUNED_THRESHOLD, Provenance(), source)
 
 
@@ -79,6 +77,10 @@ def published_weights(source: str, reader: PureReader) -> Arrays:
             f"the reader holds no encoder to give the weights of {source} to; "
             "make one with qa_jax.models.pretrained_encoder"
         )
+    return _weights_for(source, encoders, with_head=isinstance(reader.outline, Bert))
+
+
+def _weights_for(source: str, encoders: dict[str, EncoderLayout], *, with_head: bool) -> Arrays:
     family = FAMILIES[next(iter(encoders.values())).family]
     theirs = _read(source, family.prefix)
     names: WeightNames = {
@@ -89,20 +91,20 @@ def published_weights(source: str, reader: PureReader) -> Arrays:
     # A classifier's head may have the same name as the span head.
     options = Options.of(next(iter(encoders.values())))
     is_for_spans = "Classification" not in str(options.get("architectures"))
-    if isinstance(reader.outline, Bert):
+    if with_head:
         names |= {
             name: parts
             for name, parts in family.head_names.items()
             if parts[0] in theirs and (is_for_spans or not name.startswith("pointers."))
         }
-    try:
-        joined = {name: np.concatenate([theirs[p] for p in parts]) for name, parts in names.items()}
-    except KeyError as error:
-        raise UserError(f"the weights of {source} lack {error}") from error
-    return {
-        name: np.ascontiguousarray(array.T) if name.endswith(".kernel") else array
-        for name, array in joined.items()
-    }
+    if missing := [part for parts in names.values() for part in parts if part not in theirs]:
+        raise UserError(f"the weights of {source} lack {missing[0]!r}")
+    return {name: _joined(name, [theirs[part] for part in parts]) for name, parts in names.items()}
+
+
+def _joined(name: str, parts: list[np.ndarray]) -> np.ndarray:
+    array = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    return np.ascontiguousarray(array.T) if name.endswith(".kernel") else array
 
 
 def _config_for(source: str, layout: EncoderLayout) -> Config:

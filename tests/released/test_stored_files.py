@@ -1,6 +1,5 @@
 """Runs, exports and prepared data that released commits wrote. record.py made the archives."""
 
-import dataclasses
 import json
 import shutil
 import tarfile
@@ -9,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from qa_jax import Reader
+from qa_jax.inference.tidying import tidy
+from qa_jax.storage.run import Run
 from tests.samples import assert_same_state, passages
 
 STORED = [
@@ -37,8 +38,18 @@ def expected(stored, key):
 def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind, cli):
     pairs = [(example.question, example.context) for example in passages()[42:54]]
     answers = Reader.load(stored / kind).answer_many(pairs, threshold=1)
-    for answer, before in zip(answers, expected(stored, "answers"), strict=True):
-        assert dataclasses.asdict(answer) == pytest.approx(before, rel=1e-3)
+    compared = 0
+    for answer, before, (_, context) in zip(
+        answers, expected(stored, "answers"), pairs, strict=True
+    ):
+        # These barely trained readers gave stray punctuation, which is now trimmed or passed over.
+        start, end = tidy(context, before["start"], before["end"])
+        if start < end:
+            compared += 1
+            assert (answer.start, answer.end) == (start, end)
+            for key in ("score", "no_answer_probability"):
+                assert getattr(answer, key) == pytest.approx(before[key], rel=1e-3)
+    assert compared >= 6
     data = ["--data", "dev.json"] if kind == "export" else []
     scores, before = (
         cli("eval", "--checkpoint", stored / kind, *data).json(),
@@ -52,7 +63,8 @@ def test_an_unfinished_run_resumes_to_the_state_that_its_release_reached(stored,
     assert "nothing to do" in cli(*command, stored / "run").out
     shutil.copytree(stored / "run", stored / "unfinished")
     shutil.rmtree(stored / "unfinished/checkpoints/4")
-    assert "Resuming from step 2" in cli(*command, stored / "unfinished").out
+    step = Run(stored / "unfinished").checkpoints.steps()[-1]
+    assert f"Resuming from step {step}" in cli(*command, stored / "unfinished").out
     assert_same_state(stored / "unfinished", stored / "run", tolerance=2e-4)
 
 

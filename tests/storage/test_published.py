@@ -131,7 +131,7 @@ def test_old_names_no_prefix_and_narrow_types_load_alike(model):
 )
 def test_a_model_that_we_cannot_run_is_refused_by_name(changes, message, tmp_path):
     with pytest.raises(UserError, match=message):
-        load_saved(write_published(tmp_path, **changes))
+        Reader.load(write_published(tmp_path, **changes))
 
 
 @pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])

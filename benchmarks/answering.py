@@ -1,4 +1,4 @@
-"""A run's inference: its rate on the dev set, one question's latency, and long documents."""
+"""A run's inference: its speed on the dev set, one question's latency, and long documents."""
 
 import argparse
 import importlib.util

@@ -50,14 +50,14 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
             compiling[name] = seconds(steppers[name], 1)
         except Exception as error:  # Going on without it could flatter us.
             raise UserError(
-                f"PyTorch's {name!r} form failed ({first_line(error)}); choose others with --form"
+                f"PyTorch's {name!r} variant failed ({first_line(error)}); choose others with --form"
             ) from error
 
     timed = rates(steppers, config.train.batch_size, options.rounds)
     theirs = {name: {**rate, "compile_seconds": compiling[name]} for name, rate in timed.items()}
     ours = theirs.pop("jax")
     if not theirs:
-        raise UserError("no PyTorch form to time; see --form")
+        raise UserError("no PyTorch variant to time; see --form")
     width = (word_table(config).encoder or config.model).width
     fastest = max(theirs, key=lambda name: theirs[name]["questions_per_second"])
     return {
@@ -82,7 +82,7 @@ def describe(results: dict[str, Any]) -> str:
         for name, r in contenders.items()
     ]
     return "\n".join(
-        [*lines, f"{results['speedup']:.2f}x the fastest PyTorch form, on {results['device']}"]
+        [*lines, f"{results['speedup']:.2f}x the fastest PyTorch variant, on {results['device']}"]
     )
 
 
@@ -104,5 +104,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_recipe(parser)
     add_shape_arguments(parser)
-    parser.add_argument("--form", action="append", help="time only this PyTorch form; repeatable")
+    parser.add_argument(
+        "--form", action="append", help="time only this PyTorch variant; repeatable"
+    )
     run_script(parser, compare, describe)

@@ -1,4 +1,4 @@
-"""Real training, through train.py: the wait for the first step, and its rate against bare steps."""
+"""Real training: the wait for the first step, and its speed beside bare steps."""
 
 import argparse
 import os

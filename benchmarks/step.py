@@ -1,4 +1,4 @@
-"""Any reader's training step: rate, memory, share of the device's peak, and where time goes."""
+"""Any reader's training step: speed, memory, share of the device's peak, and where time goes."""
 
 import argparse
 import gzip
@@ -57,7 +57,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def matrix_flops(config: Config, workload: Workload) -> int:
-    """The matrix products of the forward and backward passes, counted in the reference forms."""
+    """The matrix products of the forward and backward passes, in the plain implementations."""
     forward = PureReader(config, word_table(config))
     trained = {name: forward.shapes[name] for name in forward.trained}
     batch = workload.batch.with_vectors(workload.vectors)

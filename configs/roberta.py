@@ -1,4 +1,4 @@
-"""RoBERTa (Liu et al. 2019), fine-tuned as BERT is but at a lower rate."""
+"""RoBERTa (Liu et al. 2019), fine-tuned as BERT is but at a lower learning rate."""
 
 from qa_jax.config import load_recipe
 

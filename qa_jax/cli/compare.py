@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",
         metavar="FILE",
-        help="score each on these questions, with a 95%% interval for its lead over the first",
+        help="score each on these questions, with 95%% intervals for their differences",
     )
     parser.add_argument(
         "--out",

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data", required=True, metavar="FILE", help="questions and their contexts"
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write the official forms here too")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="write SQuAD's prediction files here too"
+    )
     add_threshold(parser)
     add_overrides(parser)
 

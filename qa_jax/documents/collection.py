@@ -1,10 +1,10 @@
 """Answering from many documents: search first, and read only the best passages."""
 
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -65,7 +65,7 @@ class Collection:
 
     def search(self, question: str) -> list[Passage]:
         """The passages that would be read, best first."""
-        found = itertools.islice(self._search(question, self._count), self._count)
+        found = islice(self._search(question, self._count), self._count)
         return [Passage(one) if isinstance(one, str) else one for one in found]
 
     def answer(self, question: str, *, threshold: float | None = None) -> PassageAnswer:
@@ -97,9 +97,7 @@ class Collection:
         if "HasAns_total" in scores:
             scores["search_recall"] = 100 * sum(found) / scores["HasAns_total"]
         if any(found):
-            reached = Evaluation(
-                *(list(itertools.compress(side, found)) for side in (examples, answers))
-            )
+            reached = Evaluation([*compress(examples, found)], [*compress(answers, found)])
             scores["f1_when_found"] = reached.scores(level)["f1"]
         return scores
 

@@ -201,8 +201,8 @@ def _documents_in(sources: Sequence[Path]) -> dict[bytes, Path]:
             )
             found += [path for path in paths if is_document(path) and not path.is_fifo()]
     if not found:
-        names = ", ".join(map(str, sources))
-        raise UserError(f"{names} holds no text, Markdown, HTML, PDF or Word file")
+        given = ", ".join(map(str, sources))
+        raise UserError(f"{given} holds no text, Markdown, HTML, PDF or Word file")
     return {os.fsencode(os.path.realpath(path)): path for path in found}
 
 

@@ -51,7 +51,9 @@ def slot_log_probabilities(
 
 def likeliest_spans(odds: Float[np.ndarray, "token length"], count: int) -> list[Span]:
     """The `count` best, which may overlap."""
-    best = np.argpartition(-odds, min(count, odds.size) - 1, None)[:count] if odds.size else []
+    if not odds.size:
+        return []
+    best = np.argpartition(-odds, min(count, odds.size) - 1, None)[:count]
     places = (divmod(int(at), odds.shape[1]) for at in sorted(best, key=lambda at: -odds.flat[at]))
     spans = (Span(first, first + extra, float(odds[first, extra])) for first, extra in places)
     return [span for span in spans if span.log_odds > -np.inf]

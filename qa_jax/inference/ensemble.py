@@ -29,7 +29,7 @@ def shared_threshold(thresholds: Sequence[float]) -> float:
 
 
 def _odds_for(lead: Candidates, view: Candidates) -> Float[np.ndarray, "token length"]:
-    """What `view` gives to the fewest of its own tokens that cover each span of `lead`."""
+    """For each span of `lead`, the log-odds of the shortest span of `view` that covers it."""
     ours, theirs = (c.corpus.context_offsets(c.example) for c in (lead, view))
     if not view.odds.size:
         return np.full_like(lead.odds, -np.inf)

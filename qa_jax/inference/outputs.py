@@ -1,4 +1,4 @@
-"""Predictions in the official forms, and in the CS224N course's; and tables for a spreadsheet."""
+"""Predictions in the official formats, and the CS224N course's; and tables for a spreadsheet."""
 
 import csv
 import json

@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
+from qa_jax.data.hub import is_hub_name
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import likeliest_spans
@@ -60,14 +61,13 @@ def pipeline(
         raise UserError(f'the only task is "question-answering"; got {task!r}')
     narrow = "16" in str(options.pop("torch_dtype", dtype))
     defaults, model = PipelineOptions().updated(options), model or DEFAULT_MODEL
-    if not isinstance(model, str | os.PathLike):
+    if not isinstance(model, str | Path):
         saved = _from_objects(model, tokenizer)
-    elif isinstance(tokenizer, str | os.PathLike) and tokenizer != model:
+    elif isinstance(tokenizer, str | Path) and tokenizer != model:
         raise UserError("a model's own tokenizer is always used; leave out tokenizer")
     else:
-        saved = load_saved(
-            f"{model}@{revision}" if revision and not os.path.exists(model) else model
-        )  # noqa: PTH110
+        is_on_hub = revision and isinstance(model, str) and is_hub_name(model)
+        saved = load_saved(f"{model}@{revision}" if is_on_hub else model)
     return Pipeline(saved, defaults, "bfloat16" if narrow else saved.config.train.precision)
 
 

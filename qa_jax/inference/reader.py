@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -76,7 +76,7 @@ class Reader:
     def answer_from(
         self,
         question: str,
-        documents: Mapping[Hashable, str] | Sequence[str],
+        documents: Mapping[Any, str] | Sequence[str],
         *,
         threshold: float | None = None,
     ) -> Answer:
@@ -86,7 +86,7 @@ class Reader:
         return self._pooled(question, documents).best(checked_threshold(threshold, self.threshold))
 
     def top_answers(
-        self, question: str, text: str | Mapping[Hashable, str] | Sequence[str], k: int = 5
+        self, question: str, text: str | Mapping[Any, str] | Sequence[str], k: int = 5
     ) -> list[Answer]:
         """Up to `k` distinct answers from a text or from several, best first. Never abstains."""
         if k < 1:

@@ -1,4 +1,4 @@
-"""Two optional aids to the start and end pointers."""
+"""Two optional layers that feed the start and end logits."""
 
 from dataclasses import dataclass
 

@@ -43,7 +43,7 @@ class Progress:
     minutes: float = 0.0  # All the time that it took to get here, compiling included.
     finished: bool = False
     scored_step: int = 0  # When the dev set was last scored.
-    merit: float | None = None  # What "best" is judged by; None where it was not scored.
+    merit: float | None = None  # The score that ranks it, if it was scored.
     scores: dict[str, float] | None = None
 
 

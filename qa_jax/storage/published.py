@@ -128,9 +128,7 @@ def _read(source: str, prefix: str) -> Arrays:
             names = sorted({Path(name).name for name in index["weight_map"].values()})
         folder = model_folder(source, names)
     if missing := [name for name in names if not (folder / name).is_file()]:
-        raise UserError(
-            f"{source} has no {missing[0]}; Transformers' save_pretrained writes it from other forms"
-        )
+        raise UserError(f"{source} has no {missing[0]}; Transformers' save_pretrained can write it")
     return {
         key: array for name in names for key, array in _read_file(folder / name, prefix).items()
     }

@@ -30,7 +30,7 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
         f"encoder.{name}": [f"{family.prefix}.{part}" for part in parts]
         for name, parts in family.weight_names(subwords.layout).items()
     }
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for name, parts in names.items():
         array = saved.weights[name].T if name.endswith(".kernel") else saved.weights[name]
         weights |= dict(

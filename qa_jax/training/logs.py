@@ -30,7 +30,7 @@ class Watcher(NamedTuple):
 
 
 class Silent:
-    """The logs of every host but the lead."""
+    """The logs of every host but host 0."""
 
     def step(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
         pass
@@ -72,7 +72,7 @@ class Logs(Silent):
         self._window: list[tuple[Metrics, float]] = []
 
     def step(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
-        """`seconds` leaves out scoring and saving, so that the rate is training's own."""
+        """`seconds` leaves out scoring and saving, so that the speed is training's own."""
         self._window.append((metrics, seconds))
         if step % _STEPS_PER_ENTRY and step > 1 and done < 1:
             return

@@ -97,7 +97,7 @@ class Loop:
             for step, inputs in enumerate(batches, start.step + 1):
                 self._profile(step - start.step, profiler)
                 clock = time.monotonic() - clock_zero
-                # The schedule is read mid-step, so that neither the first nor the last rate is 0.
+                # The schedule is read mid-step, so that no step has a learning rate of 0.
                 signals = Signals(
                     self.budget.share(step - 0.5, clock), clock, max(interrupts, default=0)
                 )

@@ -32,7 +32,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
                 adam_b1=b1,
                 adam_b2=b2,
                 eps=eps,
-                consistent_rms=0.2,  # Adam's size of update, so that the two share a rate.
+                consistent_rms=0.2,  # Adam's size of update, so one learning rate suits both.
                 muon_weight_dimension_numbers=_muon_axes,
             )
     return optax.chain(optax.clip_by_global_norm(config.clip_norm), rule)
@@ -41,7 +41,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
 def learning_rate(
     config: TrainConfig, step: Int[Array, ""], done: Float[Array, ""]
 ) -> Float[Array, ""]:
-    """The rate of update number `step`, counted from 1, when a share `done` of the run is over."""
+    """For update number `step`, counted from 1, when a share `done` of the run is over."""
     if config.schedule == "logarithmic":
         warmed = jnp.log(step + 1.0) / jnp.log(float(_LOGARITHMIC_WARMUP_STEPS))
         return config.learning_rate * jnp.minimum(1, warmed)

@@ -68,7 +68,7 @@ def read_rows(rows: Iterable[object], *, needs_context: bool = True) -> list[Exa
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
-    """The official form: one object from question id to answer text."""
+    """SQuAD's format: one object from question id to answer text."""
     root, *more = _json_records(read_text(path), str(path))
     if isinstance(root, UserError):
         raise root

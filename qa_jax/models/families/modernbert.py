@@ -65,7 +65,7 @@ def local_attention(
 ) -> Float[Array, "batch len dim"]:
     (query, key, value), positions = by_head(qkv, heads), np.arange(qkv.shape[1])
     is_near = abs(np.subtract.outer(positions, positions)) <= reach
-    is_seen = is_near & length_mask(lengths, len(positions))[:, None, None]
+    is_seen = length_mask(lengths, len(positions))[:, None, None] & is_near
     weights = masked_softmax(query @ key.mT / math.sqrt(key.shape[-1]), is_seen)
     return (weights @ value).swapaxes(1, 2).reshape(*qkv.shape[:2], -1)
 

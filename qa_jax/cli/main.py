@@ -1,6 +1,7 @@
 """The `qa-jax` command."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -56,6 +57,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     module.add_arguments(parser)
     options = parser.parse_intermixed_args(arguments)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a user's letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Training's messages are its output. Other commands keep standard output for their results.
     stream = sys.stdout if module is train else sys.stderr
     with show_logs(stream, logging.WARNING if module is ask else logging.INFO):

@@ -170,3 +170,9 @@ def test_a_small_file_takes_little_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()
+
+
+def test_a_letter_that_the_terminal_lacks_is_spelled_out(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_bytes("question,context,answer\nWho?,Ada,Zoë\nWho?,Bo,Bo".encode())
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"'Zo\xeb' is not in the context" in finish(start("check", tmp_path / "a.csv"))

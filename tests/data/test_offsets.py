@@ -51,19 +51,22 @@ def labelled(rng, answer):
 @pytest.mark.parametrize("unit", UNITS)
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_a_shifted_reencoded_or_rewrapped_answer_gets_its_original_span_back(rewrite, unit):
-    rng = random.Random(rewrite + unit)
+    rng, guesses = random.Random(rewrite + unit), 0
     for _ in range(40):
         context, (start, end) = labelled(rng, ["caf\u00e9", rng.choice(WORDS), "No\u0308rd"])
         text = REWRITES[rewrite](context[start:end])
         text = rng.choice([text, " ".join(text.split()), "\n".join(text.split())])
         found = locate(Gold(text, UNITS[unit](REWRITES[rewrite](context[:start]))), context)
-        assert found[:2] == (start, end)
-        assert found.outcome != "guessed"
+        # By chance, two known causes may lead to two places. Then it must say that it guessed.
+        guesses += found.outcome == "guessed"
+        assert found[:2] == (start, end) or "counted with" in found.reason
+        assert found[:2] == (start, end) or found.outcome == "guessed"
+    assert guesses <= 2
 
 
 def test_offsets_counted_with_crlf_fit_a_text_saved_with_lf():
     context = "a\n" * 9 + "dock 7 x dock 7"
-    assert locate(Gold("dock 7", 27 + 0), context)[:3] == (27, 33, "as stated")
+    assert locate(Gold("dock 7", 27), context)[:3] == (27, 33, "as stated")
     assert locate(Gold("dock 7", 36), context)[:3] == (27, 33, "repaired")
 
 
@@ -83,6 +86,7 @@ def test_an_offset_with_no_known_cause_goes_to_the_nearest_whole_word_and_is_cal
         ("The Oak Inn, or the oak inn.", Gold("oak inn"), (20, 27, "found")),
         ("It is Ada\u2019s.", Gold("ada's"), (6, 11, "found")),
         ("red, or red", Gold("red"), (0, 3, "guessed")),
+        ("red, or red", Gold(" red", 8), (8, 11, "repaired")),
         ("unbroken", Gold("broke"), (2, 7, "guessed")),
     ],
 )

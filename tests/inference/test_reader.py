@@ -6,6 +6,7 @@ import pytest
 
 from qa_jax import Reader, UserError
 from qa_jax.data.sources.examples import Example
+from qa_jax.inference.reader import compile_programs
 from tests.samples import finish, passages, start, write_squad
 
 FACTS = (
@@ -65,7 +66,7 @@ def test_several_documents_say_where_the_answer_came_from(reader):
 
 
 def test_a_long_document_and_question_compile_nothing_new(reader):
-    reader.answer("When? " * 40, OTHERS * 30)
+    compile_programs(reader)
     predictor = reader._members[0].predictor
     programs = predictor._pointers._cache_size()
     text = OTHERS * 41 + FACTS + " " + OTHERS * 17

@@ -58,6 +58,8 @@ def locate(gold: Gold, context: str) -> Located | None:
     has_offset, stated = gold.start >= 0, gold.start + len(gold.text) - len(gold.text.lstrip())
     if has_offset and context.startswith(text, stated):
         return Located(stated, stated + len(text))
+    if has_offset and context.startswith(text, gold.start):
+        return Located(gold.start, gold.start + len(text), "repaired", "its leading space left out")
     if not (found := _occurrences(text, context)):
         return None
     if has_offset and (explained := _explain(stated, found, context)):
@@ -89,10 +91,19 @@ def _occurrences(text: str, context: str) -> list[_Occurrence]:
         )
         return [_Occurrence(*match.span(1)) for match in matches]
 
-    strict = search(re.escape, 0)
+    strict = search(_escape_in_any_form, 0)
     if any(_is_whole_words(occurrence, context) for occurrence in strict):
         return strict
     return search(_escape_loosely, re.IGNORECASE)
+
+
+def _escape_in_any_form(word: str) -> str:
+    """Letter by letter, since a text that was pasted together may mix normal forms."""
+    pairs = ((letter, unicodedata.normalize("NFD", letter)) for letter in word)
+    return "".join(
+        re.escape(whole) if whole == apart else f"(?:{re.escape(whole)}|{re.escape(apart)})"
+        for whole, apart in pairs
+    )
 
 
 def _escape_loosely(word: str) -> str:
@@ -106,7 +117,10 @@ def _explain(stated: int, found: Sequence[_Occurrence], context: str) -> Located
     """The occurrence at `stated`, under the fewest changes to how offsets are counted."""
     ways = _ways_to_count(context[: found[-1].start])
     for _, equally_simple in itertools.groupby(ways, lambda way: len(way.causes)):
-        hits = {hit: way for way in equally_simple if (hit := way.find(stated, found, context))}
+        hits: dict[_Occurrence, _WayToCount] = {}
+        for way in equally_simple:
+            if hit := way.find(stated, found, context):
+                hits.setdefault(hit, way)
         if likely := [hit for hit in hits if len(found) == 1 or _is_whole_words(hit, context)]:
             (start, end), causes = likely[0], " and ".join(hits[likely[0]].causes)
             reason = f"counted with {causes}" if causes else "written differently there"

@@ -40,7 +40,7 @@ def labelled(rng, answer):
     context, places = rng.choice(GAPS), []
     for _ in range(3):
         context += "".join(
-            rng.choice(WORDS) + rng.choice(GAPS) for _ in range(rng.randrange(40, 60))
+            rng.choice(WORDS) + rng.choice(GAPS) for _ in range(rng.randrange(5, 500))
         )
         written = rng.choice(GAPS).join(answer)
         places.append((len(context), len(context) + len(written)))
@@ -51,17 +51,18 @@ def labelled(rng, answer):
 @pytest.mark.parametrize("unit", UNITS)
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_a_shifted_reencoded_or_rewrapped_answer_gets_its_original_span_back(rewrite, unit):
-    rng, guesses = random.Random(rewrite + unit), 0
+    rng, ambiguous = random.Random(rewrite + unit), 0
     for _ in range(40):
         context, (start, end) = labelled(rng, ["caf\u00e9", rng.choice(WORDS), "No\u0308rd"])
         text = REWRITES[rewrite](context[start:end])
         text = rng.choice([text, " ".join(text.split()), "\n".join(text.split())])
         found = locate(Gold(text, UNITS[unit](REWRITES[rewrite](context[:start]))), context)
-        # By chance, two known causes may lead to two places. Then it must say that it guessed.
-        guesses += found.outcome == "guessed"
-        assert found[:2] == (start, end) or "counted with" in found.reason
-        assert found[:2] == (start, end) or found.outcome == "guessed"
-    assert guesses <= 2
+        if found.outcome == "guessed":  # By chance, two known causes may lead to two places.
+            ambiguous += 1
+            assert found.reason.startswith("counted with")
+        else:
+            assert found[:2] == (start, end)
+    assert ambiguous <= 1
 
 
 def test_offsets_counted_with_crlf_fit_a_text_saved_with_lf():
@@ -92,3 +93,8 @@ def test_an_offset_with_no_known_cause_goes_to_the_nearest_whole_word_and_is_cal
 )
 def test_whole_words_come_first(context, gold, expected):
     assert locate(gold, context)[:3] == expected
+
+
+def test_two_known_causes_that_lead_to_two_places_are_a_guess():
+    context = "\U0001f6a2\u00e9 ab ab"  # The first is at byte 7, and the second at unit 7.
+    assert locate(Gold("ab", 7), context).outcome == "guessed"

@@ -47,12 +47,14 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             ) -> None:
                 found.append(holds_answer(collection.search(example.question), example))
 
-            searching = statistics.mean(seconds(search, example) for example in examples)
+            searched = examples[:: options.search_every if copies > 1 else 1]
+            searching = statistics.mean(seconds(search, example) for example in searched)
             f1 = collection.evaluate(rows, threshold=1.0)["f1"]  # This also compiles.
             times = [seconds(collection.answer, e.question) for e in sample[: options.timed]]
         results[f"{copies} times"] = {
             "indexing_seconds": round(indexing, 1),
-            "recall_on_all_questions": round(100 * statistics.mean(found), 1),
+            "searches": len(searched),
+            "recall": round(100 * statistics.mean(found), 1),
             "search_milliseconds": round(1000 * searching, 1),
             "f1": round(f1, 1),
             "seconds_a_question": round(statistics.mean(times), 2),
@@ -70,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", required=True, help="answerable questions on whole documents")
     parser.add_argument("--questions", type=int, default=100, help="how many are read and scored")
     parser.add_argument("--timed", type=int, default=10, help="how many of those are timed")
+    parser.add_argument("--search-every", type=int, default=1, help="on the larger collections")
     parser.add_argument("--passages", type=int, default=10)
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 100], help="collection sizes")
     parser.add_argument("--whole", action="store_true", help="also read each right document whole")

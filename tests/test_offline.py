@@ -47,7 +47,7 @@ def test_each_kernel_compiles_for_each_card_that_may_choose_it(name, case):
     )
     function = jax.jit(problem.function(Backend(card.hardware, "experimental")))
     kinds = [launch.kind for launch in launches_in(function.lower(*arguments).compile().as_text())]
-    has_room = (name, case.kernel) != ("l4", "lstm")
+    has_room = name != "l4" or case.kernel not in ("lstm", "feed_forward", "projections")
     assert (kinds.count("__gpu$xla.gpu.triton") >= 2) == has_room
 
 
@@ -65,7 +65,7 @@ def test_a_shrunk_step_of_each_reader_compiles(recipe, card, tmp_path):
         changes["train.kernels"] = "experimental"
     counts = count_step(config.with_settings(changes), Shape(32, 8), CARDS[card])
     kinds = " ".join(counts["by_kind"])
-    assert ("triton" in kinds or "cudnn" in kinds) == (card == "h100")
+    assert ("triton" in kinds or "fmha" in kinds) == (card == "h100")
 
 
 @pytest.mark.cuda

@@ -24,8 +24,11 @@ class Backend:
     def allows_cudnn(self, dtype: DTypeLike) -> bool:
         return self.kernels != "reference" and dtype == jnp.bfloat16 and self.hardware.has_bfloat16
 
-    def allows(self, case: Case, dtype: DTypeLike) -> bool:
+    def allows(self, case: Case, dtype: DTypeLike, shared_memory: int = 0) -> bool:
         """On a CPU the kernels are interpreted, which is slow, and good only for checking them."""
+        if self.allows_cudnn(dtype) and shared_memory > self.hardware.shared_memory:
+            announce(case.kernel, "XLA, as this card has too little shared memory for our kernel")
+            return False
         if self.kernels == "experimental":
             allowed = self.hardware.is_cpu or self.allows_cudnn(dtype)
         else:

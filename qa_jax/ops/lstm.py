@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.backend import Backend, announce
+from qa_jax.ops.backend import Backend
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask
 
@@ -25,14 +25,11 @@ def bilstm(
     Zero on padding, in every implementation.
     """
     hardware, width = backend.hardware, recurrent.shape[1]
-    has_room = hardware.is_cpu or hardware.shared_memory >= _KERNEL_SHARED_MEMORY
     case = Case("lstm", (gates.shape[1], width))
-    if has_room and width <= KERNEL_WIDTH and backend.allows(case, gates.dtype):
+    if width <= KERNEL_WIDTH and backend.allows(case, gates.dtype, _KERNEL_SHARED_MEMORY):
         from qa_jax.ops.kernels.lstm import padded_bilstm
 
         return padded_bilstm(gates, recurrent, lengths, hardware.is_cpu)
-    if not has_room and backend.allows_cudnn(gates.dtype):
-        announce("lstm", "lax.scan, as this card has too little shared memory for our kernel")
     return _scanned_bilstm(gates, recurrent, lengths)
 
 

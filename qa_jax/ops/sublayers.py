@@ -28,7 +28,7 @@ def feed_forward_sublayer(
     (_, length, width), hardware = x.shape, backend.hardware
     is_square = weights.inner.shape == (width, width)
     case = Case("feed_forward", (length, width))
-    if is_square and fits_on_chip(width) and backend.allows(case, x.dtype):
+    if is_square and fits_on_chip(width) and backend.allows(case, x.dtype, _shared_memory(case)):
         from qa_jax.ops.kernels.feed_forward import fused_feed_forward
 
         return fused_feed_forward(x, weights, noise, rate, hardware.is_cpu)
@@ -81,7 +81,7 @@ def attention_sublayer(
     """
     (_, length, width), hardware = x.shape, backend.hardware
     case = Case("projections", (length, width, with_memory))
-    if fits_on_chip(width) and backend.allows(case, x.dtype):
+    if fits_on_chip(width) and backend.allows(case, x.dtype, _shared_memory(case)):
         from qa_jax.ops.kernels.projections import fused_projections
 
         return fused_projections(x, weights, attend, noise, rate, with_memory, hardware.is_cpu)
@@ -105,6 +105,11 @@ def add_residual(
         return x + update
     update = dropout(update, noise.seeds, rate) if rate else update
     return x + update * noise.gain[:, None, None].astype(x.dtype)
+
+
+def _shared_memory(case: Case) -> int:
+    """What the gradient's kernel asks for at width 128. A narrower one fits on any card."""
+    return {"feed_forward": 116_736, "projections": 106_496}[case.kernel] * (case.sizes[1] == 128)
 
 
 def _by_row(

@@ -5,6 +5,7 @@ import tokenizers
 
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.text.corpus import build_corpus
+from qa_jax.data.text.subwords import Subwords
 from qa_jax.errors import UserError
 from qa_jax.storage.published import read_encoder
 from tests.published import write_published
@@ -67,3 +68,11 @@ def test_tokenizers_are_the_same_when_they_split_alike(tmp_path):
     (tmp_path / "tokenizer_config.json").unlink()
     padded.save(str(tmp_path / "tokenizer.json"))
     assert read_encoder(str(tmp_path)).identity == plain.identity
+
+
+def test_added_tokens_for_runs_of_spaces_change_nothing(subwords):
+    spaced = tokenizers.Tokenizer.from_str(subwords.definition)
+    spaced.add_tokens(["  ", "   "])
+    other = Subwords(spaced.to_str(), subwords.layout)
+    assert other.words[:-2] == subwords.words
+    assert list(other.split("Kamora   lives  here")) == list(subwords.split("Kamora   lives  here"))

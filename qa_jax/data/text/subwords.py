@@ -56,12 +56,17 @@ class Subwords:
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
-        from tokenizers import Regex, Tokenizer, normalizers
+        from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 
         tokenizer: Any = Tokenizer.from_str(self.definition)
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True  # A "[SEP]" in the text is only text.
+        added = (token.content for token in tokenizer.get_added_tokens_decoder().values())
+        # ModernBERT's tokens for runs of spaces would come to nothing, so they must never match.
+        tokenizer.add_special_tokens(
+            [AddedToken(t, normalized=False) for t in added if t.isspace()]
+        )
         # Byte-level tokens would otherwise change with a file's line endings and wrapping.
         steps = [normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
         own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]

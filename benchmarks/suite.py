@@ -49,8 +49,10 @@ class Suite:
         self.prepared = f"data.prepared={self.out / 'prepared'}"
         self.jobs, self.states = Jobs(options.time_limit), {}
         self.out.mkdir(parents=True, exist_ok=True)
-        (self.out / "prepared").unlink(missing_ok=True)  # The plan knows the data by this name.
-        (self.out / "prepared").symlink_to(options.prepared.absolute())
+        link, source = self.out / "prepared", options.prepared.resolve()
+        if link.resolve() != source:  # The plan knows the data by this name.
+            link.unlink(missing_ok=True)
+            link.symlink_to(source)
 
     def headline(self) -> None:
         (planned,) = read_plan(plan_path("suite"))

@@ -15,6 +15,7 @@ from tests.samples import finish, start
 SHIPPED = [planned for plan in sorted(PLANS.iterdir()) for planned in read_plan(plan)]
 
 
+@pytest.mark.slow
 def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, tmp_path):
     (plan := tmp_path / "mine.toml").write_text(
         f"overrides = {json.dumps(shlex.join(tiny[3:]))}\n"
@@ -49,6 +50,9 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
     assert "not measured" in table
     plan.write_text(plan.read_text().replace("no_abstain = true", "no_abstain = false"))
     assert "under other settings" in sweep("--only", "good", code=1)
+    (tmp_path / "mine.good.3.train.json").unlink()
+    plan.write_text(plan.read_text().replace("model.dropout=0.1", ""))
+    assert "begun under other settings" in sweep("--only", "good", code=1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Arguments that several commands take."""
 
 import argparse
+import contextlib
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,8 +60,9 @@ def add_include(parser: argparse.ArgumentParser) -> None:
 
 
 def included(options: argparse.Namespace) -> None:
-    for name in options.include:
-        include(name)
+    with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+        for name in options.include:
+            include(name)
 
 
 def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> "Reader":
@@ -107,7 +110,7 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
         return name
 
     parser.add_argument(
-        "--encoding", type=text_encoding, help="of text files, such as cp1252 (default: UTF-8)"
+        "--encoding", type=text_encoding, help="of text that is not UTF-8, such as cp1252"
     )
 
 

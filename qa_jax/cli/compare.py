@@ -76,7 +76,9 @@ def run(options: argparse.Namespace) -> None:
     keys = dict.fromkeys(key for row in rows for key in row.settings)
     # A setting that only one kind of reader has is no difference between kinds.
     differing = [
-        key for key in keys if len({row.settings[key] for row in rows if key in row.settings}) > 1
+        key
+        for key in keys
+        if len({_hashable(row.settings[key]) for row in rows if key in row.settings}) > 1
     ]
     table = [["Run", *differing, *rows[0].results]]
     table += [
@@ -137,6 +139,10 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
         )
         for row, one in zip(rows, graded, strict=True)
     ]
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
 
 
 def _cell(row: _Row, key: str) -> str:

@@ -9,12 +9,12 @@ from typing import Any
 from qa_jax.data.sources.reading import read_text
 from qa_jax.errors import UserError, first_line
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?", re.ASCII)
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 _commits: dict[str, str] = {}  # Where each name first led, so that no two files differ in age.
 
 
 def is_hub_name(source: str) -> bool:
-    """Whether it reads as owner/name or owner/name@revision, and is no path that exists."""
+    """Whether it reads as [owner/]name[@revision], and is no path that exists."""
     return bool(_HUB_NAME.fullmatch(source)) and not Path(source).exists()
 
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from qa_jax.data.sources.reading import decode, read_bytes
 from qa_jax.errors import UserError, first_line, needing_extra
 
+_UNREAD_FORMATS = (".doc", ".rtf", ".odt")
 _UNSEEN_TAGS = ["script", "style", "template", "noscript", "svg", "nav"]
 _BLOCK_TAGS = re.compile(
-    "^(title|p|div|li|dt|dd|tr|h[1-6]|pre|table|caption|blockquote|section|article|header|footer)$"
+    "^(title|p|div|li|dt|dd|tr|h[1-6]|pre|table|caption|blockquote|section|article|header|footer"
+    "|summary|details|figure|figcaption|aside|main|hr|ul|ol|dl|address|form|option|button)$"
 )
 
 
@@ -22,17 +24,18 @@ class Page(NamedTuple):
 
 def is_document(path: Path) -> bool:
     """Whether a file in a folder is read. The old Office formats are, to be named as skipped."""
-    return path.suffix.lower() in (*_READERS, ".txt", ".text", ".rst", ".doc", ".rtf", ".odt")
+    return path.suffix.lower() in (*_READERS, ".txt", ".text", ".rst", *_UNREAD_FORMATS)
 
 
 def is_plain(path: Path) -> bool:
     """Whether a file that is named by itself can be read as it is."""
-    return not path.is_dir() and _READERS.get(path.suffix.lower()) in (None, _markdown)
+    is_text = _READERS.get(path.suffix.lower()) in (None, _markdown)
+    return is_text and path.suffix.lower() not in _UNREAD_FORMATS and not path.is_dir()
 
 
 def read_pages(path: Path, encoding: str | None = None) -> list[Page]:
     """Raises UserError, naming the file, for one that cannot be read or has no text."""
-    if path.suffix.lower() in (".doc", ".rtf", ".odt"):
+    if path.suffix.lower() in _UNREAD_FORMATS:
         raise UserError(f"{path} is in a format that cannot be read; save it as .docx or PDF")
     content, reader = read_bytes(path), _READERS.get(path.suffix.lower(), _text)
     try:
@@ -56,7 +59,9 @@ def _markdown(content: bytes, path: Path, encoding: str | None) -> list[Page]:
     from markdown_it import MarkdownIt
 
     (page,) = _text(content, path, encoding)
-    return _visible_text(MarkdownIt().enable("table").render(page.text))
+    return _visible_text(
+        MarkdownIt(options_update={"html": False}).enable("table").render(page.text)
+    )
 
 
 def _html(content: bytes, path: Path, encoding: str | None) -> list[Page]:
@@ -64,6 +69,7 @@ def _html(content: bytes, path: Path, encoding: str | None) -> list[Page]:
 
     declared = EncodingDetector.strip_byte_order_mark(content)[1]
     declared = declared or EncodingDetector.find_declared_encoding(content, is_html=True)
+    declared = "cp1252" if declared in ("iso-8859-1", "us-ascii") else declared  # As browsers do.
     (page,) = _text(content, path, declared or encoding)
     return _visible_text(page.text)
 

@@ -13,6 +13,7 @@ _PAIRS = dict(
     )
 )
 _OPENERS = {closer: opener for opener, closer in _PAIRS.items()}
+_MINUS = re.compile(r"(?<!\w)[-\u2013][$\u00a3\u20ac.]?\d")
 _MARKUP = "*_`|"
 _SEPARATORS = ",;:!?\u2026\u2013\u2014\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f"
 # A full stop stays after an initial, a dotted abbreviation, or one of these.
@@ -24,7 +25,8 @@ _ABBREVIATION = re.compile(
 def tidy(text: str, start: int, end: int) -> tuple[int, int]:
     """Whole letters, without stray punctuation at either end. Empty if nothing else is left."""
     while start < end:
-        if _is_stray_at_start(text[start:end]):
+        is_sign = _MINUS.match(text, start, end)
+        if _is_stray_at_start(text[start:end]) and not is_sign:
             start += 1
         elif _is_stray_at_end(text[start:end]):
             end -= 1

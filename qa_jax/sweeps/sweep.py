@@ -11,6 +11,7 @@ from qa_jax.config.values import parse_overrides
 from qa_jax.data.prepared import read_description
 from qa_jax.data.sources.names import read_source, short_name, split_sources
 from qa_jax.errors import UserError
+from qa_jax.files import read_record, write_record
 from qa_jax.storage.run import Run
 from qa_jax.sweeps.jobs import Jobs
 from qa_jax.sweeps.plan import PlannedRun
@@ -43,7 +44,7 @@ class Sweep:
         if not (missing := [source for source in planned.sets if source not in found]):
             return
         folder = self.work / planned.name
-        self.work.mkdir(parents=True, exist_ok=True)
+        self._require_same_row(planned, Run(folder))
         self._call(
             planned, "train", "--config", planned.recipe, "--workdir", folder, *planned.overrides
         )
@@ -57,6 +58,14 @@ class Sweep:
                 scores = json.loads(self._call(planned, "eval", "--checkpoint", folder, *flags))
             result = self._describe(planned, Run(folder), source) | scores
             write_result(result_path(self.out, planned, source), result)
+
+    def _require_same_row(self, planned: PlannedRun, run: Run) -> None:
+        """A run resumes with its own settings, so it would not notice an override's removal."""
+        path = self.work / f"{planned.name}.planned"
+        row = {"recipe": planned.recipe, "overrides": list(planned.overrides)}
+        if run.has_started() and path.exists() and read_record(path) != row:
+            raise UserError(f"failed, as {run.folder} was begun under other settings; remove that")
+        write_record(path, row)
 
     def _describe(self, planned: PlannedRun, run: Run, source: str) -> Result:
         record, last = run.record(), run.checkpoints.progress(run.checkpoints.steps()[-1])

@@ -23,7 +23,7 @@ def resumed_settings(run: Run, recipe: Config, changes: Changes) -> Config:
     config = resolve(recipe, changes, begun=begun)
     used, asked = config.settings(), recipe.settings()
     if kept := [
-        k for k in used if k.startswith("train.") and k not in changes and used[k] != asked[k]
+        key for key in asked if key not in changes and used.get(key, asked[key]) != asked[key]
     ]:
         log.info("Keeping the run's own %s", ", ".join(f"{key}={used[key]}" for key in kept))
     return config

@@ -106,6 +106,7 @@ def test_predict_answers_an_unlabelled_file(demo_run, cli, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_compare_shows_only_the_settings_that_differ(tiny, cli, tmp_path):
     for seed in (3, 4):
         assert cli(*tiny, f"train.seed={seed}", "--workdir", tmp_path / str(seed)).code == 0

@@ -57,6 +57,7 @@ def served(request, tmp_path, monkeypatch, own_cache):
     return folder, asked
 
 
+@pytest.mark.slow
 def test_the_default_sources_train_and_download_once(served, tiny, cli, tmp_path):
     for name in ("first", "second"):
         assert cli(*tiny, *DEFAULTS, "--workdir", tmp_path / name).code == 0

@@ -26,6 +26,7 @@ TABLES = {
     "byte-order mark": "\ufeff" + CSV.replace("\n", "\r\n"),
     "empty rows": CSV.replace("\n", "\n,,\n\n"),
     "title": f'Our "best questions,,\n\n{CSV}',
+    "flattened": CSV.replace("answer", "text"),
     "a number": CSV.replace(",1998\n", ",1998.0\n"),
 }
 
@@ -71,6 +72,12 @@ def test_a_workbook_and_a_parquet_file_read_as_the_csv_does(tmp_path):
 def test_what_a_spreadsheet_made_of_an_answer_is_undone(cell, written, tmp_path):
     rows = [["question", "context", "answer"], ["What?", f"It says {written} there.", cell]]
     assert read_examples(write_workbook(tmp_path / "a.xlsx", rows))[0].answers == (Gold(written),)
+
+
+def test_pandas_nan_is_an_empty_answer(tmp_path):
+    row = {"question": "Why?", "context": CONTEXT, "answer": float("nan"), "start": float("nan")}
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    assert read_examples(tmp_path / "a.jsonl")[0].answers == ()
 
 
 def test_mrqa(tmp_path):

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from qa_jax.config import DataConfig
 from qa_jax.data.prepared import prepare
 from qa_jax.data.sources.examples import Example, Gold
@@ -14,6 +16,7 @@ sys.exit(main() or main(["eval", "--checkpoint", run, "--data=extra.json", f"--o
 """
 
 
+@pytest.mark.slow
 def test_a_prepared_folder_stands_alone_and_gives_the_same_run(tiny, cli, tmp_path):
     extra = write_squad(tmp_path / "extra.json", passages()[60:67])
     assert cli("prepare", *tiny[1:], f"data.extra={extra}", "--out", tmp_path / "made").code == 0

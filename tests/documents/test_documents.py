@@ -185,3 +185,17 @@ def test_an_answer_has_its_sentence_and_shows_users_text_as_text(demo_run):
     shown = answer._repr_html_()
     assert "born in <mark>1931</mark> &lt;img&gt;." in shown
     assert "&lt;b&gt;" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "Zoë said ”so”".encode(), "Zoë said ”so”"),
+        ("a.md", b"Use <script> tags.\n\nAda does.", "Use <script> tags.\n\nAda does."),
+        ("a.html", b"<details><summary>Who</summary>Ada</details>", "Who\n\nAda"),
+        ("a.html", b"<meta charset=iso-8859-1>It\x92s", "It’s"),
+    ],
+)
+def test_no_text_is_lost_or_garbled(name, content, expected, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    assert read_pages(tmp_path / name, "cp1252") == [Page(expected)]

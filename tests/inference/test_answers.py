@@ -29,11 +29,25 @@ def offering(text, odds_by_token):
         ("port |**9001|**", "9001"),
         ('|"Hamlet|" is', "Hamlet"),
         ("|, Oslo;|", "Oslo"),
+        ("at |\u201340 C|", "\u201340 C"),
+        ("1914|\u201318|", "18"),
         ("|.|", ""),
         ("|(--)|", ""),
         *(
             (f"in |{kept}| now", kept)
-            for kept in ("C++", "C#", "$9", "U.S.", "-3", ".NET", "f(x)", "Acme Inc.", '"a" or "b"')
+            for kept in (
+                "C++",
+                "C#",
+                "$9",
+                "U.S.",
+                "-3",
+                "-$5",
+                "-.5",
+                ".NET",
+                "f(x)",
+                "Acme Inc.",
+                '"a" or "b"',
+            )
         ),
     ],
 )

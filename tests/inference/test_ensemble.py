@@ -78,6 +78,7 @@ def test_eval_and_the_reader_agree_on_a_mixed_ensemble(demo_run, cli, tmp_path):
     assert answers != Reader.load(demo_run).answer_many(pairs)
 
 
+@pytest.mark.slow
 def test_a_setting_goes_to_the_members_that_have_it(demo_run, tiny, cli, tmp_path):
     xl = [*("qanet_xl_small" if word == "demo" else word for word in tiny), "train.steps=1"]
     assert cli(*xl, "model.blocks=1", "--workdir", tmp_path / "xl").code == 0

@@ -37,23 +37,28 @@ def encoder_of(family, **options):
     return layout._replace(segments=2 * (family == "electra"))
 
 
+@pytest.mark.slow
 class TestDistilBert(TestBert):
     encoder = encoder_of("distilbert")
 
 
+@pytest.mark.slow
 class TestElectra(TestBert):
     encoder = encoder_of("electra", embedding_size=8)
 
 
+@pytest.mark.slow
 class TestDeberta(TestBert):
     encoder = encoder_of("deberta-v2", position_buckets=8, conv_kernel_size=3)
     without_gradient = ("pointers.bias", "encoder.convolution.norm.bias")
 
 
+@pytest.mark.slow
 class TestModernBert(TestBert):
     encoder = encoder_of("modernbert", num_hidden_layers=2, local_attention=8)
 
 
+@pytest.mark.slow
 class TestBertBiDAF(ReaderContract):
     config = Config(model=models.BertBiDAFConfig(width=16), embedding=EMBEDDING)
 
@@ -62,14 +67,17 @@ class TestBiDAF(ReaderContract):
     config = Config(model=models.BiDAFConfig(width=16, **HEADS), embedding=EMBEDDING)
 
 
+@pytest.mark.slow
 class TestQANet(ReaderContract):
     config = Config(model=models.QANetConfig(**QANET, **HEADS), embedding=EMBEDDING)
 
 
+@pytest.mark.slow
 class TestQANetXL(ReaderContract):
     config = Config(model=models.QANetXLConfig(**QANET, **XL), embedding=EMBEDDING)
 
 
+@pytest.mark.slow
 class TestTransformerXL(ReaderContract):
     config = Config(
         model=models.TransformerXLConfig(
@@ -106,6 +114,7 @@ class Stock(nnx.Module):
         return Logits(self.start([x], lengths), self.end([x], lengths), attention)
 
 
+@pytest.mark.slow
 class TestStockLayers(ReaderContract):
     config = Config(model=StockConfig(width=16), embedding=EmbeddingConfig(characters=False))
 
@@ -116,6 +125,7 @@ def train(model, tmp_path, *overrides):
     return qa_jax.train(config, tmp_path / "run", overrides=overrides, progress=False)
 
 
+@pytest.mark.slow
 def test_batch_statistics_are_carried_and_frozen_weights_are_kept_and_neither_is_trained(tmp_path):
     train(StockConfig(width=8), tmp_path, "train.weight_decay=0.5", "train.checkpoint_every=1")
     checkpoints = Run(tmp_path / "run").checkpoints
@@ -160,6 +170,7 @@ class Renamed(nnx.Module):
         return Logits(self.start([x], lengths), self.end([x], lengths), attention)
 
 
+@pytest.mark.slow
 def test_an_encoder_under_any_name_starts_from_the_published_weights(tmp_path):
     model = write_published(tmp_path / "model")
     config = RenamedConfig(encoder=str(model))

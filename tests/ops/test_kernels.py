@@ -45,6 +45,7 @@ def test_every_kernel_has_cases_here():
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.slow
 def test_interpreted_kernel_under_pmap_equals_its_reference(case):
     problem = problem_of(case, rows=5)
     problem.lengths[3] = 0

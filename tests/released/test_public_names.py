@@ -64,6 +64,7 @@ class Shallow(nnx.Module):
         return ContractLogits(self.start([flow], lengths), self.frozen([flow], lengths), attention)
 
 
+@pytest.mark.slow
 def test_the_released_manuals_reader_trains_and_restores(cli, tmp_path):
     (tmp_path / "shallow.py").write_text(
         f"from {__name__} import Config, ShallowConfig\n"

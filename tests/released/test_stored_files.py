@@ -60,6 +60,7 @@ def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind,
     assert [scores[key] for key in keys] == pytest.approx([before[key] for key in keys])
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_resumes_to_the_state_that_its_release_reached(stored, cli):
     command = ["train", *expected(stored, "command"), "--workdir"]
     assert "nothing to do" in cli(*command, stored / "run").out
@@ -70,6 +71,7 @@ def test_an_unfinished_run_resumes_to_the_state_that_its_release_reached(stored,
     assert_same_state(stored / "unfinished", stored / "run", tolerance=2e-4)
 
 
+@pytest.mark.slow
 def test_prepared_data_trains_and_scores_without_its_sources(stored, cli):
     for name in ("train.json", "dev.json", "vectors.txt"):
         Path(name).unlink()

@@ -141,6 +141,7 @@ def test_waiting_requests_are_read_together_and_a_bad_one_fails_alone(monkeypatc
     assert calls[1] == ["a", "b", "bad", "c"]
 
 
+@pytest.mark.slow
 def test_a_full_queue_refuses_at_once_and_sigterm_finishes_what_is_in_flight(demo_run, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     arguments = ["--checkpoint", demo_run, "--max-queue=1", pipe]

@@ -10,6 +10,7 @@ from tests.samples import passages, write_squad
 TEXT = "Kamora keeps a zebra. Kamora works as a judge."
 
 
+@pytest.mark.slow
 def test_an_export_answers_alike_with_the_run_its_sources_and_the_cache_gone(
     tiny, cli, tmp_path, own_cache
 ):
@@ -54,6 +55,7 @@ def test_an_export_answers_alike_with_the_run_its_sources_and_the_cache_gone(
     )
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_base_and_gives_new_words_their_vectors(tiny, cli, tmp_path):
     assert cli(*tiny, "--workdir", tmp_path / "base").code == 0
     own = write_squad(

@@ -68,6 +68,7 @@ def hub(model, monkeypatch, tmp_path):
         yield asked
 
 
+@pytest.mark.slow
 def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
     (tmp_path / "a.txt").write_text(TEXT)
     ask = ["ask", tmp_path / "a.txt", "-q", QUESTION, "--json", "--threshold=1", "--checkpoint"]
@@ -79,6 +80,7 @@ def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
     assert finish(start(*ask, "tiny/raeder"), 1).startswith("error: tiny/raeder does not exist")
 
 
+@pytest.mark.slow
 def test_a_revision_is_resolved_once_and_every_file_comes_from_its_commit(hub, tmp_path):
     command = ["export", "--checkpoint=tiny/reader@v2", "--out", tmp_path / "out"]
     finish(start(*command))
@@ -90,12 +92,13 @@ def test_a_name_is_a_path_only_if_that_path_exists(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "deepset/mine").mkdir(parents=True)
     assert is_hub_name("deepset/roberta-base-squad2")
+    assert is_hub_name("distilbert-base-cased-distilled-squad")
     assert not is_hub_name("deepset/mine")
     with pytest.raises(UserError, match=r"runs/qnaet does not exist as a path.*Hugging Face hub"):
         Reader.load("runs/qnaet")
 
 
-@pytest.mark.parametrize("path", ["./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "qanet", "../a"])
+@pytest.mark.parametrize("path", ["./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "../a"])
 def test_what_cannot_be_a_hub_name_is_never_looked_up(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UserError, match=r"does not exist$"):
@@ -163,6 +166,7 @@ def test_a_window_past_the_encoders_positions_is_refused(model):
         Reader.load(model, ["data.window=449"])
 
 
+@pytest.mark.slow
 def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp_path):
     model, export, run = (tmp_path / name for name in ("model", "export", "run"))
     before = load_saved(write_published(model, "roberta")).weights
@@ -184,6 +188,7 @@ def test_a_published_reader_is_scored_exported_and_fine_tuned(training, cli, tmp
     assert Reader.load(run).answer(QUESTION, TEXT, threshold=1).text
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_is_stored_once_and_resumes_unchanged(model, training, cli, tmp_path):
     data = [*training, f"model.encoder={model}", "model.width=8", "train.checkpoint_every=1"]
     prepare = ["prepare", "--config", "reports/bert_bidaf", "--out", tmp_path / "prepared"]

@@ -58,6 +58,7 @@ def test_rows_from_memory_train_outside_the_main_thread_and_resume(tmp_path, cli
         (False, True, False, 0.5, "keeps the untuned"),
     ],
 )
+@pytest.mark.slow
 def test_a_threshold_is_tuned_only_where_both_sets_can_support_one(
     is_fine_tuned, train_has_both, dev_has_both, expected, said, tmp_path, caplog
 ):

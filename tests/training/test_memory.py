@@ -10,6 +10,8 @@ from qa_jax.ops.hardware import Hardware
 from qa_jax.training import memory, trainer
 from tests.samples import assert_same_state, passages
 
+pytestmark = pytest.mark.slow
+
 # Adadelta, since Adam magnifies rounding in tiny gradients.
 SETTINGS = ["train.optimizer=adadelta", "train.learning_rate=1", "train.batch_size=32"]
 SETTINGS += ["embedding.characters=true", "embedding.character_dropout=0.1"]

@@ -69,6 +69,7 @@ def plant(monkeypatch, own_cache):
     ],
     ids=["wrong", "wrong gradient", "wrong on filler", "slow", "crash", "too large", "no backend"],
 )
+@pytest.mark.slow
 def test_a_bad_kernel_is_left_out_with_one_line_saying_why(plant, kernel, plain, reason, caplog):
     plant(kernel, plain)
     caplog.set_level(logging.INFO, "qa_jax")
@@ -88,6 +89,7 @@ def test_a_hang_is_ended(monkeypatch, own_cache):
     )
 
 
+@pytest.mark.slow
 def test_a_right_and_quicker_kernel_is_used_and_tried_again_only_when_something_changes(
     plant, monkeypatch
 ):

@@ -9,6 +9,8 @@ from qa_jax.storage.run import Run
 from tests.data.test_tags import NER_MODEL
 from tests.published import write_published
 
+pytestmark = pytest.mark.slow
+
 SHRUNK = {
     "model.width": 32,
     "model.blocks": 1,

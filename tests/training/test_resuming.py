@@ -11,6 +11,8 @@ from qa_jax.config import recipes
 from qa_jax.storage.run import Run
 from tests.samples import assert_same_state, finish, start, tiny_training
 
+pytestmark = pytest.mark.slow
+
 # Long enough to be caught running. Adadelta, since Adam magnifies rounding in tiny gradients.
 LONGER = ["train.steps=40", "train.optimizer=adadelta", "train.learning_rate=1"]
 

@@ -25,6 +25,7 @@ def run(tmp_path):
     return Run(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_left_alone_and_other_settings_are_refused(train, run, tmp_path):
     first = train("train.profile=true", "train.steps=12")
     assert first.out.startswith("Devices: 1 x")
@@ -49,6 +50,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_are_refused(train, run,
     assert "data.train has changed" in train("train.steps=12").refusal()
 
 
+@pytest.mark.slow
 def test_each_bucket_compiles_once(train, tmp_path, caplog):
     write_squad(
         tmp_path / "train.json",
@@ -63,6 +65,7 @@ def test_each_bucket_compiles_once(train, tmp_path, caplog):
     assert len(re.findall(r"XLA compilation of \w+\((_fun|train_step)\)", caplog.text)) == 2
 
 
+@pytest.mark.slow
 def test_a_time_limit_ends_the_run_and_its_schedule(train, run):
     assert train("train.time_limit=1.5", "train.steps=1", "train.checkpoint_every=9999").code == 0
     (last,) = run.checkpoints.ranked()
@@ -73,6 +76,7 @@ def test_a_time_limit_ends_the_run_and_its_schedule(train, run):
 
 
 @pytest.mark.parametrize("unanswerable", [True, False])
+@pytest.mark.slow
 def test_the_best_checkpoint_is_judged_by_what_training_could_teach(
     train, run, tmp_path, unanswerable
 ):
@@ -100,6 +104,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_the_last_good_checkp
     assert all(np.isfinite(array).all() for array in average.values())
 
 
+@pytest.mark.slow
 def test_a_full_disk_during_a_save_loses_no_checkpoint(train, run, tmp_path, monkeypatch):
     real = ocp.Checkpointer.save
 
@@ -118,6 +123,7 @@ def test_a_full_disk_during_a_save_loses_no_checkpoint(train, run, tmp_path, mon
     assert_same_state(run.folder, tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
     assert train().code == 0
     shutil.copytree(run.folder, tmp_path / "whole")
@@ -134,6 +140,7 @@ def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
     assert_same_state(run.folder, tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_a_run_resumes_in_smaller_parts_from_moved_training_data_alone(train, run, tmp_path):
     assert train().code == 0
     shutil.rmtree(run.folder / "checkpoints/6")

@@ -1,5 +1,6 @@
 """Users' files to text and JSON values, within stated limits."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -50,6 +51,10 @@ def read_stream(stream: BinaryIO | gzip.GzipFile, name: str | Path) -> bytes:
 def decode(
     content: bytes, name: str | Path, encoding: str | None = None, remedy: str = "save it as UTF-8"
 ) -> str:
+    """`encoding` is for text that is not UTF-8, so that one folder may hold both."""
+    if encoding and b"\0" not in content:
+        with contextlib.suppress(UnicodeDecodeError):
+            return content.decode("utf-8-sig")
     try:
         text = content.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError as error:
@@ -67,7 +72,8 @@ def json_values(text: str, name: str) -> list[tuple[int, Any]]:
 
     A value that does not parse is given as a UserError, and JSON Lines go on at the next line.
     """
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    # pandas writes an empty cell as NaN.
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=lambda _: None)
     values: list[tuple[int, Any]] = []
     line, counted, at, broken = 1, 0, 0, 0
     while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]

@@ -143,6 +143,8 @@ def _columns(header: Sequence[Any], name: str) -> dict[str, int]:
             if titles.count(title) > 1:
                 raise UserError(f"{name} has more than one column called {title!r}")
             columns[key] = titles.index(title)
+    if "answers" not in columns and {"context", "text"} <= set(titles):  # SQuAD's JSON, flattened.
+        columns["answers"] = titles.index("text")
     return columns
 
 

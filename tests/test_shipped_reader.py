@@ -1,0 +1,49 @@
+"""The reader that ships, on passages that were written for this test."""
+
+import os
+
+import pytest
+
+from qa_jax import Reader, UserError
+from qa_jax.storage.loading import PRETRAINED
+
+VECTORS = os.environ.get("QA_JAX_TEST_VECTORS", "en_core_web_lg")
+LIGHTHOUSE = (
+    "The Skarne lighthouse was built in 1874 by the engineer Maren Holt. It stands 41 metres tall "
+    "on a granite island off the coast of Norway. The lamp burned whale oil until 1921, when it was "
+    "converted to electricity. The last keeper left in 1988 because the light had been automated."
+)
+BEES = (
+    "Honey bees live in colonies of up to 60,000 workers. The workers collect nectar from flowers "
+    "and store it in wax cells. A colony has a single queen, who lays about 1,500 eggs a day in "
+    "summer. Beekeepers use smoke to calm the bees before opening a hive."
+)
+EXPECTED = [
+    ("When was the Skarne lighthouse built?", LIGHTHOUSE, "1874"),
+    ("Who built the lighthouse?", LIGHTHOUSE, "Maren Holt"),
+    ("How tall is the lighthouse?", LIGHTHOUSE, "41 metres"),
+    ("What did the lamp burn until 1921?", LIGHTHOUSE, "whale oil"),
+    ("Why did the last keeper leave?", LIGHTHOUSE, "the light had been automated"),
+    ("Who painted the bridge in Denmark?", LIGHTHOUSE, ""),
+    ("What do the workers collect from flowers?", BEES, "nectar"),
+    ("How many eggs does the queen lay a day?", BEES, "1,500"),
+    ("What do beekeepers use to calm the bees?", BEES, "smoke"),
+    ("In what year did wasps reach Australia?", BEES, ""),
+]
+
+
+@pytest.mark.taggers
+def test_its_answers():
+    reader = Reader.load("squad2-small", {"data.vectors": VECTORS})
+    answers = reader.answer_many(row[:2] for row in EXPECTED)
+    assert [answer.text for answer in answers] == [text for *_, text in EXPECTED]
+
+
+def test_without_its_vectors_it_gives_the_command_that_installs_them(monkeypatch):
+    monkeypatch.setattr("spacy.util.is_package", lambda _: False)
+    with pytest.raises(UserError, match="python -m spacy download en_core_web_lg"):
+        Reader.load("squad2-small")
+
+
+def test_it_is_small():
+    assert sum(path.stat().st_size for path in (PRETRAINED / "squad2-small").iterdir()) < 5e6

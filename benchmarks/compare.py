@@ -50,7 +50,7 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
             compiling[name] = seconds(steppers[name], 1)
         except Exception as error:  # Going on without it could flatter us.
             raise UserError(
-                f"PyTorch's {name!r} variant failed ({first_line(error)}); choose others with --form"
+                f"PyTorch's {name!r} variant failed ({first_line(error)}); see --form"
             ) from error
 
     timed = rates(steppers, config.train.batch_size, options.rounds)

@@ -10,8 +10,9 @@ from qa_jax.storage.loading import PRETRAINED
 VECTORS = os.environ.get("QA_JAX_TEST_VECTORS", "en_core_web_lg")
 LIGHTHOUSE = (
     "The Skarne lighthouse was built in 1874 by the engineer Maren Holt. It stands 41 metres tall "
-    "on a granite island off the coast of Norway. The lamp burned whale oil until 1921, when it was "
-    "converted to electricity. The last keeper left in 1988 because the light had been automated."
+    "on a granite island off the coast of Norway. The lamp burned whale oil until 1921, when it "
+    "was converted to electricity. The last keeper left in 1988 because the light had been "
+    "automated."
 )
 BEES = (
     "Honey bees live in colonies of up to 60,000 workers. The workers collect nectar from flowers "

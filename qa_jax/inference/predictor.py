@@ -159,11 +159,12 @@ class Predictor:
         return weights_by_token[1 : features.context_lengths[row], : features.question_lengths[row]]
 
     def compile_all(self, weights: Weights, features: Features) -> None:
-        """By running each program once. `features` may be of any text."""
+        """`features` may be of any text."""
         jobs = [(shape, size) for shape in self.shapes for size in self._sizes(shape)]
         for shape, size in progress_bar(jobs, "Compiling", unit=" programs"):
             rows = features.filler_rows(self._size_that_fits(features, shape, size))
-            self._pointers(weights, features.batch(rows, shape).with_vectors(features.vectors))
+            batch = features.batch(rows, shape).with_vectors(features.vectors)
+            self._pointers.lower(weights, batch).compile()
 
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
         """Each of the largest size that would not have too many filler rows."""

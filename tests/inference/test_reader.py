@@ -2,6 +2,7 @@ import dataclasses
 import json
 import random
 
+import jax
 import pytest
 
 from qa_jax import Reader, UserError
@@ -65,15 +66,15 @@ def test_several_documents_say_where_the_answer_came_from(reader):
     assert reader.answer_from("When was Nobody born?", []).text == ""
 
 
-def test_a_long_document_and_question_compile_nothing_new(reader):
-    compile_programs(reader)
-    predictor = reader._members[0].predictor
-    programs = predictor._pointers._cache_size()
-    text = OTHERS * 41 + FACTS + " " + OTHERS * 17
-    answer = reader.answer("When was Dorfiju born? " + "? " * 30, text, threshold=1.0)
+def test_a_long_document_and_question_compile_nothing_new(demo_run, caplog):
+    reader, text = Reader.load(demo_run), OTHERS * 41 + FACTS + " " + OTHERS * 17
+    with jax.log_compiles():
+        compile_programs(reader)
+        programs = caplog.text.count("Finished XLA compilation")
+        answer = reader.answer("When was Dorfiju born? " + "? " * 30, text, threshold=1.0)
+        assert reader.answer("When was Dorfiju born?", text).start == text.index("1931")
     assert text[answer.start : answer.end] == answer.text
-    assert predictor._pointers._cache_size() == programs
-    assert reader.answer("When was Dorfiju born?", text).start == text.index("1931")
+    assert caplog.text.count("Finished XLA compilation") == programs > 0
 
 
 def test_an_answer_is_a_slice_of_any_unicode(reader):

@@ -75,10 +75,10 @@ class ReaderContract:
         assert not unreached, f"no finite gradient reaches {sorted(unreached)}"
 
     def test_a_small_batch_is_overfitted(self) -> None:
-        subject, optimizer, rng = (
-            _subject(self.config, self.encoder),
-            optax.adam(1e-2),
-            np.random.default_rng(0),
+        subject, rng, steps = _subject(self.config, self.encoder), np.random.default_rng(0), 100
+        # As in real training. Unclipped and at a constant rate, a sound LSTM reader can diverge.
+        optimizer = optax.chain(
+            optax.clip_by_global_norm(1.0), optax.adam(optax.cosine_decay_schedule(1e-2, steps))
         )
 
         @jax.jit
@@ -87,7 +87,7 @@ class ReaderContract:
             return optax.apply_updates(weights, updates), state
 
         weights, state = subject.trained, optimizer.init(subject.trained)
-        for _ in range(60):
+        for _ in range(steps):
             seeds = rng.integers(2**32, size=len(_ROWS), dtype=np.uint32)
             gradients, _ = subject.gradient(weights, seeds)
             weights, state = update(weights, state, gradients)

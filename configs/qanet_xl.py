@@ -1,6 +1,8 @@
 """QANet with Transformer-XL's attention throughout, and no LSTM."""
 
-from qa_jax.config import Config, TrainConfig
+from dataclasses import replace
+
+from qa_jax.config import load_recipe
 from qa_jax.models import QANetXLConfig
 
-config = Config(model=QANetXLConfig(), train=TrainConfig(learning_rate=1e-3))
+config = replace(load_recipe("qanet"), model=QANetXLConfig())

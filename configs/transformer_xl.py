@@ -3,4 +3,7 @@
 from qa_jax.config import Config, TrainConfig
 from qa_jax.models import TransformerXLConfig
 
-config = Config(model=TransformerXLConfig(), train=TrainConfig(epochs=8))
+config = Config(
+    model=TransformerXLConfig(),
+    train=TrainConfig(epochs=8, optimizer="muon", learning_rate=4e-3, mask_no_answer=True),
+)

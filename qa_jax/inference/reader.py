@@ -130,6 +130,9 @@ class Reader:
         elif format == "qa_jax":
             words = saved.vocabulary
             words = words.with_common_words(common_words) if vectors else words.without_vectors()
+            if not vectors:  # The source goes by its name, and not by its path on this machine.
+                config = saved.config.with_settings({"data.vectors": words.source})
+                saved = dataclasses.replace(saved, config=config)
             write_export(dataclasses.replace(saved, vocabulary=words, threshold=threshold), folder)
         else:
             raise UserError(f'the format must be "qa_jax" or "transformers"; got {format!r}')

@@ -95,6 +95,7 @@ def test_an_export_without_vectors_answers_alike_and_takes_no_other_source(tiny,
     assert cli(*tiny, "--workdir", run).code == 0
     assert cli("export", "--checkpoint", run, "--out", export, "--no-vectors").code == 0
     assert not load_saved(export).vocabulary.vectors.size
+    assert load_saved(export).config.data.vectors == "vectors.txt"
     expected = Reader.load(run).top_answers("Who keeps a zebra?", TEXT)
     assert (
         Reader.load(export, {"data.vectors": source}).top_answers("Who keeps a zebra?", TEXT)

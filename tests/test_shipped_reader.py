@@ -36,8 +36,12 @@ EXPECTED = [
 @pytest.mark.taggers
 def test_its_answers():
     reader = Reader.load("squad2-small", {"data.vectors": VECTORS})
-    answers = reader.answer_many(row[:2] for row in EXPECTED)
-    assert [answer.text for answer in answers] == [text for *_, text in EXPECTED]
+    pairs, right = [row[:2] for row in EXPECTED], [text for *_, text in EXPECTED]
+    assert [answer.text for answer in reader.answer_many(pairs, threshold=0.5)] == right
+
+    # Its own threshold, tuned on SQuAD 2.0, is stricter and gives up the one "why" question.
+    right[4] = ""
+    assert [answer.text for answer in reader.answer_many(pairs)] == right
 
 
 def test_without_its_vectors_it_gives_the_command_that_installs_them(monkeypatch):

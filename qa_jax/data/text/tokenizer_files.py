@@ -112,7 +112,8 @@ def _from_sentencepiece(path: Path) -> Any:
         from sentencepiece import sentencepiece_model_pb2
     except ImportError as error:
         raise ValueError("an spm.model needs: pip install sentencepiece") from error
-    model = sentencepiece_model_pb2.ModelProto.FromString(path.read_bytes())  # type: ignore[attr-defined]
+    messages: Any = sentencepiece_model_pb2  # Protobuf makes its classes at import.
+    model = messages.ModelProto.FromString(path.read_bytes())
     pieces = [(piece.piece, piece.score) for piece in model.pieces]
     tokenizer: Any = tokenizers.Tokenizer(
         tokenizers.models.Unigram(pieces, model.trainer_spec.unk_id)

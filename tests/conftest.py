@@ -46,7 +46,11 @@ def demo_run():
             "data.window=64",
             "data.overlap=24",
         ]
-        assert main(["train", "--config", "demo", "--workdir", str(folder), *settings]) == 0
+        command = ["train", "--config", "demo", "--workdir", folder, *settings]
+        trained = folder.with_suffix(".trained")
+        if not trained.exists():
+            samples.finish(samples.start(*command, flags=samples.flags_for_long_training()))
+            trained.touch()
     return folder
 
 

@@ -108,9 +108,15 @@ def features_of(examples, embedding=None, **data):
     return Features(corpus, vocabulary, DataConfig(**data), embedding or EmbeddingConfig())
 
 
-def start(*arguments, devices=1, program=("-m", "qa_jax")):
+def flags_for_long_training():
+    """The tests' unoptimised programs compile in half the time, but run four times as slowly."""
+    return os.environ.get("XLA_FLAGS", "").replace("optimization_level=0", "optimization_level=1")
+
+
+def start(*arguments, devices=1, program=("-m", "qa_jax"), flags=None):
     """`qa-jax` as a process of its own, with both outputs on one pipe."""
-    flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count={devices}"
+    flags = flags or os.environ.get("XLA_FLAGS", "")
+    flags += f" --xla_force_host_platform_device_count={devices}"
     return subprocess.Popen(
         [sys.executable, *program, *map(str, arguments)],
         stdout=subprocess.PIPE,

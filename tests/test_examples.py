@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.samples import ROOT
+from tests.samples import ROOT, flags_for_long_training
 
 pytestmark = pytest.mark.packages
 
@@ -27,6 +27,7 @@ def installed(tmp_path_factory):
     (packages,) = folder.glob("env/lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}", "PYTHONPATH": ""}
+    environment["XLA_FLAGS"] = flags_for_long_training()
 
     def run(script, cwd):
         command = ["bash", "-ec", script]
@@ -51,7 +52,7 @@ def test_the_guide_to_a_reader_of_ones_own(installed, examples):
     assert "5 passed" in installed(contract, examples)
     (examples / "program.py").write_text(re.search(r"```python\n(.*?)```", guide, re.S)[1])
     f1, answer = installed("python program.py", examples).split()
-    assert float(f1) > 60
+    assert float(f1) > 90
     assert answer == "1931"
     assert "--include" in installed("! qa-jax eval --checkpoint runs/gated 2>&1", examples)
 

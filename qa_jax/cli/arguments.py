@@ -22,14 +22,21 @@ _CHECKPOINT = "a run's folder, an export, squad2-small, or a published model's h
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--config", required=True, metavar="FILE", help="a recipe file, or a shipped recipe's name"
+        "--config",
+        required=True,
+        metavar="FILE",
+        help="a recipe file, or the name of one in configs/, such as qanet",
     )
     add_overrides(parser)
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="section.key=value", help="settings to change"
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="section.key=value",
+        help="settings to change, which docs/configuration.md lists",
     )
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import re
 import sys
@@ -23,6 +24,8 @@ from qa_jax.documents.formats import is_plain
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, sentence_parts
 
+log = logging.getLogger(__name__)
+
 _STANDARD_INPUT = "-"
 Asker: TypeAlias = Callable[[str], list[tuple[Answer, str]]]  # To each answer and its place.
 
@@ -41,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-q", "--question", help="without one, questions are read until the input ends"
     )
     parser.add_argument(
-        "--top", type=int, metavar="K", help="show the K best answers, never abstaining"
+        "--top", type=int, metavar="K", help="show the K best answers, whatever the threshold"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each answer")
     add_search(parser)
@@ -51,6 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     names, asked = options.files or [_STANDARD_INPUT], options.question
+    if asked is None and (
+        stray := [n for n in names if n.endswith("?") and not os.path.lexists(n)]
+    ):
+        raise UserError(f"{stray[0]!r} is not a file; put -q before a question")
     is_whole = all(is_plain(Path(name).expanduser()) for name in names)
     ask = _reading_whole(names, options) if is_whole else _searching(names, options)
     for question in _keep_asking(_STANDARD_INPUT in names) if asked is None else [asked]:
@@ -88,6 +95,8 @@ def _searching(names: list[str], options: argparse.Namespace) -> Asker:
     collection = load_collection(options, names, options.set)
 
     def ask(question: str) -> list[tuple[Answer, str]]:
+        if not collection.search(question):
+            log.warning("The search found no passage with the question's words")
         top = [] if options.top is None else collection.top_answers(question, options.top)
         answers = top or [collection.answer(question, threshold=options.threshold)]
         return [(answer, answer.source) for answer in answers]

@@ -71,5 +71,5 @@ def _findings(example: Example, places: list[Located | None]) -> Iterator[tuple[
                 f"{answer} is not in the context",
             )
         elif at.outcome in _OUTCOMES:
-            stated = f"moves from {gold.start} to" if gold.start >= 0 else "is put at"
-            yield at.outcome, f"{answer} {stated} {at.start} ({at.reason})"
+            stated = f"moves from {gold.start} to" if gold.start >= 0 else "is taken to start at"
+            yield at.outcome, f"{answer} {stated} character {at.start} ({at.reason})"

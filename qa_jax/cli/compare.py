@@ -100,6 +100,8 @@ def _read(name: str) -> _Row:
     if not (run := Run(name)).exists():
         saved = load_saved(name)
         facts, settings = saved.provenance, describe(saved.config)
+        if not facts.dev_data:  # A published model: how it was trained is unknown.
+            settings = {key: settings[key] for key in settings if key.startswith("model")}
         steps = f"{facts.step:,}" if facts.step else None
         cost = _cost(steps, facts.minutes, count_parameters(saved.weights))
         return _Row(name, settings, facts.scores or {}, cost, {})

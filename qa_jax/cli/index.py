@@ -23,4 +23,4 @@ def run(options: argparse.Namespace) -> None:
     counts = ", ".join(
         f"{count:,} {what}" for what, count in done._asdict().items() if what != "passages"
     )
-    print(printable(f"Files: {counts}. {options.out} holds {done.passages:,} passages."))
+    print(printable(f"Files: {counts}. Passages in {options.out}: {done.passages:,}."))

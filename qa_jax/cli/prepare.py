@@ -1,4 +1,4 @@
-"""Do a recipe's text work, and write it as a portable folder for data.prepared."""
+"""Tokenise a recipe's data, and write it as a portable folder for data.prepared."""
 
 import argparse
 import logging

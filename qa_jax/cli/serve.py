@@ -23,7 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="files, folders or an index, to search when a request brings no context",
     )
-    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs an API key")
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="(default: 127.0.0.1; any but loopback needs an API key)",
+    )
     parser.add_argument(
         "--port", type=int, default=8000, help="(default: 8000; 0 for any free one)"
     )

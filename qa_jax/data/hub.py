@@ -1,5 +1,6 @@
 """Published models: a folder of their files, or a name on the Hugging Face hub."""
 
+import difflib
 import json
 import re
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     name, _, revision = source.partition("@")
-    missing = f"{source} does not exist as a path here"
+    missing = f"{source} does not exist as a path here{_nearest_folder(source)}"
     try:
         commit = _commits.get(source, revision or None)
         folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
@@ -41,6 +42,13 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
         ) from error
     _commits[source] = folder.name
     return folder
+
+
+def _nearest_folder(source: str) -> str:
+    """A mistyped run, such as runs/frist, also reads as a hub name."""
+    folders = [str(path) for path in Path(source).parent.glob("*/")]
+    close = difflib.get_close_matches(source, folders, n=1, cutoff=0.8)
+    return f" (did you mean {close[0]}?)" if close else ""
 
 
 def read_options(path: Path) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.batching.features import Features
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS, Example
 from qa_jax.data.sources.formats import read_rows
+from qa_jax.data.sources.offsets import locate_first
 from qa_jax.errors import UserError
 from qa_jax.files import require_empty
 from qa_jax.inference.answers import Answer, Candidates, Pooled
@@ -155,6 +156,7 @@ class Reader:
             features = [member.features(examples) for member in self._members]
         names = " and ".join(_described(member.saved) for member in self._members)
         log.info("Scoring %s on %s questions", names, f"{len(features[0].corpus):,}")
+        _warn_of_absent_answers(features[0].corpus.examples)
         evaluation = Evaluation.of(features[0].corpus.examples, self._combined(features))
         level = evaluation.tuned_threshold() if tune_threshold else level
         return Scored(evaluation, level, self._members, features[0])
@@ -196,6 +198,18 @@ def checked_threshold(given: float | None, stored: float) -> float:
     if not 0 <= level <= 1:
         raise UserError(f"the threshold must be from 0 to 1; got {level}")
     return level
+
+
+def _warn_of_absent_answers(examples: Sequence[Example]) -> None:
+    """They are still scored, as the official script scores them."""
+    if absent := [example for example in examples if example.answers and not locate_first(example)]:
+        log.warning(
+            "%d of %d questions have an answer that is not in their context, such as %r, "
+            "which lowers the scores; qa-jax check lists them",
+            len(absent),
+            len(examples),
+            absent[0].answers[0].text[:60],
+        )
 
 
 def _described(saved: SavedReader) -> str:

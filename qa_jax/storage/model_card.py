@@ -32,14 +32,14 @@ def model_card(saved: SavedReader) -> str:
         )
         scores = f"""\
 These scores are on {_as_text(provenance.dev_data)}. That set also chose the checkpoint, so expect
-lower ones on other questions, and most of all on text unlike the training data. `null` means that
-these weights were never scored.
+lower ones on other questions, and most of all on text unlike the training data.
 
 ```json
 {json.dumps(provenance.scores, indent=2)}
-```
-
-The vocabulary lists the words of the training data with their counts."""
+```"""
+        if provenance.scores is None:
+            scores = "These weights were never scored."
+        scores += "\n\nThe vocabulary lists the words of the training data with their counts."
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""# A {_as_text(name)} reader
 
@@ -69,4 +69,4 @@ def _public_name(source: str) -> str:
 
 def _as_text(name: str) -> str:
     """A file's name, with nothing that Markdown would act on."""
-    return re.sub(r"[^\w .:-]|(?<!\w)_|_(?!\w)", lambda found: f"&#{ord(found[0])};", name)
+    return re.sub(r"[^\w ./:-]|(?<!\w)_|_(?!\w)", lambda found: f"&#{ord(found[0])};", name)

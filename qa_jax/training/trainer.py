@@ -85,7 +85,7 @@ def _start(
 ) -> tuple[TrainState, Corpus]:
     prepared = starting.prepare_for(config, base)
     if base:
-        log.info("Fine-tuning the %s of %s", base.config.model.reader_name, base.name)
+        log.info("Fine-tuning %s", base.name)
         prepared = starting.inherit_vocabulary(prepared, base)
     reader = PureReader(config, prepared.vocabulary.table)
     weights = starting.starting_weights(reader, config, base)

@@ -51,6 +51,7 @@ def test_a_spreadsheet_gets_no_formula(tmp_path):
         (["eval", "--checkpoint", "absent"], "absent does not exist"),
         (["eval", "--checkpoint", "."], "is not a run"),
         (["eval", "--data", "a", "--predictions", "b", "--no-abstain"], "--data alone"),
+        (["ask", "--checkpoint", "absent", "Who is it?", "."], "put -q before a question"),
         (["train"], "--config"),
         (["train", "--config", "absent"], "qanet_small"),
         (["fly"], "invalid choice"),
@@ -146,6 +147,32 @@ def test_the_paired_interval_is_the_normal_one_on_many_questions():
     reach = 1.96 * gains.std() / np.sqrt(2000)
     expected = gains.mean() - reach, gains.mean() + reach
     assert paired_interval(theirs + gains, theirs) == pytest.approx(expected, abs=0.1 * reach)
+
+
+def test_compare_shows_no_training_settings_for_a_published_model(demo_run, cli, tmp_path):
+    lines = cli("compare", demo_run, write_published(tmp_path)).out.splitlines()
+    header = [cell.strip() for cell in lines[0].split("|")]
+    assert "model" in header
+    assert [title for title in header if title.startswith(("train.", "data."))] == []
+
+
+def test_eval_warns_of_answers_that_are_not_in_their_context(demo_run, cli, tmp_path):
+    rows = [["question", "context", "answer"]]
+    rows += [["When was Dorfiju born?", FACTS, answer] for answer in ("1931", "N/A", "")]
+    with (tmp_path / "rows.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    finished = cli("eval", "--checkpoint", demo_run, "--data", tmp_path / "rows.csv")
+    assert finished.json()["HasAns_total"] == 2
+    assert (
+        "1 of 3 questions have an answer that is not in their context, such as 'N/A'"
+        in finished.err
+    )
+
+
+def test_a_mistyped_run_gets_the_nearest_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs/first").mkdir(parents=True)
+    assert "did you mean runs/first?" in cli("eval", "--checkpoint", "runs/frist").refusal()
 
 
 def test_eval_writes_a_table_of_each_question(demo_run, cli, tmp_path):

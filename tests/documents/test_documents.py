@@ -174,7 +174,13 @@ def test_eval_tells_a_failed_search_from_a_failed_reading(demo_run, folder, cli,
     assert [scores[key] for key in ("search_recall", "f1", "f1_when_found")] == pytest.approx(
         [200 / 3, 200 / 3, 100]
     )
-    assert '"context" is missing' in cli(*command).refusal()
+    assert '"context" is missing (only eval --documents' in cli(*command).refusal()
+
+
+def test_ask_says_when_the_search_found_nothing(demo_run, folder, cli):
+    command = ["ask", "--checkpoint", demo_run, "--top=2", folder, "-q"]
+    assert "found no passage" in cli(*command, "Zebras?").err
+    assert "found no passage" not in cli(*command, "When was Dorfiju born?").err
 
 
 def test_an_answer_has_its_sentence_and_shows_users_text_as_text(demo_run):

@@ -39,9 +39,9 @@ class Node(NamedTuple):
     def has(self, key: str) -> bool:
         return self.expect(dict).get(key) is not None
 
-    def field(self, key: str, *synonyms: str) -> "Node":
+    def field(self, key: str, *synonyms: str, hint: str = "") -> "Node":
         if (name := next((k for k in (key, *synonyms) if k in self.expect(dict)), None)) is None:
-            raise self.refuse(f'"{key}" is missing')
+            raise self.refuse(f'"{key}" is missing' + (f" ({hint})" if hint else ""))
         return Node(self.value[name], self.source, f"{self.path}.{name}")
 
     def items(self) -> list["Node"]:

@@ -16,6 +16,8 @@ from qa_jax.data.sources.nodes import Node
 from qa_jax.errors import UserError
 
 _CONTEXT_KEYS = ("context", "passage", "paragraph", "text")
+_CONTEXT_HINT = "only eval --documents takes questions without one"
+_ANSWER_HINT = 'in a table, call that column "answer"'
 
 
 @dataclass
@@ -83,7 +85,9 @@ def _questions(
                     waiting += reversed(node.field("paragraphs", "data").items())
                 else:
                     is_given = needs_context or any(map(node.has, _CONTEXT_KEYS))
-                    context = node.field(*_CONTEXT_KEYS) if is_given else node._replace(value="")
+                    context = node._replace(value="")
+                    if is_given:
+                        context = node.field(*_CONTEXT_KEYS, hint=_CONTEXT_HINT)
                     for row in node.field("qas").items() if node.has("qas") else [node]:
                         yield row, context, row
 
@@ -109,7 +113,7 @@ def _answers(row: Node, context: str) -> tuple[Gold, ...] | None:
     elif (impossible or row.has("annotation_id")) and not (row.has("answers") or row.has("answer")):
         golds = []
     else:
-        golds = _golds(row.field("answers", "answer"), row, context)
+        golds = _golds(row.field("answers", "answer", hint=_ANSWER_HINT), row, context)
     # Some exporters write an unanswerable question as one empty answer.
     golds = [gold for gold in golds if gold.text.strip()]
     if impossible == bool(golds):

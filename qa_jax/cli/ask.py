@@ -95,10 +95,10 @@ def _searching(names: list[str], options: argparse.Namespace) -> Asker:
     collection = load_collection(options, names, options.set)
 
     def ask(question: str) -> list[tuple[Answer, str]]:
-        if not collection.search(question):
-            log.warning("The search found no passage with the question's words")
         top = [] if options.top is None else collection.top_answers(question, options.top)
         answers = top or [collection.answer(question, threshold=options.threshold)]
+        if not answers[0].text and not collection.search(question):
+            log.warning("The search found no passage with the question's words")
         return [(answer, answer.source) for answer in answers]
 
     return ask

@@ -28,27 +28,30 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     name, _, revision = source.partition("@")
-    missing = f"{source} does not exist as a path here{_nearest_folder(source)}"
     try:
         commit = _commits.get(source, revision or None)
         folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
     except errors.RevisionNotFoundError as error:
         raise UserError(f"{name} has no revision {revision!r} on the Hugging Face hub") from error
     except errors.RepositoryNotFoundError as error:
-        raise UserError(f"{missing}, or as an open model on the Hugging Face hub") from error
+        raise UserError(
+            f"{_not_here(source)}, or as an open model on the Hugging Face hub"
+        ) from error
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         raise UserError(
-            f"{missing}, and could not be had from the Hugging Face hub ({first_line(error)})"
+            f"{_not_here(source)}, and could not be had from the Hugging Face hub "
+            f"({first_line(error)})"
         ) from error
     _commits[source] = folder.name
     return folder
 
 
-def _nearest_folder(source: str) -> str:
+def _not_here(source: str) -> str:
     """A mistyped run, such as runs/frist, also reads as a hub name."""
     folders = [str(path) for path in Path(source).parent.glob("*/")]
     close = difflib.get_close_matches(source, folders, n=1, cutoff=0.8)
-    return f" (did you mean {close[0]}?)" if close else ""
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    return f"{source} does not exist as a path here{hint}"
 
 
 def read_options(path: Path) -> dict[str, Any]:

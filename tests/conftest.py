@@ -81,3 +81,26 @@ def own_cache(tmp_path, monkeypatch):
 def tiny(tmp_path):
     """The arguments that train the smallest reader for a few steps, on files in tmp_path."""
     return samples.tiny_training(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=[*offline, "--disable-gpu", "--disable-quic", "--no-first-run"],
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """A tab of a phone's size. An error in a script, or a dialog, fails the test."""
+    with browser.new_context(viewport={"width": 360, "height": 700}) as context:
+        tab, problems = context.new_page(), []
+        tab.on("pageerror", lambda error: problems.append(error))
+        tab.on("dialog", lambda dialog: (problems.append(dialog), dialog.dismiss()))
+        yield tab
+    assert not problems

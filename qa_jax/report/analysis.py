@@ -1,11 +1,11 @@
-"""Scores by kind of question, and the errors with their surroundings."""
+"""Scores by kind of question, and the errors that each kind holds."""
 
 import bisect
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import locate_first
@@ -13,7 +13,6 @@ from qa_jax.inference.answers import Answer
 
 _QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how", "other")
 _QUESTION_WORD = re.compile(r"\b(what|who|when|where|which|why|how)(?:m|se)?\b")
-_AROUND = 150  # Characters shown on each side of a span.
 
 
 class Outcome(NamedTuple):
@@ -37,92 +36,107 @@ class Group(NamedTuple):
     questions: int
     exact: float
     f1: float
+    errors: int
 
 
-class Piece(NamedTuple):
-    text: str
-    gold: bool = False
-    predicted: bool = False
+class Breakdown(NamedTuple):
+    key: str  # Its name in the page's address, and in each error's record.
+    title: str
+    groups: list[Group]
 
 
-def breakdowns(outcomes: Sequence[Outcome]) -> dict[str, list[Group]]:
-    def answer_words(example: Example) -> int:
-        return len(example.answers[0].text.split()) if example.answers else 0
-
-    return {
-        "Question word": _groups(outcomes, _question_word),
-        "Answer length, in words": _groups(
-            outcomes, _ranges(answer_words, [1, 2, 3, 6, 11], "no answer")
-        ),
-        "Context length, in words": _groups(
-            outcomes,
-            _ranges(lambda e: len(e.context.split()), [100, 150, 200, 400, 2000], "under 100"),
-        ),
-    }
-
-
-def confusion(outcomes: Sequence[Outcome]) -> dict[str, list[int]]:
-    """How many answerable and unanswerable questions were answered, and how many were not."""
-    return {
-        name: [
-            sum(bool(o.example.answers) == answerable and o.answered == answered for o in outcomes)
-            for answered in (True, False)
-        ]
-        for name, answerable in (("Answerable", True), ("Unanswerable", False))
-    }
-
-
-def excerpt(outcome: Outcome) -> list[Piece]:
-    """The context around the gold and predicted spans, cut wherever either starts or ends."""
-    context = outcome.example.context
-    located = locate_first(outcome.example)
-    gold = (located.start, located.end) if located else None
-    predicted = (outcome.answer.start, outcome.answer.end) if outcome.answered else None
-    spans = [span for span in (gold, predicted) if span]
-    shown = [(max(0, start - _AROUND), min(len(context), end + _AROUND)) for start, end in spans]
-
-    def inside(at: int, span: tuple[int, int] | None) -> bool:
-        return span is not None and span[0] <= at < span[1]
-
-    cuts = sorted({0, len(context), *itertools.chain(*spans, *shown)})
+def breakdowns(outcomes: Sequence[Outcome]) -> list[Breakdown]:
     return [
-        Piece(context[start:end], inside(start, gold), inside(start, predicted))
-        if any(inside(start, span) for span in shown)
-        else Piece(" … ")
-        for start, end in itertools.pairwise(cuts)
+        Breakdown(key, title, _groups(outcomes, classify))
+        for key, (title, classify) in _BREAKDOWNS.items()
     ]
 
 
-def _question_word(example: Example) -> tuple[int, str]:
-    found = _QUESTION_WORD.search(example.question.lower())
-    word = found[1] if found else "other"
-    return _QUESTION_WORDS.index(word), word
+def error_records(outcomes: Sequence[Outcome]) -> dict[str, list[Any]]:
+    """What the page's script lists and searches. Each passage is given once, in full."""
+    errors = [outcome for outcome in outcomes if not outcome.exact]
+    passages = list(dict.fromkeys(outcome.example.context for outcome in errors))
+    numbers = {passage: number for number, passage in enumerate(passages)}
+    return {
+        "passages": passages,
+        "errors": [
+            _record(error) | {"passage": numbers[error.example.context]} for error in errors
+        ],
+    }
 
 
-def _ranges(
-    size: Callable[[Example], int], edges: list[int], lowest: str
-) -> Callable[[Example], tuple[int, str]]:
-    middle = [
-        str(low) if high == low + 1 else f"{low} to {high - 1}"
-        for low, high in itertools.pairwise(edges)
-    ]
-    names = [lowest, *middle, f"{edges[-1]} or more"]
-    ranked = list(enumerate(names))
-    return lambda example: ranked[bisect.bisect(edges, size(example))]
+def _record(outcome: Outcome) -> dict[str, Any]:
+    example, answer = outcome.example, outcome.answer
+
+    def in_utf16(*offsets: int) -> list[int]:  # Which is how JavaScript counts.
+        prefixes = (example.context[:at].encode("utf-16-le", "surrogatepass") for at in offsets)
+        return [len(prefix) // 2 for prefix in prefixes]
+
+    gold = locate_first(example)
+    groups = {key: classify(outcome)[1] for key, (_, classify) in _BREAKDOWNS.items()}
+    return {
+        "id": example.id,
+        "question": example.question,
+        "golds": list(dict.fromkeys(answer.text for answer in example.answers)),
+        "goldSpan": in_utf16(gold.start, gold.end) if gold else None,
+        "best": answer.text,
+        "bestSpan": in_utf16(answer.start, answer.end) if answer.text else None,
+        "answered": outcome.answered,
+        "f1": round(100 * outcome.f1),
+        "noAnswer": float(f"{answer.no_answer_probability:.3g}"),
+        "groups": groups | {"fault": outcome.fault},
+    }
 
 
-def _groups(
-    outcomes: Sequence[Outcome], classify: Callable[[Example], tuple[int, str]]
-) -> list[Group]:
+_Classifier: TypeAlias = Callable[[Outcome], tuple[int, str]]  # A group's rank, and its name.
+
+
+def _groups(outcomes: Sequence[Outcome], classify: _Classifier) -> list[Group]:
     members = defaultdict(list)
     for outcome in outcomes:
-        members[classify(outcome.example)].append(outcome)
+        members[classify(outcome)].append(outcome)
     return [
         Group(
             name,
             len(group),
             100 * sum(o.exact for o in group) / len(group),
             100 * sum(o.f1 for o in group) / len(group),
+            sum(not o.exact for o in group),
         )
         for (_, name), group in sorted(members.items())
     ]
+
+
+def _question_word(outcome: Outcome) -> tuple[int, str]:
+    found = _QUESTION_WORD.search(outcome.example.question.lower())
+    word = found[1] if found else "other"
+    return _QUESTION_WORDS.index(word), word
+
+
+def _decision(outcome: Outcome) -> tuple[int, str]:
+    unanswerable, abstained = not outcome.example.answers, not outcome.answered
+    kind = "unanswerable" if unanswerable else "answerable"
+    return 2 * unanswerable + abstained, f"{kind}, {'abstained' if abstained else 'answered'}"
+
+
+def _by_length(text_of: Callable[[Example], str], edges: list[int], lowest: str) -> _Classifier:
+    middle = [
+        str(low) if high == low + 1 else f"{low} to {high - 1}"
+        for low, high in itertools.pairwise(edges)
+    ]
+    ranked = list(enumerate([lowest, *middle, f"{edges[-1]} or more"]))
+    return lambda outcome: ranked[bisect.bisect(edges, len(text_of(outcome.example).split()))]
+
+
+_BREAKDOWNS: dict[str, tuple[str, _Classifier]] = {
+    "word": ("Question word", _question_word),
+    "answer": (
+        "Words in the answer",
+        _by_length(lambda e: e.answers[0].text if e.answers else "", [1, 2, 3, 6, 11], "no answer"),
+    ),
+    "passage": (
+        "Words in the passage",
+        _by_length(lambda e: e.context, [100, 150, 200, 400, 2000], "under 100"),
+    ),
+    "decision": ("Answering and abstaining", _decision),
+}

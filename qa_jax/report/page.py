@@ -9,11 +9,11 @@ import jinja2
 from qa_jax.files import atomic_write
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.metrics import grade, threshold_curve
-from qa_jax.report.analysis import Outcome, breakdowns, confusion, excerpt
+from qa_jax.report.analysis import Outcome, breakdowns, error_records
 from qa_jax.report.attention import AttentionMap
 from qa_jax.report.charts import Chart, line_chart
 
-_DEV_CURVES = {"F1": "f1", "HasAns F1, never abstaining": "no_abstain_HasAns_f1"}
+_DEV_CURVES = {"F1": "f1", "Answerable F1, never abstaining": "no_abstain_HasAns_f1"}
 
 
 def write_page(
@@ -41,6 +41,7 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = templates.get_template("page.html").render(
         title=title,
         scores=evaluation.scores(threshold),
@@ -49,9 +50,9 @@ def write_page(
             line_chart("F1 by threshold", "threshold", curve, threshold),
         ],
         breakdowns=breakdowns(outcomes),
-        confusion=confusion(outcomes),
+        faults=sorted({outcome.fault for outcome in outcomes if not outcome.exact}),
         maps=maps,
-        errors=[(outcome, excerpt(outcome)) for outcome in outcomes if not outcome.exact],
+        records=error_records(outcomes),
     )
     with atomic_write(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Raise this when tokenising, tagging or reading changes its results.
-REVISION = 2
+REVISION = 3
 
 
 def cached(

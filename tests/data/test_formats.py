@@ -79,7 +79,7 @@ def test_every_form_reads_as_the_clean_file(tmp_path, shape, saving):
         (b"[" * 200_000, "nested too deeply"),
         (b"1" * 5000, "line 1"),
         (b'"text"', "expected an object or a list, found text"),
-        (SHAPES["list"].encode("utf-16"), "save it as UTF-8"),
+        (SHAPES["list"].encode("utf-16-le"), "save it as UTF-8"),
         (dumps([ROWS[0], ROWS[0]]).encode(), r"at \[1\]: the id '1' is repeated"),
         (
             f"{dumps(ROWS[0])}\n\n{dumps({**ROWS[1], 'question': None})}".encode(),

@@ -1,8 +1,9 @@
-"""Labels as people keep them: tables, other tools' exports, and `qa-jax check`."""
+"""Labels as people keep them: tables, and `qa-jax check`."""
 
 import datetime
 import gzip
 import json
+import re
 import tracemalloc
 
 import openpyxl
@@ -11,7 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from qa_jax.data.sources.examples import Example, Gold
-from qa_jax.data.sources.formats import read_examples
+from qa_jax.data.sources.formats import read_examples, read_rows
 from qa_jax.errors import UserError
 from tests.samples import finish, start
 
@@ -21,7 +22,7 @@ CSV = f'question,context,answer\nWhen?,"{CONTEXT}",1998\nWhy?,"{CONTEXT}",\n'
 TABLES = {
     "plain": CSV,
     "semicolons": f"question;context;answer\nWhen?;{CONTEXT};1998\nWhy?;{CONTEXT};",
-    "tabs": f"Question\tContext\tAnswer\nWhen?\t{CONTEXT}\t1998\nWhy?\t{CONTEXT}",
+    "tabs": f"Question\tContext\tAnswer\nWhen?\t{CONTEXT}\t1998\nWhy?\t{CONTEXT}\t",
     "untidy header": CSV.replace("question,context,answer", " QUESTION ,Context,Answer Text"),
     "byte-order mark": "\ufeff" + CSV.replace("\n", "\r\n"),
     "empty rows": CSV.replace("\n", "\n,,\n\n"),
@@ -45,6 +46,13 @@ def write_workbook(path, rows):
 def test_a_table_as_people_save_it_reads_as_the_clean_one(form, tmp_path):
     (tmp_path / "labels.csv").write_bytes(TABLES[form].encode())
     assert read_examples(tmp_path / "labels.csv") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_excels_unicode_text(encoding, tmp_path):
+    text = "\ufeff" + TABLES["tabs"].replace("\n", "\r\n") + "\r\n"
+    (tmp_path / "labels.txt").write_bytes(text.encode(encoding))
+    assert read_examples(tmp_path / "labels.txt") == EXPECTED
 
 
 def test_a_workbook_and_a_parquet_file_read_as_the_csv_does(tmp_path):
@@ -74,6 +82,23 @@ def test_what_a_spreadsheet_made_of_an_answer_is_undone(cell, written, tmp_path)
     assert read_examples(write_workbook(tmp_path / "a.xlsx", rows))[0].answers == (Gold(written),)
 
 
+@pytest.mark.parametrize(
+    ("saved", "context", "answer"),
+    [
+        ("04/03/2021", "On 4 March 2021.", "4 March 2021"),
+        ("04/03/2021", "On April 3, 2021.", "April 3, 2021"),
+        ("04/03/2021", "From 4 March 2021 to 3 April 2021.", "04/03/2021"),
+        ("04.03.2021", "In March 2021.", "04.03.2021"),
+        ("Mar-21", "In March 2021.", "March 2021"),
+        ("44259", "On 2021-03-04.", "2021-03-04"),
+        ("44259", "On 2021-03-04, 44,259 came.", "44,259"),
+    ],
+)
+def test_a_date_that_went_through_a_csv_is_found_if_the_context_settles_it(saved, context, answer):
+    (example,) = read_rows([{"question": "When?", "context": context, "answer": saved}])
+    assert example.gold_text == answer
+
+
 def test_pandas_nan_is_an_empty_answer(tmp_path):
     row = {"question": "Why?", "context": CONTEXT, "answer": float("nan"), "start": float("nan")}
     (tmp_path / "a.jsonl").write_text(json.dumps(row))
@@ -92,21 +117,6 @@ def test_mrqa(tmp_path):
     (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, lines)).encode()))
     expected = Example("q", "When?", CONTEXT, (Gold("1998", 29), Gold("in 1998")))
     assert read_examples(tmp_path / "a.jsonl.gz") == [expected]
-
-
-def test_label_studio_with_an_answer_none_and_a_skipped_task(tmp_path, caplog):
-    span = {
-        "type": "labels",
-        "value": {"start": 29, "end": 33, "text": "1998", "labels": ["Answer"]},
-    }
-    done = [[{"result": [span]}], [{"result": []}], [{"result": [], "was_cancelled": True}], []]
-    tasks = [
-        {"id": number, "data": {"text": CONTEXT, "question": "When?"}, "annotations": annotations}
-        for number, annotations in enumerate(done)
-    ]
-    (tmp_path / "a.json").write_text(json.dumps(tasks))
-    assert [e.answers for e in read_examples(tmp_path / "a.json")] == [(Gold("1998", 29),), ()]
-    assert "Leaving out 2 tasks" in caplog.text
 
 
 def test_ids_offsets_and_flags_may_be_missing_or_text(tmp_path):
@@ -129,12 +139,39 @@ def test_ids_offsets_and_flags_may_be_missing_or_text(tmp_path):
         (CSV.replace("answer", "Question"), "more than one column called 'question'"),
         (CSV.replace("Why?", ""), "row 3: the question is empty"),
         (CSV.replace("answer", "reply"), '"answers" is missing'),
+        (CSV[:-2], "row 3: it has 2 of the header's 3 cells"),
+        (f"{CSV}Who", "row 4: it has 1 of the header's 3 cells"),
+        ("id,question,context,answer,notes\nWho?,Ada did.,Ada,", "row 2: it has 4 of the"),
+        (CSV.replace(",1998", ",#N/A"), "row 2: the answer, in cell C2, holds the error #N/A"),
+        (f"{CSV}Who?,#BEZUG!,", "row 4: the context, in cell B4, holds the error #BEZUG!"),
+        ("question,context,answer,start\nWho?,To None,,3", "empty, yet it has an offset, 3"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_row(text, message, tmp_path):
     (tmp_path / "a.csv").write_bytes(text.encode())
     with pytest.raises(UserError, match=message):
         read_examples(tmp_path / "a.csv")
+
+
+def test_a_missing_or_broken_cell_is_no_fault_if_it_is_not_needed(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "question,context,is_impossible,answer,start,notes\n"
+        "A?,one,,one\nB?,one,true\nC?,one,true,#N/A,#VALUE!,\nD?,It shows #N/A.,,#N/A,#VALUE!,#REF!"
+    )
+    assert [e.gold_text for e in read_examples(tmp_path / "a.csv")] == ["one", "", "", "#N/A"]
+    (tmp_path / "a.csv").write_text("question,context,answer\nA?,one\nB?,one,#N/A")
+    assert len(read_examples(tmp_path / "a.csv", labelled=False)) == 2
+
+
+def test_check_gives_a_few_of_each_kind_and_a_count(cli, tmp_path):
+    rows = ["A?,,x"] * 40 + [f"B?,one,answer {number}" for number in range(7)] + [",one,one"]
+    (tmp_path / "a.csv").write_text("\n".join(["question,context,answer", *rows]))
+    out = cli("check", tmp_path / "a.csv").out
+    kinds = ("context is empty", "is not in the context", "question is empty")
+    assert [out.count(kind) for kind in kinds] == [5, 5, 1]
+    assert re.findall(r"and (\d+) more", out) == ["2", "35"]
+    out = cli("check", tmp_path / "a.csv", "--all").out
+    assert [out.count(kind) for kind in kinds] == [40, 7, 1]
 
 
 def test_check_lists_everything_in_one_pass_and_writes_clean_rows(cli, tmp_path):

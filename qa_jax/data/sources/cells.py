@@ -27,6 +27,13 @@ _DATE_FORMS = (
     *("{0.day} {0:%B}", "{0:%B} {0.day}", "{0.month}/{0.day}", "{0.month}-{0.day}"),
     *("{0.day}/{0.month}", "{0.day}-{0.month}"),
 )
+# How a spreadsheet writes a date into a text file, by the user's region.
+_SAVED_DATES = (
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"),
+    *("%Y/%m/%d", "%Y-%m-%d", "%Y-%m-%d 00:00:00", "%d-%b-%y", "%d-%b-%Y", "%b-%y"),
+    *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)
+_DAY_ZERO = datetime.date(1899, 12, 30)  # A date that has lost its format counts days from this.
 _TIME_FORMS = ("{0:%H:%M:%S}", "{0:%H:%M}", "{0.hour}:{0:%M}", "{1}:{0:%M %p}", "{1} {0:%p}")
 _LONGEST_STRUCTURE = 100_000
 
@@ -42,12 +49,17 @@ def answer_as_written(value: Any, context: str, start: int) -> str:
         return next((one for one in spellings if occurs_as_words(one, context)), spellings[0])
     text = as_text(value)
     is_in_place = start >= 0 and context.startswith(text, start) and isinstance(value, str)
-    if is_in_place or not (numbers := _values_of(text)) or occurs_as_words(text.strip(), context):
+    if is_in_place:
+        return text
+    numbers, dates = _values_of(text), _dates_of(text.strip())
+    if not (numbers or dates) or occurs_as_words(text.strip(), context):
         return text
     for numeral in sorted(_NUMERAL.finditer(context), key=lambda found: abs(found.start() - start)):
         if any(math.isclose(a, b, rel_tol=1e-12) for a in numbers for b in _values_of(numeral[0])):
             return numeral[0]
-    return text
+    # 04/03/2021 may be either of two days, and the context must name just one of them.
+    written = [one for date in dates if (one := _date_in(context, date))]
+    return written[0] if len(written) == 1 else text
 
 
 def as_text(value: Any) -> str:
@@ -80,6 +92,23 @@ class _WithoutArrays(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_array = isinstance(node.func, ast.Name) and node.func.id == "array" and node.args
         return self.visit(node.args[0]) if is_array else node
+
+
+def _dates_of(text: str) -> set[datetime.date]:
+    if re.fullmatch(r"[0-9]{5}", text):
+        return {_DAY_ZERO + datetime.timedelta(int(text))}
+    dates = set()
+    for form in _SAVED_DATES if len(text) < 20 and re.search(r"\W\d\d", text) else ():
+        with contextlib.suppress(ValueError):
+            dates.add(datetime.datetime.strptime(text, form).date())
+    return dates
+
+
+def _date_in(context: str, date: datetime.date) -> str | None:
+    """With its year, and with its day unless that is the 1st, which a spreadsheet makes up."""
+    forms = [form for form in _DATE_FORMS if "%Y" in form or "year" in form]
+    spellings = (form.format(date) for form in forms if date.day == 1 or "d" in form)
+    return next((one for one in spellings if occurs_as_words(one, context)), None)
 
 
 def _values_of(text: str) -> list[float]:

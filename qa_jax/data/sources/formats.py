@@ -1,5 +1,6 @@
 """A data file of any kind that we read, recognised by its content."""
 
+import codecs
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,10 +15,11 @@ from qa_jax.errors import UserError
 log = logging.getLogger(__name__)
 
 _KINDS = (
-    "questions are read from JSON or JSON Lines (SQuAD, Hugging Face, MRQA or Label Studio), "
-    'and from CSV, TSV, Excel or Parquet tables with "question" and "context" columns'
+    "questions are read from JSON or JSON Lines (SQuAD, Hugging Face, MRQA, Label Studio or "
+    'doccano), and from CSV, TSV, Excel or Parquet tables with "question" and "context" columns'
 )
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode Text" starts so.
 _OTHER_KINDS = (
     b"%PDF",
     b"\x89PNG",
@@ -38,7 +40,8 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
         if (rows := tables.workbook_rows(content, name)) is not None:
             return rows
     elif not content.startswith(_OTHER_KINDS):
-        text, suffix = decode(content, name), Path(name.lower().removesuffix(".gz")).suffix
+        text = decode(content, name, "UTF-16" if content.startswith(_UTF16) else None)
+        suffix = Path(name.lower().removesuffix(".gz")).suffix
         if not text.strip():
             raise UserError(f"{name} is empty")
         looks_like_json = text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv")
@@ -86,6 +89,11 @@ def _all_or_nothing(contents: Contents, name: str, others: str) -> list[Example]
     if contents.unlabelled:
         count, first_place = len(contents.unlabelled), contents.unlabelled[0]
         log.warning("Leaving out %d tasks that have no annotation, such as %s", count, first_place)
+    if contents.presumed:
+        count, (first_place, doubt) = len(contents.presumed), contents.presumed[0]
+        log.warning(
+            "Taking %d questions as unanswerable, such as %s; %s", count, first_place, doubt
+        )
     return contents.examples
 
 

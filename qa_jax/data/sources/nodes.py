@@ -1,6 +1,7 @@
 """A value from a user's file that knows its place there, so that a refusal can name it."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from qa_jax.errors import UserError
@@ -17,10 +18,22 @@ _KINDS = {
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
+@dataclass(frozen=True)
+class BrokenCell:
+    """A cell that has no value, yet is not empty. It is refused only if its value is needed."""
+
+    problem: str
+
+    @classmethod
+    def of_error(cls, shown: str) -> "BrokenCell":
+        return cls(f"holds the error {shown.strip()[:20]}".strip())
+
+
 class Node(NamedTuple):
     value: Any
     source: str
     path: str = ""
+    doubt: str = ""  # Why a record that has no answer may not be unanswerable.
 
     @property
     def place(self) -> str:
@@ -42,6 +55,8 @@ class Node(NamedTuple):
     def field(self, key: str, *synonyms: str, hint: str = "") -> "Node":
         if (name := next((k for k in (key, *synonyms) if k in self.expect(dict)), None)) is None:
             raise self.refuse(f'"{key}" is missing' + (f" ({hint})" if hint else ""))
+        if isinstance(self.value[name], BrokenCell):
+            raise self.refuse(self.value[name].problem)
         return Node(self.value[name], self.source, f"{self.path}.{name}")
 
     def items(self) -> list["Node"]:

@@ -74,6 +74,37 @@ def locate(gold: Gold, context: str) -> Located | None:
     return Located(*nearest, "guessed", which if words else f"{which}, each only part of a word")
 
 
+def span_at(start: int, end: int, context: str, *, in_utf16: bool) -> Gold | None:
+    """The answer that offsets alone mark, or None if they mark no text.
+
+    Labelling tools differ, even between versions, in how they count an emoji and a CRLF. The
+    tool's usual way is taken, unless it cuts a word where another way does not.
+    """
+
+    def counted(unit: str, spacing: str) -> _Occurrence:
+        def offset(at: int) -> int:
+            return _UNITS[unit](_SPACINGS[spacing](context[:at]))
+
+        places = range(len(context) + 1)
+        return _Occurrence(*(bisect.bisect_left(places, at, key=offset) for at in (start, end)))
+
+    def is_clean(span: _Occurrence) -> bool:
+        text = context[span.start : span.end]
+        return text == text.strip() and _is_whole_words(span, context)
+
+    units = ("UTF-16 units", "") if in_utf16 else ("", "UTF-16 units")
+    spans = [counted(unit, spacing) for spacing in ("", "LF line ends") for unit in units]
+    spans = [s for s in spans if s.end <= len(context) and context[s.start : s.end].strip()]
+    if start < 0 or not spans:
+        return None
+    first, last = next(filter(is_clean, spans), spans[0])
+    return Gold(context[first:last], first)
+
+
+def cuts_a_word(at: Located, context: str) -> bool:
+    return not _is_whole_words(_Occurrence(at.start, at.end), context)
+
+
 def occurs_as_words(text: str, context: str) -> bool:
     return any(_is_whole_words(occurrence, context) for occurrence in _occurrences(text, context))
 

@@ -1,9 +1,10 @@
-"""Records to examples: SQuAD's, Hugging Face's, MRQA's, Label Studio's, and a table's rows."""
+"""Records to examples: SQuAD's, Hugging Face's, MRQA's, labelling tools', and a table's rows."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from qa_jax.data.sources import annotations
 from qa_jax.data.sources.cells import answer_as_written
 from qa_jax.data.sources.examples import (
     MAX_CONTEXT_CHARACTERS,
@@ -12,10 +13,10 @@ from qa_jax.data.sources.examples import (
     Example,
     Gold,
 )
-from qa_jax.data.sources.nodes import Node
+from qa_jax.data.sources.nodes import BrokenCell, Node
 from qa_jax.errors import UserError
 
-_CONTEXT_KEYS = ("context", "passage", "paragraph", "text")
+_CONTEXT_KEYS = ("context", "passage", "paragraph", "text", "data")  # The last is doccano's.
 _CONTEXT_HINT = "only eval --documents takes questions without one"
 _ANSWER_HINT = 'in a table, call that column "answer"'
 
@@ -28,6 +29,8 @@ class Contents:
     places: list[str] = field(default_factory=list)  # Of each example.
     problems: list[UserError] = field(default_factory=list)  # One for each record not read.
     unlabelled: list[str] = field(default_factory=list)  # The places of tasks that nobody has done.
+    # The place of each question that is only presumed to be unanswerable, and the reason for doubt.
+    presumed: list[tuple[str, str]] = field(default_factory=list)
 
     @contextlib.contextmanager
     def noting_problems(self) -> Iterator[None]:
@@ -41,23 +44,26 @@ def read_records(
     roots: Iterable[Node | UserError], *, labelled: bool, needs_context: bool = True
 ) -> Contents:
     """Without `labelled`, answers are ignored. A question without an id gets its number, from 0."""
-    contents, ids = Contents(), set()
+    contents, numbers = Contents(), dict[str, int]()  # Where each id is among the examples.
     for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
             question, text = _question_of(row), context.text(MAX_CONTEXT_CHARACTERS)
-            answers = _answers(labels, text) if labelled else ()
+            answers = _answers(labels, text, contents) if labelled else ()
             if answers is None:
                 contents.unlabelled.append(labels.place)
                 continue
-            if (id_ := _id_of(labels)) and id_ in ids:
-                raise labels.refuse(f"the id {id_[:80]!r} is repeated")
-            ids.add(id_)
-            contents.examples.append(Example(id_, question, text, answers))
+            example = Example(_id_of(labels), question, text, answers)
+            if example.id and example.id in numbers:
+                number = numbers[example.id]
+                contents.examples[number] = _merged(contents.examples[number], example, labels)
+                continue
+            numbers[example.id] = len(contents.examples)
+            contents.examples.append(example)
             contents.places.append(labels.place)
     for number, example in enumerate(contents.examples):
         if not example.id:
             id_ = str(number)
-            while id_ in ids:
+            while id_ in numbers:
                 id_ = f"row-{id_}"
             contents.examples[number] = example._replace(id=id_)
     return contents
@@ -79,9 +85,9 @@ def _questions(
                     waiting += reversed(node.items())
                 elif node.value.keys() == {"header"}:  # An MRQA file's first line.
                     pass
-                elif isinstance(node.value.get("data"), dict):  # A task of Label Studio's.
+                elif annotations.is_task(node):
                     yield node.field("data"), node.field("data").field(*_CONTEXT_KEYS), node
-                elif node.has("paragraphs") or node.has("data"):
+                elif node.has("paragraphs") or (node.has("data") and not node.has("question")):
                     waiting += reversed(node.field("paragraphs", "data").items())
                 else:
                     is_given = needs_context or any(map(node.has, _CONTEXT_KEYS))
@@ -103,32 +109,54 @@ def _id_of(row: Node) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _answers(row: Node, context: str) -> tuple[Gold, ...] | None:
+def _merged(earlier: Example, example: Example, row: Node) -> Example:
+    """Label Studio's flat exports repeat a task for each of its annotations."""
+    if not row.has("annotation_id") or earlier._replace(answers=()) != example._replace(answers=()):
+        raise row.refuse(f"the id {example.id[:80]!r} is repeated")
+    return earlier._replace(answers=tuple(dict.fromkeys(earlier.answers + example.answers)))
+
+
+def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | None:
     """None for a task of Label Studio's that was skipped, or has not been reached."""
-    if isinstance(row.value.get("data"), dict):
-        return _annotated(row, context)
+    if annotations.is_task(row):
+        marked = annotations.task_answers(row, context)
+        return None if marked is None else tuple(dict.fromkeys(g for g in marked if g.text.strip()))
     impossible = row.field("is_impossible").flag() if row.has("is_impossible") else None
+    given, doubt = row.value.get("answers", row.value.get("answer")), row.doubt
+    is_named = "answers" in row.value or "answer" in row.value
     if row.has("detected_answers"):
         golds = _detected(row)
-    elif (impossible or row.has("annotation_id")) and not (row.has("answers") or row.has("answer")):
+    elif impossible and (given is None or isinstance(given, BrokenCell)):
         golds = []
+    elif "annotation_id" in row.value and given in (None, "", []):
+        if row.value["annotation_id"] in (None, ""):
+            return None
+        golds = [annotations.studio_span(span, context) for span in annotations.flat_spans(row)]
+    elif not is_named and (marked := annotations.doccano_answers(row, context)) is not None:
+        golds, doubt = marked, annotations.DOCCANO_DOUBT
     else:
         golds = _golds(row.field("answers", "answer", hint=_ANSWER_HINT), row, context)
+    # pandas reads an answer such as "None" or "NA" as a missing value, and leaves its offset.
+    lost = [gold.start for gold in golds if not gold.text.strip() and 0 < gold.start < len(context)]
+    if lost and not impossible:
+        raise row.refuse(f"the answer is empty, yet it has an offset, {lost[0]}")
     # Some exporters write an unanswerable question as one empty answer.
     golds = [gold for gold in golds if gold.text.strip()]
     if impossible == bool(golds):
         state = "true, yet it has an answer" if impossible else "false, yet it has no answer"
         raise row.refuse(f'"is_impossible" is {state}')
+    if doubt and not golds and not impossible:
+        contents.presumed.append((row.place, doubt))
     return tuple(golds)
 
 
 def _golds(answers: Node, holder: Node, context: str) -> list[Gold]:
     """One answer or a list, each a record or a bare text whose offset `holder` may have."""
     if isinstance(answers.value, dict):
-        return _golds(answers.field("text"), answers, context)
+        return _of_record(answers, context)
     texts = answers.items() if isinstance(answers.value, list) else [answers]
     if any(isinstance(text.value, dict) for text in texts):
-        return [gold for text in texts for gold in _golds(text.field("text"), text, context)]
+        return [gold for text in texts for gold in _of_record(text, context)]
     starts = [NO_OFFSET] * len(texts)
     if holder.has("answer_start") or holder.has("start"):
         given = holder.field("answer_start", "start")
@@ -140,6 +168,12 @@ def _golds(answers: Node, holder: Node, context: str) -> list[Gold]:
         answer_as_written(text.value, context, s) for text, s in zip(texts, starts, strict=True)
     )
     return [Gold(*pair) for pair in zip(written, starts, strict=True)]
+
+
+def _of_record(answer: Node, context: str) -> list[Gold]:
+    if answer.has("labels") and answer.has("end") and not answer.value.get("text"):
+        return [annotations.studio_span(answer, context)]
+    return _golds(answer.field("text"), answer, context)
 
 
 def _detected(row: Node) -> list[Gold]:
@@ -154,12 +188,3 @@ def _detected(row: Node) -> list[Gold]:
         [one.expect(str) for one in row.field("answers").items()] if row.has("answers") else []
     )
     return golds + [Gold(text) for text in accepted if text not in {gold.text for gold in golds}]
-
-
-def _annotated(task: Node, context: str) -> tuple[Gold, ...] | None:
-    annotations = task.field("annotations").items() if task.has("annotations") else []
-    if not (done := [one for one in annotations if not one.expect(dict).get("was_cancelled")]):
-        return None
-    results = (result for one in done for result in one.field("result").items())
-    spans = [r.field("value") for r in results if r.has("value") and r.field("value").has("start")]
-    return tuple(dict.fromkeys(gold for span in spans for gold in _golds(span, task, context)))

@@ -4,12 +4,13 @@ import csv
 import io
 import itertools
 import re
+import string
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from qa_jax.data.sources.cells import as_structure, as_text
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
-from qa_jax.data.sources.nodes import Node
+from qa_jax.data.sources.nodes import BrokenCell, Node
 from qa_jax.errors import UserError, first_line
 
 # Each field, and the headers that may stand for it, in order of preference.
@@ -20,9 +21,13 @@ _HEADERS = {
     "answers": ("answers", "answer", "answer_text", "answers_text"),
     "answer_start": ("answer_start", "answers_answer_start", "answer_starts", "start", "offset"),
     "is_impossible": ("is_impossible",),
+    "annotation_id": ("annotation_id",),
 }
 _SEPARATORS = ",;\t|"
 _ROWS_TO_FIND_A_HEADER_IN = 50
+# As a spreadsheet writes it into a text file, in English or another language.
+_ERROR = re.compile(r"#(N/[ABD]|NV|[\u00a1\u00bf]?[A-Z][A-Z/0]+[!?])|Err:\d{3}")
+_HIDDEN_ERRORS = "in .xls and .xlsb an error looks like an empty cell, so save the file as .xlsx"
 
 Rows = Iterator[Node | UserError]
 
@@ -65,27 +70,12 @@ def text_rows(text: str, separator: str, name: str) -> Rows:
 
 def workbook_rows(content: bytes, name: str) -> Rows | None:
     """None if it is no workbook."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from qa_jax.data.sources.workbooks import read_sheet
 
-    try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    except CalamineError:
-        return None
-    try:
-        sheets = {
-            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in workbook.sheet_names
-        }
-    except CalamineError as error:
-        raise UserError(f"{name} is a damaged workbook ({first_line(error)})") from error
-    tables = [
-        t for t, rows in sheets.items() if any(map(_is_header, rows[:_ROWS_TO_FIND_A_HEADER_IN]))
-    ]
-    if len(tables) > 1:
-        raise UserError(
-            f"{name} has questions on several sheets ({', '.join(tables)}); save each as a file"
-        )
-    return _records(sheets[tables[0]] if tables else [], name)
+    sheet = read_sheet(
+        content, name, lambda rows: any(map(_is_header, rows[:_ROWS_TO_FIND_A_HEADER_IN]))
+    )
+    return sheet and _records(sheet.rows, name, doubt=_HIDDEN_ERRORS * sheet.may_hide_errors)
 
 
 def parquet_rows(content: bytes, name: str) -> Rows:
@@ -100,25 +90,57 @@ def parquet_rows(content: bytes, name: str) -> Rows:
     return _records([table.column_names, *rows], name, first=0)
 
 
-def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1) -> Rows:
+def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1, doubt: str = "") -> Rows:
     """Rows are numbered as a spreadsheet shows them."""
     numbered = enumerate(rows, first)
     if (header := next((row for _, row in numbered if _is_header(row)), None)) is None:
         raise UserError(f'{name} has no header row with a "question" and a "context" column')
     columns = _columns(header, name)
+    texts = {columns[key] for key in ("question", "context") if key in columns}
+    width = max(at for at, title in enumerate(header, 1) if not _is_blank(title))
     for number, row in numbered:
-        if all(map(_is_blank, row)) or list(row) == list(header):
+        # A formula that was dragged down past the last question makes no row.
+        own = (cell for at, cell in enumerate(row) if at in texts or not _is_broken(cell))
+        if all(map(_is_blank, own)) or list(row) == list(header):
             continue
-        place, cells = f"{name}, row {number}", [None if _is_blank(cell) else cell for cell in row]
-        record = {key: cells[at] if at < len(cells) else None for key, at in columns.items()}
-        if any(cell is not None for cell in cells[len(header) :]):
+        place, record = f"{name}, row {number}", _record(row, number, columns, width)
+        if not all(map(_is_blank, row[len(header) :])):
             yield UserError(
                 f"{place}: more cells than the header has; quote text that holds the separator"
             )
         elif empty := [key for key in ("question", "context") if record.get(key, "") is None]:
             yield UserError(f"{place}: the {empty[0]} is empty")
+        elif broken := [
+            record[key] for key in ("question", "context") if _is_broken(record.get(key))
+        ]:
+            yield UserError(f"{place}: {broken[0].problem}")
         else:
-            yield Node(_parsed(record), place)
+            yield Node(_parsed(record), place, doubt=doubt)
+
+
+def _record(row: Sequence[Any], number: int, columns: dict[str, int], width: int) -> dict[str, Any]:
+    """An empty cell is None. So is a broken one, where its column is optional."""
+    record = {key: row[at] if at < len(row) else None for key, at in columns.items()}
+    for key, cell in record.items():
+        is_quoted = (
+            key == "answers" and isinstance(cell, str) and cell in str(record.get("context"))
+        )
+        if _is_blank(cell):
+            cell = None
+        elif isinstance(cell, str) and _is_broken(cell) and not is_quoted:
+            cell = BrokenCell.of_error(cell)
+        if key not in ("question", "context", "answers"):
+            cell = None if isinstance(cell, BrokenCell) else cell
+        elif isinstance(cell, BrokenCell):
+            address = f"{_column_letters(columns[key])}{number}"
+            cell = BrokenCell(f"the {key.removesuffix('s')}, in cell {address}, {cell.problem}")
+        elif cell is None and len(row) < width:
+            cell = BrokenCell(
+                f"it has {len(row)} of the header's {width} cells, so it may be cut; "
+                "an empty cell still needs its separator"
+            )
+        record[key] = cell
+    return record
 
 
 def _parsed(record: dict[str, Any]) -> dict[str, Any]:
@@ -145,6 +167,11 @@ def _columns(header: Sequence[Any], name: str) -> dict[str, int]:
             columns[key] = titles.index(title)
     if "answers" not in columns and {"context", "text"} <= set(titles):  # SQuAD's JSON, flattened.
         columns["answers"] = titles.index("text")
+    if "annotation_id" in columns and "answers" not in columns:  # Label Studio's CSV.
+        if "label" in titles:
+            columns["answers"] = titles.index("label")
+        else:  # Its spans are in a column that we do not know.
+            del columns["annotation_id"]
     return columns
 
 
@@ -156,6 +183,17 @@ def _is_header(row: Sequence[Any]) -> bool:
 
 def _plain(title: Any) -> str:
     return re.sub(r"[\W_]+", "_", str(title)[:100].casefold()).strip("_")
+
+
+def _column_letters(column: int) -> str:
+    before, last = divmod(column, 26)
+    return (_column_letters(before - 1) if before else "") + string.ascii_uppercase[last]
+
+
+def _is_broken(cell: Any) -> bool:
+    return (
+        bool(_ERROR.fullmatch(cell.strip())) if isinstance(cell, str) else type(cell) is BrokenCell
+    )
 
 
 def _is_blank(cell: Any) -> bool:

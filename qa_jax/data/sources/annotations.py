@@ -1,0 +1,67 @@
+"""The spans that people marked in Label Studio or doccano."""
+
+from qa_jax.data.sources.examples import Gold
+from qa_jax.data.sources.nodes import Node
+from qa_jax.data.sources.offsets import span_at
+
+DOCCANO_DOUBT = "doccano exports a row that nobody has labelled in the same way"
+
+
+def is_task(row: Node) -> bool:
+    """Of Label Studio's full export. Its JSON-MIN and CSV have a flat row for each annotation."""
+    return isinstance(row.value.get("data"), dict)
+
+
+def task_answers(task: Node, context: str) -> list[Gold] | None:
+    """None if it was skipped, or has not been reached."""
+    annotations = task.field("annotations").items() if task.has("annotations") else []
+    if not (done := [one for one in annotations if not one.expect(dict).get("was_cancelled")]):
+        return None
+    results = [r for one in done for r in one.field("result").items() if r.has("value")]
+    if spans := [r.field("value") for r in results if _is_span(r.field("value"))]:
+        return [studio_span(span, context) for span in spans]
+    boxes = [r.field("value") for r in results if r.value.get("from_name") in ("answer", "answers")]
+    typed = (text for box in boxes if box.has("text") for text in box.field("text").items())
+    return [Gold(text.expect(str)) for text in typed]
+
+
+def flat_spans(row: Node) -> list[Node]:
+    """Those of a flat row, which stand under whatever name the project gave to its labels."""
+    lists = (row.field(key) for key, value in row.value.items() if isinstance(value, list))
+    items = (item for one in lists for item in one.items())
+    return [item for item in items if _is_span(item)]
+
+
+def studio_span(span: Node, context: str) -> Gold:
+    """Label Studio leaves the text out if a task's text is fetched from a URL, or if told to."""
+    if span.value.get("text"):
+        return Gold(span.field("text").expect(str), span.field("start").offset())
+    return _between(span, span.field("start"), span.field("end"), context, in_utf16=False)
+
+
+def doccano_answers(row: Node, context: str) -> list[Gold] | None:
+    """None if the row is not doccano's. A span is [start, end, label], or else a record."""
+    key = next((key for key in ("label", "labels", "entities") if row.has(key)), None)
+    if not key or not isinstance(row.value[key], list) or not (row.has("text") or row.has("data")):
+        return None
+    golds = []
+    for span in row.field(key).items():
+        if isinstance(span.value, list) and len(span.value) >= 2:
+            start, end, *_ = span.items()
+        elif isinstance(span.value, dict):
+            start, end = span.field("start_offset"), span.field("end_offset")
+        else:
+            return None
+        golds.append(_between(span, start, end, context, in_utf16=True))
+    return golds
+
+
+def _is_span(node: Node) -> bool:
+    return isinstance(node.value, dict) and not node.value.keys().isdisjoint({"start", "end"})
+
+
+def _between(span: Node, start: Node, end: Node, context: str, *, in_utf16: bool) -> Gold:
+    first, last = start.offset(), end.offset()
+    if gold := span_at(first, last, context, in_utf16=in_utf16):
+        return gold
+    raise span.refuse(f"{first} to {last} marks no text in a context of {len(context)} characters")

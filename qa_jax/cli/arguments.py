@@ -140,4 +140,4 @@ def load_collection(
     reader = load_reader(options, overrides)
     from qa_jax.documents.collection import Collection
 
-    return Collection(reader, index.search, passages=options.passages)
+    return Collection(reader, index, passages=options.passages)

@@ -47,6 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, metavar="K", help="show the K best answers, whatever the threshold"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each answer")
+    parser.add_argument(
+        "--files",
+        action="append",
+        dest="patterns",
+        metavar="PATTERN",
+        help="search only the files that match, such as 'contracts/*.pdf'; repeatable",
+    )
     add_search(parser)
     add_settings(parser)
     add_threshold(parser)
@@ -58,7 +65,7 @@ def run(options: argparse.Namespace) -> None:
         stray := [n for n in names if n.endswith("?") and not os.path.lexists(n)]
     ):
         raise UserError(f"{stray[0]!r} is not a file; put -q before a question")
-    is_whole = all(is_plain(Path(name).expanduser()) for name in names)
+    is_whole = not options.patterns and all(is_plain(Path(name).expanduser()) for name in names)
     ask = _reading_whole(names, options) if is_whole else _searching(names, options)
     for question in _keep_asking(_STANDARD_INPUT in names) if asked is None else [asked]:
         for answer, place in ask(question):
@@ -95,9 +102,10 @@ def _searching(names: list[str], options: argparse.Namespace) -> Asker:
     collection = load_collection(options, names, options.set)
 
     def ask(question: str) -> list[tuple[Answer, str]]:
-        top = [] if options.top is None else collection.top_answers(question, options.top)
-        answers = top or [collection.answer(question, threshold=options.threshold)]
-        if not answers[0].text and not collection.search(question):
+        k, files = options.top, options.patterns
+        top = [] if k is None else collection.top_answers(question, k, files=files)
+        answers = top or [collection.answer(question, threshold=options.threshold, files=files)]
+        if not answers[0].passages_read:
             log.warning("The search found no passage with the question's words")
         return [(answer, answer.source) for answer in answers]
 

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, islice
 from pathlib import Path
 from typing import TypeAlias
@@ -12,70 +11,74 @@ from qa_jax.data.progress import progress_bar
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.sources.names import read_source
+from qa_jax.documents.answers import PassageAnswer, PassagePool
 from qa_jax.documents.index import Index
 from qa_jax.documents.passages import Passage
+from qa_jax.documents.sources import Patterns, matcher
 from qa_jax.errors import UserError
-from qa_jax.inference.answers import Answer
 from qa_jax.inference.evaluation import Evaluation
-from qa_jax.inference.reader import LabelledData, Reader, checked_threshold
+from qa_jax.inference.reader import LabelledData, Reader, candidates, checked_threshold
 
 Search: TypeAlias = Callable[[str, int], Iterable[Passage | str]]
 
-
-@dataclass(frozen=True)
-class PassageAnswer(Answer):
-    """`start` and `end` count within `passage`. `document` is its rank in the search, from 0."""
-
-    passage: str = ""
-    file: str | None = None
-    page: int | None = None
-
-    @classmethod
-    def of(cls, answer: Answer, passages: Sequence[Passage]) -> "PassageAnswer":
-        if not isinstance(answer.document, int):
-            return cls(**vars(answer))
-        found = passages[answer.document]
-        return cls(**vars(answer), passage=found.text, file=found.file, page=found.page)
-
-    @property
-    def source(self) -> str:
-        return f"{self.file}, page {self.page}" if self.page else self.file or ""
+_QUESTIONS_AT_ONCE = 32
 
 
 class Collection:
     """A reader over files and folders, over an index, or over a search function of your own.
 
     Such a function takes a question and a number, and gives that many texts or `Passage`s.
+    `files`, wherever it is taken, is a glob or several, such as "contracts/*.pdf".
     """
 
     def __init__(
         self,
         reader: Reader,
-        documents: str | Path | Sequence[str | Path] | Search,
+        documents: str | Path | Sequence[str | Path] | Search | Index,
         *,
         passages: int = 10,
         encoding: str | None = None,
     ) -> None:
         if passages < 1:
             raise UserError(f"passages must be at least 1; got {passages}")
-        if not callable(documents):
+        if not callable(documents) and not isinstance(documents, Index):
             paths = [documents] if isinstance(documents, str | os.PathLike) else documents
-            documents = Index.of([Path(path).expanduser() for path in paths], encoding).search
-        self.reader, self._search, self._count = reader, documents, passages
+            documents = Index.of([Path(path).expanduser() for path in paths], encoding)
+        self.reader, self._documents, self._count = reader, documents, passages
 
-    def search(self, question: str) -> list[Passage]:
+    def refresh(self) -> bool:
+        """Index its files and folders again, from any thread. Whether any had changed."""
+        return isinstance(self._documents, Index) and self._documents.refresh()
+
+    def search(self, question: str, *, files: Patterns = None) -> list[Passage]:
         """The passages that would be read, best first."""
-        found = islice(self._search(question, self._count), self._count)
-        return [Passage(one) if isinstance(one, str) else one for one in found]
+        if isinstance(self._documents, Index):
+            return self._documents.search(question, self._count, files)
+        found, is_wanted = self._documents(question, self._count), matcher(files)
+        passages = (Passage(one) if isinstance(one, str) else one for one in found)
+        return list(islice((p for p in passages if is_wanted(str(p.file or ""))), self._count))
 
-    def answer(self, question: str, *, threshold: float | None = None) -> PassageAnswer:
-        return self._answer(question, self.search(question), threshold)
+    def answer(
+        self, question: str, *, threshold: float | None = None, files: Patterns = None
+    ) -> PassageAnswer:
+        return self.answer_many([question], threshold=threshold, files=files)[0]
 
-    def top_answers(self, question: str, k: int = 5) -> list[PassageAnswer]:
+    def answer_many(
+        self, questions: Iterable[str], *, threshold: float | None = None, files: Patterns = None
+    ) -> list[PassageAnswer]:
+        """An answer for each question. Their passages are read together, in batches."""
+        if isinstance(questions, str):
+            raise TypeError("answer_many takes a list of questions; `answer` takes one")
+        level = checked_threshold(threshold, self.reader.threshold)
+        return [pool.best(level) for pool in self._pools(questions, files)]
+
+    def top_answers(
+        self, question: str, k: int = 5, *, files: Patterns = None
+    ) -> list[PassageAnswer]:
         """Up to `k` distinct answers, best first. Never abstains."""
-        passages = self.search(question)
-        answers = self.reader.top_answers(question, [passage.text for passage in passages], k)
-        return [PassageAnswer.of(answer, passages) for answer in answers]
+        if k < 1:
+            raise UserError(f"k must be at least 1; got {k}")
+        return list(islice(next(self._pools([question], files)).ranked(), k))
 
     def evaluate(
         self, data: LabelledData, *, threshold: float | None = None, tune_threshold: bool = False
@@ -87,10 +90,12 @@ class Collection:
         else:
             examples = read_rows(data or (), needs_context=False)
         answers, found = [], []
-        for example in progress_bar(examples, "Answering", unit=" questions"):
-            passages = self.search(example.question)
-            answers.append(self._answer(example.question, passages, threshold=1.0))
-            found.append(holds_answer(passages, example))
+        pools = self._pools((example.question for example in examples), None)
+        for example, pool in zip(
+            progress_bar(examples, "Answering", unit=" questions"), pools, strict=True
+        ):
+            answers.append(pool.best())
+            found.append(holds_answer(pool.passages, example))
         evaluation = Evaluation(examples, answers)
         level = evaluation.tuned_threshold() if tune_threshold else level
         scores = evaluation.scores(level)
@@ -101,13 +106,19 @@ class Collection:
             scores["f1_when_found"] = reached.scores(level)["f1"]
         return scores
 
-    def _answer(
-        self, question: str, passages: list[Passage], threshold: float | None
-    ) -> PassageAnswer:
-        texts = [passage.text for passage in passages]
-        return PassageAnswer.of(
-            self.reader.answer_from(question, texts, threshold=threshold), passages
-        )
+    def _pools(self, questions: Iterable[str], files: Patterns) -> Iterator[PassagePool]:
+        waiting = iter(questions)
+        while batch := list(islice(waiting, _QUESTIONS_AT_ONCE)):
+            searched = [(question, self.search(question, files=files)) for question in batch]
+            yield from read_passages(self.reader, searched)
+
+
+def read_passages(
+    reader: Reader, searched: Sequence[tuple[str, Sequence[Passage]]]
+) -> list[PassagePool]:
+    """For each question and its passages, all read together."""
+    found = candidates(reader, ((q, p.context) for q, passages in searched for p in passages))
+    return [PassagePool(passages, islice(found, len(passages))) for _, passages in searched]
 
 
 def holds_answer(passages: Sequence[Passage], example: Example) -> bool:

@@ -2,13 +2,18 @@
 
 import io
 import re
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from qa_jax.data.sources.reading import decode, read_bytes
+from qa_jax.data.text.tokenizer import without_surrogates
+from qa_jax.documents.blocks import Content, Paragraph
 from qa_jax.errors import UserError, first_line, needing_extra
 
+EXTRACTION = 1
+_PDFIUM = threading.Lock()  # It is not thread-safe.
 _UNREAD_FORMATS = (".doc", ".rtf", ".odt")
 _UNSEEN_TAGS = ["script", "style", "template", "noscript", "svg", "nav"]
 _BLOCK_TAGS = re.compile(
@@ -31,6 +36,20 @@ def is_plain(path: Path) -> bool:
     """Whether a file that is named by itself can be read as it is."""
     is_text = _READERS.get(path.suffix.lower()) in (None, _markdown)
     return is_text and path.suffix.lower() not in _UNREAD_FORMATS and not path.is_dir()
+
+
+class UnreadableForNowError(UserError):
+    """The cause, such as a missing permission, is not in the file."""
+
+
+def read_document(path: Path, encoding: str | None = None) -> Content:
+    try:
+        pages = read_pages(path, encoding)
+    except UserError as error:
+        if isinstance(error.__cause__, OSError) and error.__cause__.errno:
+            raise UnreadableForNowError(error.__cause__.strerror) from error
+        raise
+    return Content([Paragraph(without_surrogates(text), number) for text, number in pages])
 
 
 def read_pages(path: Path, encoding: str | None = None) -> list[Page]:
@@ -85,7 +104,7 @@ def _word(content: bytes, _path: Path, _encoding: str | None) -> list[Page]:
 def _pdf(content: bytes, _path: Path, _encoding: str | None) -> list[Page]:
     import pypdfium2
 
-    with pypdfium2.PdfDocument(content) as document:
+    with _PDFIUM, pypdfium2.PdfDocument(content) as document:
         texts = [page.get_textpage().get_text_range() for page in document]
     # PDFium marks a word that was hyphenated at the end of a line.
     return [Page(re.sub("[\ufffe\x02]", "", text), n) for n, text in enumerate(texts, 1)]

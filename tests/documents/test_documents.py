@@ -13,19 +13,19 @@ import pytest
 from reportlab.pdfgen.canvas import Canvas
 
 from qa_jax import Collection, Passage, Reader, UserError
-from qa_jax.documents import index
-from qa_jax.documents.formats import Page, read_pages
+from qa_jax.documents import updating
+from qa_jax.documents.formats import Page, read_document, read_pages
 from qa_jax.documents.index import Index
-from qa_jax.documents.passages import PASSAGE_WORDS, split_passages
+from qa_jax.documents.passages import PASSAGE_WORDS, passage_spans
 from tests.inference.test_reader import FACTS, OTHERS
 from tests.samples import finish, start
 
 KILLED_AT_THE_THIRD_FILE = """
 import os, sys
 from qa_jax.cli import main
-from qa_jax.documents import index
-split = index.split_passages
-index.split_passages = lambda text: os.kill(os.getpid(), 9) if "third" in text else split(text)
+from qa_jax.documents import passages
+spans = passages.passage_spans
+passages.passage_spans = lambda text: os.kill(os.getpid(), 9) if "third" in text else spans(text)
 main()
 """
 
@@ -85,7 +85,8 @@ def test_passages_are_short_and_hold_every_sentence_whole(seed):
     sentences = [
         f"S{n} " + "word " * rng.choice([3, 20, 60, 400 * (seed % 2)]) + "end." for n in range(40)
     ]
-    passages = list(split_passages(" ".join(sentences)))
+    text = " ".join(sentences)
+    passages = [text[start:end] for start, end in passage_spans(text)]
     assert max(len(passage.split()) for passage in passages) <= PASSAGE_WORDS
     assert all(any(f"S{n} " in passage for passage in passages) for n in range(40))
     if not seed % 2:
@@ -110,9 +111,9 @@ def test_ask_names_the_file_and_page_and_what_it_skipped(demo_run, folder, cli):
 
 def test_indexing_again_reads_only_what_changed(folder, tmp_path, monkeypatch):
     stored, read = Index(tmp_path / "index"), []
-    assert stored.update([folder]) == (2, 0, 2, 0, 3)
+    assert stored.update([folder]) == (2, 0, 2, 0, 2)
     monkeypatch.setattr(
-        index, "read_pages", lambda path, _: read.append(path.name) or read_pages(path)
+        updating, "read_document", lambda path, _: read.append(path.name) or read_document(path)
     )
     (folder / "others.txt").write_text("The ferries are running.")
     (folder / "facts.pdf").unlink()
@@ -137,7 +138,7 @@ def test_a_newer_a_damaged_and_a_foreign_index_are_refused(folder, tmp_path, cli
     Index(tmp_path / "index").update([folder])
     (path,) = (tmp_path / "index").glob("*.sqlite")
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(UserError, match="upgrade qa_jax"):
         Index.of([path.parent])
     path.write_bytes(b"damaged" * 100)

@@ -1,0 +1,68 @@
+"""Text to the terms that the search matches. Questions and passages go through the same rules."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+
+# The scripts that put no space between words: Thai and its neighbours, Japanese and Chinese.
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+)
+# They are in most passages, so they would make every search read most of the index.
+STOP_WORDS = frozenset(
+    """a an and are as at be been by can could did do does for from had has have how in is it its
+    many much of on or s should that the their there these they this to was were what when where
+    which who whom whose why will with would""".split()  # noqa: SIM905
+)
+SYMBOLS = "+#_"  # What a term may hold besides letters and digits.
+
+_AS_A_NOUN = "_"
+_DETERMINERS = frozenset(["a", "an", "the", "my", "your", "his", "our", "their"])
+_ACCENT = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
+_TOKEN = re.compile(rf"([{UNSPACED}]+)|([^ .+#{UNSPACED}]+)(\+\+|[+#](?![^ .]))?|\.")
+
+
+def terms(text: str) -> Iterator[str]:
+    """Without case or accents. "C++" gives `c` and `c++`, and "IT" gives `it` and `it_`."""
+    before = ""  # The word before this one, unless punctuation parts them.
+    plain = unicodedata.normalize("NFC", "".join(map(_folded, text)))
+    for unspaced, word, symbol in _TOKEN.findall(plain):
+        if unspaced:  # Its words are unknown, so each letter and each pair stands for one.
+            yield from unspaced
+            yield from map("".join, itertools.pairwise(unspaced))
+        elif word:
+            yield (term := word.casefold())
+            if symbol:
+                yield term + symbol
+            elif term in STOP_WORDS and _is_a_noun(word, before):
+                yield term + _AS_A_NOUN
+        before = word
+
+
+def question_terms(question: str) -> list[str]:
+    """Each once, and without stop words unless there is nothing else."""
+    is_shouted = question.isupper() and " " in question
+    found = dict.fromkeys(terms(question.lower() if is_shouted else question))
+    return [t for t in found if t not in STOP_WORDS or t + _AS_A_NOUN in found] or list(found)
+
+
+def _is_a_noun(word: str, before: str) -> bool:
+    """As in "the IT desk", "Annex A", "ask Will" and "a will"."""
+    if word.isupper():
+        return len(word) > 1 or bool(before)
+    return before.casefold() in _DETERMINERS or (word.istitle() and before.islower())
+
+
+@functools.lru_cache(maxsize=2**14)
+def _folded(character: str) -> str:
+    """A letter in its plain form, a space for a space, and a full stop for any punctuation."""
+    category = unicodedata.category(character)
+    if character.isspace() or character == "\u200b":
+        return " "
+    if category == "Cf":  # Soft hyphens and joiners, which cannot be seen.
+        return ""
+    if category[0] in "LM" or category in ("Nd", "Nl") or "\u2080" <= character <= "\u2089":
+        return _ACCENT.sub("", unicodedata.normalize("NFKD", character)).replace("\u0131", "i")
+    return character if character in "+#" else "."

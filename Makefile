@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CPP := $(wildcard qa_jax/ops/cpu/*.h qa_jax/ops/cpu/*.cc)
 
 .PHONY: demo test lint install install-gpu
 
@@ -15,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/clang-tidy --quiet $(filter %.cc,$(CPP)) -- -std=c++17 -Wall -Wextra \
+	  -isystem "$$($(BIN)/python -c 'import jax; print(jax.ffi.include_dir())')"
 
 install: .venv/installed
 
@@ -22,8 +26,8 @@ install-gpu: install
 	$(BIN)/uv pip install --python $(BIN)/python -r requirements.txt
 
 # uv resolves these dependencies in seconds, where pip takes many minutes.
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml $(CPP)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -e ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package qa-jax -e ".[dev]"
 	touch $@

@@ -18,11 +18,12 @@ from qa_jax.cli.arguments import add_recipe
 from qa_jax.data.prepared import training_corpus
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.hardware import present_hardware
+from qa_jax.storage.checkpoints import Progress
 from qa_jax.storage.run import Run
+from qa_jax.training.assembly import build_loop
 from qa_jax.training.devices import replicate
 from qa_jax.training.state import initial_state
 from qa_jax.training.step import Signals
-from qa_jax.training.trainer import build_loop
 
 _REPEATS = 5
 
@@ -72,7 +73,7 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
     reader = PureReader(config, run.vocabulary().table)
     state = replicate(initial_state(reader, reader.initial_weights(), config.train))
-    loop = build_loop(run, config, corpus, state, 0, present_hardware())
+    loop = build_loop(run, config, corpus, state, Progress(), present_hardware())
     last = max(entry["step"] for entry in run.read_log())
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}
     sample = {shape: step for step, (shape, _) in plan.items()}

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from qa_jax.errors import UserError, first_line
 
-FORMAT = 2
+FORMAT = 3
 _PARTIAL = ".partial-"
 _SCRATCH_LETTERS = 8
 

@@ -108,7 +108,7 @@ def _read(name: str) -> _Row:
     # From its records alone, so that a run can be listed before it has a checkpoint.
     record, ranked = run.record(), run.checkpoints.ranked()
     last = max(ranked, key=lambda progress: progress.step, default=None)
-    steps = f"{last.step:,}{'' if last.finished else ' (unfinished)'}" if last else None
+    steps = f"{last.step:,}{'' if run.is_finished() else ' (unfinished)'}" if last else None
     cost = _cost(steps, last.minutes if last else 0, record.parameters)
     return _Row(name, record.settings, (ranked[0].scores if ranked else None) or {}, cost, {})
 

@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterator
 from pathlib import Path
 
-from qa_jax.config.sections import Config, Origin
+from qa_jax.config.sections import Config, Origin, stated
 from qa_jax.errors import UserError, first_line
 from qa_jax.files import fingerprint, shipped_folder
 
@@ -41,7 +41,7 @@ def load_recipe(name: str | Path) -> Config:
     if not isinstance(config, Config):
         raise UserError(f"{path} must define `config = Config(...)`")
     if path.resolve().is_relative_to(SHIPPED):
-        return dataclasses.replace(config, origin=Origin(path.stem, config.settings()))
+        return dataclasses.replace(config, origin=Origin(path.stem, stated(config)))
     return config
 
 

@@ -3,24 +3,14 @@ a file, so the same arguments always give the same settings.
 """
 
 import dataclasses
-import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from qa_jax.config.sections import Config, ModelConfig
+from qa_jax.config.sections import SOURCE_SETTINGS, Config, ModelConfig, is_adjustable, stated
 from qa_jax.config.values import Changes
 from qa_jax.errors import UserError
 
-# The settings that a prepared folder stands in for.
-SOURCE_SETTINGS = (
-    "data.train",
-    "data.dev",
-    "data.extra",
-    "data.vectors",
-    "data.vector_bits",
-    "data.ner_model",
-)
 # What a trained reader may change without being trained again.
 INFERENCE_SETTINGS = (
     "data.window",
@@ -34,9 +24,16 @@ INFERENCE_SETTINGS = (
     "train.precision",
     "train.kernels",
 )
-# These leave the result alone, so a resumed run may change them. The training data is known by its
-# content, and the global batch is the run's own however it is split.
-_FREE_SETTINGS = ("train.checkpoint_every", "train.profile", "data.train", "data.prepared")
+# These change neither the reader nor its schedule, so a resumed run may change them. The training
+# data is known by its content, and the global batch is the run's own however it is split.
+_FREE_SETTINGS = (
+    "train.checkpoint_every",
+    "train.profile",
+    "train.kernels",
+    "train.precision",
+    "data.train",
+    "data.prepared",
+)
 _BATCH_SETTINGS = ("train.batch_size", "train.accumulate")
 _LENGTH_SETTINGS = ("train.epochs", "train.steps", "train.time_limit")
 
@@ -65,6 +62,8 @@ def resolve(
     """
     if begun:
         return _resumed(recipe, changes, begun)
+    if base:
+        _require_same_reader(recipe, base, changes)
     config = (_inheriting(recipe, base) if base else recipe).with_settings(changes)
     if base and config.model.pretrained != base.model.pretrained:
         raise UserError("train.init_from brings its own encoder; leave out model.encoder")
@@ -73,6 +72,8 @@ def resolve(
             f"the recipe's model is a {type(config.model).__name__}, which has no `build`; "
             "use a reader's own config, such as QANetConfig()"
         )
+    if prepared and any("data.train" in own for own in config.stages.values()):
+        raise UserError("data.prepared has one training set, but the stages name their own")
     return config.with_settings(prepared or {})
 
 
@@ -84,8 +85,7 @@ def requested(recipe: Config, changes: Changes, key: str) -> Any:
 def own_settings(recipe: Config) -> dict[str, Any]:
     """As JSON values: the settings that a recipe does not simply take from a shipped one."""
     shipped = recipe.origin.settings if recipe.origin else {}
-    own = {k: v for k, v in recipe.settings().items() if k not in shipped or shipped[k] != v}
-    return json.loads(json.dumps(own))
+    return {k: v for k, v in stated(recipe).items() if k not in shipped or shipped[k] != v}
 
 
 def for_inference(config: Config, changes: Changes) -> Config:
@@ -97,16 +97,56 @@ def for_inference(config: Config, changes: Changes) -> Config:
 
 
 def _inheriting(recipe: Config, base: Config) -> Config:
-    """The base's reader, features and vectors in place of the recipe's."""
+    """The base's reader, features and vectors in place of the recipe's, but with its dropout."""
     data = dataclasses.replace(
         recipe.data, vectors=base.data.vectors, ner_model=base.data.ner_model
     )
     config = dataclasses.replace(recipe, model=base.model, embedding=base.embedding, data=data)
+    adjusted = {k: v for k, v in _asked_of(base, recipe).items() if is_adjustable(k)}
+    config = _with_shared(config, adjusted)
     if base.model.trains_encoder and not recipe.model.trains_encoder:
         # The learning rate that suits a small reader would undo an encoder's pretraining.
         rate = min(recipe.train.learning_rate, base.train.learning_rate)
         return config.with_settings({"train.learning_rate": rate})
     return config
+
+
+def _asked_of(base: Config, recipe: Config) -> dict[str, Any]:
+    """Where a recipe's reader differs from the base's.
+
+    Every recipe has to name a reader. Unless that is the base's, its defaults ask for nothing.
+    """
+    theirs, defaults = base.settings(), _reader_defaults(recipe)
+    differing = {
+        key: value
+        for key, value in recipe.settings().items()
+        if key in defaults and theirs.get(key, value) != value
+    }
+    if type(recipe.model) is type(base.model) and all(map(is_adjustable, differing)):
+        return differing
+    return {key: value for key, value in differing.items() if value != defaults[key]}
+
+
+def _reader_defaults(config: Config) -> dict[str, Any]:
+    return {
+        f"{section.prefix}.{field.name}": field.default
+        for section in (config.model, config.embedding)
+        for field in dataclasses.fields(section)
+    }
+
+
+def _require_same_reader(recipe: Config, base: Config, changes: Changes) -> None:
+    for key, value in _asked_of(base, recipe).items():
+        if not is_adjustable(key) and key not in changes:
+            raise UserError(
+                f"train.init_from is a {base.model.reader_name} with {key}={base.settings()[key]}, "
+                f"which the recipe cannot change to {value}; use --config fine_tune"
+            )
+
+
+def _with_shared(config: Config, changes: Changes) -> Config:
+    """As if the recipe itself had these values, so that a stage's own still stand."""
+    return dataclasses.replace(config.with_settings(changes), stages=config.stages)
 
 
 def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:
@@ -115,27 +155,30 @@ def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:
         recipe = _inheriting(recipe, stored)
     if (was := stored.model.reader_name) != (now := recipe.model.reader_name):
         raise _refusal(begun, {"model": (was, now)})
-    explicit = {key: value for key, value in recipe.settings().items() if key in edited} | {
-        **changes
-    }
-    if "data.train" in explicit and "data.prepared" not in explicit:
-        explicit["data.prepared"] = recipe.data.prepared
-    config = stored.with_settings(explicit)
+    edits = {key: value for key, value in recipe.settings().items() if key in edited}
+    if "data.train" in {*edits, *changes}:
+        edits["data.prepared"] = recipe.data.prepared
+    config = _with_shared(stored, {k: v for k, v in edits.items() if k not in changes})
+    if "stages" in edited:
+        config = dataclasses.replace(config, stages=recipe.stages)
+    config = config.with_settings(changes)
 
-    before, after, free = stored.settings(), config.settings(), {*_FREE_SETTINGS}
-    if len({math.prod(side[key] for key in _BATCH_SETTINGS) for side in (before, after)}) == 1:
-        free.update(_BATCH_SETTINGS)
+    if list(stored.stages) != list(config.stages):
+        raise _refusal(begun, {"stages": (list(stored.stages), list(config.stages))})
     ignored = SOURCE_SETTINGS if config.data.prepared else ()
-    differing = [k for k in after if k not in (*free, *ignored) and before[k] != after[k]]
-    if differing:
-        raise _refusal(begun, {key: (before[key], after[key]) for key in differing})
-    return config.with_settings({key: before[key] for key in ignored})
+    for stage in zip(stored.by_stage(), config.by_stage(), strict=True):
+        before, after, free = stage[0].settings(), stage[1].settings(), {*_FREE_SETTINGS, *ignored}
+        if len({math.prod(side[key] for key in _BATCH_SETTINGS) for side in (before, after)}) == 1:
+            free.update(_BATCH_SETTINGS)
+        if differing := [key for key in after if key not in free and before[key] != after[key]]:
+            raise _refusal(begun, {key: (before[key], after[key]) for key in differing})
+    return config.with_settings({key: stored.settings()[key] for key in ignored})
 
 
 def _edited_keys(recipe: Config, begun: Begun) -> set[str]:
     """What the user has changed in the recipe since the run began. A retuned shipped one is not."""
     if recipe.origin and begun.based_on not in (None, recipe.origin.name):
-        return set(recipe.settings())
+        return {*recipe.settings(), "stages"}
     now, then = own_settings(recipe), begun.own_settings
     return {
         key for key in {*now, *then} if key not in now or key not in then or now[key] != then[key]

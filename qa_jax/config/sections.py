@@ -2,11 +2,14 @@
 
 import dataclasses
 import difflib
+import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from qa_jax.config.values import (
+    Changes,
     Count,
     Fraction,
     Name,
@@ -48,6 +51,7 @@ class DataConfig(Section):
     pair_length: Count | None = None
     max_question: Count = 64
     max_answer: Count = 30
+    excerpt: Count | None = None
     empty_windows: Count | None = None
     mismatched: Fraction = 0.0
     buckets: Count = 6
@@ -59,6 +63,8 @@ class DataConfig(Section):
                 f"data.overlap ({self.overlap}) must be at least 2 below "
                 f"data.window ({self.window})"
             )
+        if self.excerpt and not 1 < self.excerpt <= self.window:
+            raise UserError(f"data.excerpt must be from 2 to data.window ({self.window})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,9 +201,35 @@ class Origin(NamedTuple):
     """The shipped recipe that a config was made from, as it was loaded."""
 
     name: str
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any]  # As `stated` gives them.
 
 
+def stated(config: "Config") -> dict[str, Any]:
+    """All that a recipe says, as JSON values: its settings, and any stages under "stages"."""
+    stages = {"stages": config.stages} if config.stages else {}
+    return json.loads(json.dumps(config.settings() | stages, default=os.fspath))
+
+
+def is_adjustable(key: str) -> bool:
+    """Whether trained weights still mean the same with another value of this reader's setting."""
+    return "drop" in key or key in ("model.memory", "model.segment")
+
+
+def _may_change_between_stages(key: str) -> bool:
+    if key.startswith(("model.", "embedding.")):
+        return is_adjustable(key)
+    return key == "data.train" or key not in (*SOURCE_SETTINGS, "data.prepared", "train.init_from")
+
+
+# The settings that a prepared folder stands in for.
+SOURCE_SETTINGS = (
+    "data.train",
+    "data.dev",
+    "data.extra",
+    "data.vectors",
+    "data.vector_bits",
+    "data.ner_model",
+)
 _SECTIONS = {
     "model": ModelConfig,
     "data": DataConfig,
@@ -212,6 +244,8 @@ class Config:
     data: DataConfig = field(default_factory=DataConfig)
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    # Trained in turn, each from the last one's weights. Each changes some of the settings above.
+    stages: Mapping[str, Changes] = field(default_factory=dict, hash=False)
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -221,6 +255,21 @@ class Config:
             if not isinstance(value, kind):
                 example = "QANetConfig" if name == "model" else kind.__name__
                 raise UserError(f"{name} must be a config such as {example}(...); got {value!r}")
+        if not isinstance(self.stages, Mapping):
+            raise UserError('stages must be a dict such as {"first": {"train.epochs": 2}}')
+        for name, changes in self.stages.items():
+            if not (isinstance(name, str) and isinstance(changes, Mapping)):
+                raise UserError(f"stage {name!r} needs a name, and a dict of settings")
+            if fixed := [key for key in changes if not _may_change_between_stages(key)]:
+                self._locate(fixed[0])
+                raise UserError(f"stage {name!r} changes {fixed[0]}, which all stages must share")
+        if self.stages:
+            self.by_stage()  # Checks their values.
+
+    def by_stage(self) -> list["Config"]:
+        """What each stage is trained with. A config without stages is its own only stage."""
+        plain = dataclasses.replace(self, stages={})
+        return [plain.with_settings(changes) for changes in self.stages.values()] or [self]
 
     def settings(self) -> dict[str, Any]:
         """Every value, under its `section.key`."""
@@ -231,7 +280,7 @@ class Config:
         }
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Config":
-        """A copy with the given `section.key` values."""
+        """A copy with the given `section.key` values, in every stage."""
         sections: dict[str, dict[str, Any]] = {}
         for key, value in changes.items():
             section, name = self._locate(key)
@@ -241,7 +290,11 @@ class Config:
         origin = self.origin and self.origin._replace(
             settings={k: v for k, v in self.origin.settings.items() if k not in changes}
         )
-        return dataclasses.replace(self, **changed, origin=origin)
+        stages = {
+            name: {key: value for key, value in own.items() if key not in changes}
+            for name, own in self.stages.items()
+        }
+        return dataclasses.replace(self, **changed, stages=stages, origin=origin)
 
     def with_overrides(self, overrides: Iterable[str]) -> "Config":
         """A copy changed by command-line `section.key=value` strings."""

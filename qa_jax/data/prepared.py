@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa_jax.config import DataConfig
-from qa_jax.config.resolve import SOURCE_SETTINGS
+from qa_jax.config.sections import SOURCE_SETTINGS
 from qa_jax.data.cache import cached
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import identify, read_source, short_name, split_sources

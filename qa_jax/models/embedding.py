@@ -5,7 +5,6 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from qa_jax.config import EmbeddingConfig, WordTable
@@ -13,7 +12,7 @@ from qa_jax.data.batching.batch import ALPHABET, NO_ANSWER, TAG_BITS, UNKNOWN, B
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, Highway, random_weights
 from qa_jax.ops.convolution import full_convolution
-from qa_jax.ops.linear import look_up, look_up_sorted
+from qa_jax.ops.linear import dense, look_up, look_up_sorted
 
 CHARACTER_KERNEL = 5
 LEARNED_WORD_WIDTH = 64
@@ -39,11 +38,12 @@ class Words(nnx.Module):
         rows = UNKNOWN - NO_ANSWER + 1 if self.pretrained else table.rows
         self.table = random_weights(rngs, (rows, self.width), 10)
 
-    def __call__(self, text: Text, dtype: DTypeLike) -> Float[Array, "batch len width"]:
+    def __call__(self, text: Text, mode: Mode) -> Float[Array, "batch len width"]:
+        dtype = mode.dtype
         if not self.pretrained:
             return self.table[...][text.words].astype(dtype)
         reserved = jax.nn.one_hot(text.words - NO_ANSWER, len(self.table), dtype=dtype)
-        return text.vectors.astype(dtype) + reserved @ self.table[...].astype(dtype)
+        return text.vectors.astype(dtype) + dense(reserved, self.table[...], None, mode.backend)
 
 
 class Characters(nnx.Module):
@@ -70,7 +70,7 @@ class Characters(nnx.Module):
         )
         x = mode.dropout(jnp.where(real, vectors, 0), self.dropout)
         kernel, bias = jax.tree.leaves((self.filters.kernel, self.filters.bias))
-        responses = full_convolution(x, kernel, mode.hardware) + bias.astype(x.dtype)
+        responses = full_convolution(x, kernel, mode.backend) + bias.astype(x.dtype)
         return jax.nn.relu(jnp.where(real, responses, 0).max(-2))
 
 
@@ -137,7 +137,7 @@ class Embedding(nnx.Module):
 
     @jax.named_scope("EMBEDDING")
     def _embed(self, text: Text, other: Text, mode: Mode) -> Float[Array, "batch len dim"]:
-        words = mode.at("words").dropout(self.words(text, mode.dtype), self.dropout)
+        words = mode.at("words").dropout(self.words(text, mode), self.dropout)
         parts = [words, *self.features(text, other, mode)]
         spelling = [self.characters(text, mode.at("characters"))] if self.characters else []
         if self.join is None:

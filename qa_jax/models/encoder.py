@@ -130,7 +130,7 @@ class EncoderBlock(nnx.Module):
             assert biases is not None
             x = self.attention(x, lengths, biases, next(noises), backend)
         return sublayers.feed_forward_sublayer(
-            x, self.feed_forward.weights(), next(noises), rate, backend
+            x, self.feed_forward.weights(), next(noises), rate, backend, lengths
         )
 
 

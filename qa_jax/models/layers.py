@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.models.contract import Mode
-from qa_jax.ops.linear import affine
+from qa_jax.ops.linear import affine, dense
 from qa_jax.ops.lstm import bilstm
 from qa_jax.ops.masking import MASKED, length_mask
 from qa_jax.ops.norm import EPSILON, layer_norm
@@ -28,11 +28,16 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
 
     def __call__(
-        self, x: Float[Array, "*batch inputs"], mode: Mode | None = None
+        self,
+        x: Float[Array, "*batch inputs"],
+        mode: Mode | None = None,
+        lengths: Int[Array, "batch"] | None = None,
     ) -> Float[Array, "*batch outputs"]:
-        """With a mode, the product is computed in the way that suits its hardware."""
-        bias = None if self.bias is None else self.bias[...]
-        return affine(x, self.kernel[...], bias, mode.hardware if mode else None)
+        """With a mode, it is computed as suits the hardware. With lengths, it may skip padding."""
+        kernel, bias = self.kernel[...], None if self.bias is None else self.bias[...]
+        return (
+            dense(x, kernel, bias, mode.backend, lengths) if mode else affine(x, kernel, bias, None)
+        )
 
 
 class LayerNorm(nnx.Module):
@@ -71,7 +76,7 @@ class BiLSTM(nnx.Module):
         self, x: Float[Array, "batch len inputs"], lengths: Int[Array, "batch"], mode: Mode
     ) -> Float[Array, "batch len 2*width"]:
         recurrent = self.recurrent[...].astype(x.dtype)
-        hidden = bilstm(self.gates(x, mode), recurrent, lengths, mode.backend)
+        hidden = bilstm(self.gates(x, mode, lengths), recurrent, lengths, mode.backend)
         return mode.dropout(hidden, self.dropout)
 
 

@@ -32,7 +32,9 @@ class FullAttention(nnx.Module):
         attend = functools.partial(
             self_attention, lengths=lengths, heads=self.heads, backend=backend
         )
-        return attention_sublayer(x, _weights_of(self), attend, noise, self.dropout, backend)
+        return attention_sublayer(
+            x, _weights_of(self), attend, noise, self.dropout, backend, lengths
+        )
 
 
 class SegmentAttention(nnx.Module):
@@ -61,7 +63,7 @@ class SegmentAttention(nnx.Module):
 
         weights = _weights_of(self)
         return attention_sublayer(
-            x, weights, attend, noise, self.dropout, backend, with_memory=True
+            x, weights, attend, noise, self.dropout, backend, lengths, with_memory=True
         )
 
 

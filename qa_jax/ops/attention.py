@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.backend import Backend, announce, fits_on_chip
+from qa_jax.ops.cpu.attention import blocked_attention
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
 
@@ -22,6 +23,8 @@ def self_attention(
         from qa_jax.ops.kernels.attention import padded_attention
 
         return padded_attention(qkv, lengths, heads, backend.hardware.is_cpu)
+    if backend.allows_cpu_kernels(qkv.dtype):
+        return blocked_attention(qkv, lengths, heads, backend.hardware)
     if backend.allows_cudnn(qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
         announce("attention", "cuDNN")
         return cudnn_attention(qkv, lengths, heads)

@@ -24,6 +24,9 @@ class Backend:
     def allows_cudnn(self, dtype: DTypeLike) -> bool:
         return self.kernels != "reference" and dtype == jnp.bfloat16 and self.hardware.has_bfloat16
 
+    def allows_cpu_kernels(self, dtype: DTypeLike) -> bool:
+        return self.kernels == "auto" and self.hardware.lanes > 0 and dtype == jnp.float32
+
     def allows(self, case: Case, dtype: DTypeLike, shared_memory: int = 0) -> bool:
         """On a CPU the kernels are interpreted, which is slow, and good only for checking them."""
         if self.allows_cudnn(dtype) and shared_memory > self.hardware.shared_memory:

@@ -1,13 +1,16 @@
 """Convolutions along the second-last axis."""
 
+import math
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qa_jax.ops.hardware import Hardware
-from qa_jax.ops.linear import affine
+from qa_jax.ops.backend import Backend
+from qa_jax.ops.linear import dense
+
+_POSITIONS_TOGETHER = 192
 
 
 def depthwise_convolution(
@@ -19,12 +22,16 @@ def depthwise_convolution(
 
 
 def full_convolution(
-    x: Float[Array, "*batch len dim"], kernel: Float[Array, "tap*dim out"], hardware: Hardware
+    x: Float[Array, "*batch len dim"], kernel: Float[Array, "tap*dim out"], backend: Backend
 ) -> Float[Array, "*batch len out"]:
     """On a CPU, one product with each position's neighbours. cuDNN needs no such copies of `x`."""
     *batch, length, width = x.shape
-    if hardware.is_cpu:
-        return affine(jnp.concatenate(_shifts(x, len(kernel) // width), -1), kernel, None, hardware)
+    if backend.hardware.is_cpu:
+        # Words are short, so the product takes several as one text.
+        together = math.gcd(math.prod(batch), max(1, _POSITIONS_TOGETHER // length))
+        neighbours = jnp.concatenate(_shifts(x, len(kernel) // width), -1)
+        texts = neighbours.reshape(-1, together * length, len(kernel))
+        return dense(texts, kernel, None, backend).reshape(*batch, length, -1)
     texts, taps = x.reshape(-1, length, width), kernel.reshape(-1, width, kernel.shape[1])
     convolved = jax.lax.conv_general_dilated(
         texts, taps.astype(x.dtype), (1,), "SAME", dimension_numbers=("NWC", "WIO", "NWC")

@@ -42,7 +42,12 @@ def salted(seeds: UInt32[Array, "batch"], salt: Array | np.uint32) -> UInt32[Arr
 def is_kept(
     seeds: UInt32[Array, "*#shape"], index: UInt32[Array, "*#shape"], rate: float
 ) -> Bool[Array, "*shape"]:
-    return _mix(seeds + index * GOLDEN_RATIO) >= np.uint32(rate * 2**32)
+    return _mix(seeds + index * GOLDEN_RATIO) >= least_kept(rate)
+
+
+def least_kept(rate: float) -> np.uint32:
+    """Of the hashes."""
+    return np.uint32(rate * 2**32)
 
 
 def uniform(seeds: UInt32[Array, "batch"]) -> Float[Array, "batch"]:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import joblib
+
+from qa_jax.ops.cpu.library import widest_lanes
 
 # Bytes of shared memory that one block may ask for, from the CUDA C++ Programming Guide.
 _SHARED_MEMORY = {
@@ -33,6 +36,8 @@ class Hardware:
     capability: tuple[int, int] = (0, 0)  # The compute capability of an NVIDIA card.
     memory: int | None = None  # The bytes that JAX may use on an accelerator.
     proven: Container[Case] = frozenset()  # Tried on this card, and found right and quicker.
+    cores: int = 1  # Of a CPU: those that this process may use.
+    lanes: int = 0  # The floats in a vector of our CPU kernels, or 0 to do without those.
 
     @property
     def is_cpu(self) -> bool:
@@ -69,7 +74,7 @@ def present_hardware() -> Hardware:
     """The device that JAX is running on. Nothing else in the package asks the backend."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        return Hardware()
+        return Hardware(cores=joblib.cpu_count(), lanes=widest_lanes())
     is_cuda = "cuda" in device.client.platform_version.lower()
     major, _, minor = (device.compute_capability if is_cuda else "0.0").partition(".")
     memory = (device.memory_stats() or {}).get("bytes_limit")

@@ -7,7 +7,25 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from qa_jax.ops.backend import Backend
+from qa_jax.ops.cpu.dense import fused_affine
 from qa_jax.ops.hardware import Hardware
+
+# The CPU kernel keeps a matrix and its gradient in a core's cache. XLA is as quick on larger ones.
+_LARGEST_CACHED = 2**19
+
+
+def dense(
+    x: Float[Array, "*batch dim"],
+    kernel: Float[Array, "dim out"],
+    bias: Float[Array, "out"] | None,
+    backend: Backend,
+    lengths: Int[Array, "batch"] | None = None,
+) -> Float[Array, "*batch out"]:
+    """With `lengths`, what it gives on padding means nothing."""
+    if backend.allows_cpu_kernels(x.dtype) and x.ndim == 3 and kernel.size <= _LARGEST_CACHED:
+        return fused_affine(x, kernel, bias, lengths, backend.hardware)
+    return affine(x, kernel, bias, backend.hardware)
 
 
 def affine(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.backend import Backend
+from qa_jax.ops.cpu.lstm import grouped_bilstm
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask
 
@@ -30,6 +31,8 @@ def bilstm(
         from qa_jax.ops.kernels.lstm import padded_bilstm
 
         return padded_bilstm(gates, recurrent, lengths, hardware.is_cpu)
+    if backend.allows_cpu_kernels(gates.dtype):
+        return grouped_bilstm(gates, recurrent, lengths, hardware)
     return _scanned_bilstm(gates, recurrent, lengths)
 
 

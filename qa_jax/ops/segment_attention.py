@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
 from qa_jax.ops.backend import Backend, fits_on_chip
+from qa_jax.ops.cpu.attention import Relative, blocked_attention
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
 from qa_jax.ops.positions import sinusoids
@@ -55,6 +56,13 @@ def segment_attention(
         return padded_segment_attention(
             qkv, remembered, distances, biases, lengths, segments, backend.hardware.is_cpu
         )
+    if backend.allows_cpu_kernels(qkv.dtype):
+        segments = segments.within(qkv.shape[1])
+        encodings = sinusoids(segments.distances(), heads * width) @ distances
+        relative = Relative(
+            remembered if segments.memory else None, encodings, biases.reshape(2, -1)
+        )
+        return blocked_attention(qkv, lengths, heads, backend.hardware, relative, segments)
     return reference_segment_attention(qkv, remembered, distances, biases, lengths, segments)
 
 

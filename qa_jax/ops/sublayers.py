@@ -1,4 +1,7 @@
-"""An encoder block's residual sublayers, x + noise(f(norm(x))), each as one op."""
+"""An encoder block's residual sublayers, x + noise(f(norm(x))), each as one op.
+
+What they give on padding means nothing, and a CPU's kernels skip it where they have the lengths.
+"""
 
 from collections.abc import Callable
 
@@ -9,6 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.backend import Backend, fits_on_chip
 from qa_jax.ops.convolution import depthwise_convolution
+from qa_jax.ops.cpu import dense as cpu
+from qa_jax.ops.cpu.library import VECTOR
 from qa_jax.ops.dropout import Noise, dropout
 from qa_jax.ops.hardware import Case, Hardware
 from qa_jax.ops.linear import affine
@@ -24,6 +29,7 @@ def feed_forward_sublayer(
     noise: Noise | None,
     rate: float,
     backend: Backend,
+    lengths: Int[Array, "batch"] | None = None,
 ) -> Float[Array, "batch len dim"]:
     (_, length, width), hardware = x.shape, backend.hardware
     is_square = weights.inner.shape == (width, width)
@@ -32,6 +38,8 @@ def feed_forward_sublayer(
         from qa_jax.ops.kernels.feed_forward import fused_feed_forward
 
         return fused_feed_forward(x, weights, noise, rate, hardware.is_cpu)
+    if _suits_cpu_kernel(x, backend):
+        return cpu.fused_feed_forward(x, weights, lengths, noise, rate, hardware)
     scale, bias, inner_bias, outer_bias = _by_row(
         x, hardware, weights.norm_scale, weights.norm_bias, weights.inner_bias, weights.outer_bias
     )
@@ -55,6 +63,8 @@ def convolution_sublayer(
         from qa_jax.ops.kernels.convolution import fused_convolution
 
         return fused_convolution(x, weights, lengths, noise, rate, hardware.is_cpu)
+    if _suits_cpu_kernel(x, backend):
+        return cpu.fused_convolution(x, weights, lengths, noise, rate, hardware)
     scale, bias, pointwise_bias, *taps = _by_row(
         x, hardware, weights.norm_scale, weights.norm_bias, weights.pointwise_bias, *weights.taps
     )
@@ -72,6 +82,7 @@ def attention_sublayer(
     noise: Noise | None,
     rate: float,
     backend: Backend,
+    lengths: Int[Array, "batch"] | None = None,
     *,
     with_memory: bool = False,
 ) -> Float[Array, "batch len dim"]:
@@ -85,6 +96,10 @@ def attention_sublayer(
         from qa_jax.ops.kernels.projections import fused_projections
 
         return fused_projections(x, weights, attend, noise, rate, with_memory, hardware.is_cpu)
+    if _suits_cpu_kernel(x, backend):
+        return cpu.fused_projections(
+            x, weights, attend, lengths, noise, rate, with_memory, hardware
+        )
     scale, bias, output_bias = _by_row(
         x, hardware, weights.norm_scale, weights.norm_bias, weights.output_bias
     )
@@ -105,6 +120,10 @@ def add_residual(
         return x + update
     update = dropout(update, noise.seeds, rate) if rate else update
     return x + update * noise.gain[:, None, None].astype(x.dtype)
+
+
+def _suits_cpu_kernel(x: Float[Array, "batch len dim"], backend: Backend) -> bool:
+    return backend.allows_cpu_kernels(x.dtype) and x.shape[-1] % VECTOR == 0
 
 
 def _shared_memory(case: Case) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import jax
 import numpy as np
@@ -34,17 +34,36 @@ _NEWEST_KEPT = 2  # The second stands in if the first is damaged.
 _METADATA_BYTES = 2**21  # More than Orbax writes beside the arrays.
 
 
+class Mark(NamedTuple):
+    """Where in a run a stage began."""
+
+    step: int
+    minutes: float
+
+
 @dataclass(frozen=True)
 class Progress:
-    """Where a run stood at a checkpoint."""
+    """Where a run stood at a checkpoint. Steps and minutes count on through its stages."""
 
     step: int = 0
-    clock: float = 0.0  # Seconds counted against train.time_limit.
+    clock: float = 0.0  # Seconds counted against the stage's train.time_limit.
     minutes: float = 0.0  # All the time that it took to get here, compiling included.
-    finished: bool = False
+    finished: bool = False  # Whether its stage is.
     scored_step: int = 0  # When the dev set was last scored.
     merit: float | None = None  # The score that ranks it, if it was scored.
     scores: dict[str, float] | None = None
+    core_minutes: float = 0.0  # The processor time within `minutes`, summed over the cores.
+    marks: tuple[Mark, ...] = (Mark(0, 0.0),)  # Of each stage so far.
+
+    @property
+    def stage(self) -> int:
+        return len(self.marks) - 1
+
+    def at_next_stage(self) -> "Progress":
+        marks = *self.marks, Mark(self.step, self.minutes)
+        return dataclasses.replace(
+            self, clock=0.0, finished=False, merit=None, scores=None, marks=marks
+        )
 
 
 class Checkpoints:
@@ -60,14 +79,19 @@ class Checkpoints:
         return self._record(step)[0]
 
     def ranked(self) -> list[Progress]:
-        """Best first, with ties to the latest, and then the unscored from the newest."""
+        """Best first, with ties to the latest, and then the unscored from the newest.
+
+        A later stage's outrank an earlier one's, whose scores may be by another measure.
+        """
         readable = []
         for step in self.steps():
             try:
                 readable.append(self.progress(step))
             except DamagedFileError as error:
                 log.warning("Passing over a checkpoint: %s", error)
-        return sorted(readable, key=lambda p: (p.merit is not None, p.merit, p.step), reverse=True)
+        return sorted(
+            readable, key=lambda p: (p.merit is not None, p.stage, p.merit, p.step), reverse=True
+        )
 
     def restore(self, step: int, part: Part) -> Arrays:
         folder = self.folder / str(step) / part
@@ -144,9 +168,10 @@ class Checkpoints:
         path = self.folder / str(step) / "progress.json"
         try:
             record = read_record(path)
-            stored = {
-                key.name: record["progress"][key.name] for key in dataclasses.fields(Progress)
-            }
+            found = {"marks": Progress.marks, "core_minutes": 0.0}  # Both are new in format 3.
+            found |= record["progress"]
+            stored = {key.name: found[key.name] for key in dataclasses.fields(Progress)}
+            stored["marks"] = tuple(Mark(*mark) for mark in stored["marks"])
             if stored["scores"] and "threshold" not in stored["scores"]:
                 raise KeyError("threshold")
             return Progress(**stored), {part: record["checksums"][part] for part in get_args(Part)}

@@ -17,6 +17,7 @@ from qa_jax.files import (
     write_record,
 )
 from qa_jax.storage import migrations
+from qa_jax.storage.history import stages_of
 from qa_jax.storage.model_card import model_card
 from qa_jax.storage.saved import Provenance, SavedReader, config_of, describe
 
@@ -44,7 +45,8 @@ def write_export(saved: SavedReader, folder: Path) -> None:
 def load_export(folder: Path, name: str) -> SavedReader:
     with reading(folder / _RECORD):
         record = migrations.export_record(*read_versioned_record(folder / _RECORD))
-        config, provenance = config_of(record["settings"]), Provenance(**record["provenance"])
+        config, facts = config_of(record["settings"]), record["provenance"]
+        provenance = Provenance(**facts | {"stages": stages_of(facts["stages"])})
         verify(folder, record["checksums"])
     try:
         weights = safetensors.numpy.load((folder / _WEIGHTS).read_bytes())

@@ -19,8 +19,26 @@ _ALWAYS_STORED = ("model", "data.train", "data.window", "embedding.characters", 
 
 
 def run_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
-    if version > 1:
-        return stored
+    if version < 2:
+        stored = _run_in_format_2(stored)
+    if version < 3:  # It had one stage, and did not record how its base was trained.
+        stored = stored | {"train_fingerprints": [stored["train_fingerprint"]], "inherited": []}
+        del stored["train_fingerprint"]
+    return stored
+
+
+def export_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
+    if version < 2:
+        stored = _export_in_format_2(stored)
+    if version < 3:  # It knew only of its last run.
+        facts = stored["provenance"]
+        stage = {key: facts[key] for key in ("train_data", "minutes", "device")}
+        stages = [{"name": "last run", "steps": facts["step"], **stage}] if facts["step"] else []
+        stored = stored | {"provenance": facts | {"stages": stages}}
+    return stored
+
+
+def _run_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     for key in _ALWAYS_STORED:  # Format 1 has no checksum to tell of their loss.
         stored["settings"][key]
     is_shipped = stored["recipe"] in (Path(name).name for name in shipped_recipes())
@@ -32,11 +50,9 @@ def run_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def export_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
+def _export_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 held a run's whole record, and no checksums."""
-    if version > 1:
-        return stored
-    run, progress = run_record(1, stored["run"]), Progress(**stored["progress"])
+    run, progress = _run_in_format_2(stored["run"]), Progress(**stored["progress"])
     return {
         "settings": run["settings"],
         "threshold": progress.scores["threshold"] if progress.scores else UNTUNED_THRESHOLD,

@@ -7,6 +7,7 @@ from qa_jax.config.sections import SHIPPED_READERS
 from qa_jax.data.hub import is_hub_name
 from qa_jax.data.sources.names import short_name
 from qa_jax.models.pure import count_parameters
+from qa_jax.storage.history import Stage
 from qa_jax.storage.saved import SavedReader
 
 
@@ -27,8 +28,9 @@ def model_card(saved: SavedReader) -> str:
     scores = "These weights are as published, and have not been scored here."
     if provenance.dev_data:
         facts["Trained on"] = ", ".join(map(_as_text, provenance.train_data))
+        steps = sum(stage.steps for stage in provenance.stages)
         facts["Training"] = (
-            f"{provenance.step:,} steps in {provenance.minutes:.1f} minutes on {provenance.device}"
+            f"{steps:,} steps in {provenance.minutes:.1f} minutes on {provenance.device}"
         )
         scores = f"""\
 These scores are on {_as_text(provenance.dev_data)}. That set also chose the checkpoint, so expect
@@ -54,13 +56,26 @@ answer = Reader.load("path/to/this/folder").answer(question, text)
 | | |
 |---|---|
 {table}
-
+{_stages(provenance.stages)}
 ## Scores
 
 {scores}
 
 The licences of the training data, and of any vectors or encoder, may apply to this folder.
 """
+
+
+def _stages(stages: list[Stage]) -> str:
+    if len(stages) < 2:
+        return ""
+    lines = ["", "| Stage | Data | Its own settings | Steps | Minutes |", "|---|---|---|---|---|"]
+    for stage in stages:
+        changes = (f"{key} {value}" for key, value in stage.changes.items())
+        cells = [
+            ", ".join(map(_as_text, texts)) for texts in ([stage.name], stage.train_data, changes)
+        ]
+        lines.append(f"| {' | '.join(cells)} | {stage.steps:,} | {stage.minutes:.1f} |")
+    return "\n".join([*lines, ""])
 
 
 def _public_name(source: str) -> str:

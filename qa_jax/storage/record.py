@@ -8,6 +8,7 @@ from typing import Any
 from qa_jax.config import Config
 from qa_jax.files import read_versioned_record, reading, write_record
 from qa_jax.storage import migrations
+from qa_jax.storage.history import Stage, stages_of
 from qa_jax.storage.saved import config_of
 
 
@@ -17,18 +18,24 @@ class RunRecord:
     based_on: str | None  # The shipped recipe that `recipe` is, or starts from.
     own_settings: dict[str, Any]  # What `recipe` set for itself, before any override.
     settings: dict[str, Any]
-    train_data: list[str]
-    train_fingerprint: str
+    train_data: list[str]  # Of all stages.
+    train_fingerprints: list[str]  # For each stage.
     sets: list[list[str]]  # The name and identity of the dev set, then of any further ones.
-    global_batch: int
+    global_batch: int  # Of the first stage.
     parameters: int
     device: str
     fixed_threshold: float | None  # None where the dev set tunes it.
     first_format: int  # The format that the run was begun in.
+    inherited: list[Stage]  # Those that the reader of train.init_from had.
 
     @property
     def config(self) -> Config:
         return config_of(self.settings)
+
+    def global_batch_of(self, stage: int) -> int:
+        """Each stage's is that of as many devices as the run began on."""
+        sizes = [one.train.batch_size * one.train.accumulate for one in self.config.by_stage()]
+        return self.global_batch // sizes[0] * sizes[stage]
 
     def save(self, path: Path) -> None:
         write_record(path, dataclasses.asdict(self))
@@ -37,4 +44,5 @@ class RunRecord:
     def load(cls, path: Path) -> "RunRecord":
         version, stored = read_versioned_record(path)
         with reading(path):
-            return cls(**migrations.run_record(version, stored))
+            stored = migrations.run_record(version, stored)
+            return cls(inherited=stages_of(stored.pop("inherited")), **stored)

@@ -1,6 +1,7 @@
 """A run's folder. Nothing in it depends on where it lies."""
 
 import contextlib
+import itertools
 import json
 import logging
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError, remove_abandoned
 from qa_jax.storage import migrations
-from qa_jax.storage.checkpoints import Checkpoints, Progress
+from qa_jax.storage.checkpoints import Checkpoints, Mark, Progress
+from qa_jax.storage.history import Stage
 from qa_jax.storage.record import RunRecord
 from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, Provenance, SavedReader
 
@@ -36,6 +38,10 @@ class Run:
     def has_started(self) -> bool:
         return self.exists() and bool(self.checkpoints.steps())
 
+    def is_finished(self) -> bool:
+        newest = max(self.checkpoints.ranked(), key=lambda one: one.step, default=Progress())
+        return newest.finished and newest.stage + 1 >= len(self.record().settings.get("stages", ()))
+
     def record(self) -> RunRecord:
         if not self.exists():
             problem = (
@@ -46,7 +52,7 @@ class Run:
 
     def best_reader(self) -> SavedReader:
         record = self.record()
-        config = record.config
+        configs = record.config.by_stage()
         for progress in self.checkpoints.ranked():
             try:
                 weights = self.checkpoints.restore(progress.step, "average")
@@ -54,7 +60,7 @@ class Run:
                 log.warning("Passing over a checkpoint: %s", error)
                 continue
             threshold, provenance = _threshold(record, progress), _provenance(record, progress)
-            name = str(self.folder)
+            name, config = str(self.folder), configs[progress.stage]
             return SavedReader(
                 config, self.vocabulary(), weights, threshold, provenance, name, self.folder
             )
@@ -130,13 +136,35 @@ def _threshold(record: RunRecord, progress: Progress) -> float:
     return progress.scores["threshold"]
 
 
+def stages_until(record: RunRecord, progress: Progress) -> list[Stage]:
+    """All the training that led to a checkpoint."""
+    settings, marks = record.settings, [*progress.marks, Mark(progress.step, progress.minutes)]
+    planned = settings.get("stages", {record.recipe: {}}).items()
+    return record.inherited + [
+        Stage(
+            name=name,
+            train_data=short_names((settings | changes)["data.train"]),
+            steps=end.step - start.step,
+            minutes=end.minutes - start.minutes,
+            device=record.device,
+            changes={key: value for key, value in changes.items() if key != "data.train"},
+        )
+        for (name, changes), (start, end) in zip(planned, itertools.pairwise(marks), strict=False)
+    ]
+
+
+def short_names(sources: str) -> list[str]:
+    return [short_name(source) for source in split_sources(sources)]
+
+
 def _provenance(record: RunRecord, progress: Progress) -> Provenance:
-    learned = record.fixed_threshold != NEVER_ABSTAIN
+    learned, stages = record.fixed_threshold != NEVER_ABSTAIN, stages_until(record, progress)
     return Provenance(
         train_data=record.train_data,
         dev_data=record.sets[0][0],
         step=progress.step,
-        minutes=progress.minutes,
+        minutes=sum(stage.minutes for stage in stages),
+        stages=stages,
         device=record.device,
         scores=progress.scores,
         learned_to_abstain=learned

@@ -1,16 +1,18 @@
 """A trained reader as data, wherever it was loaded from."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from qa_jax import models  # noqa: F401 (defines the shipped readers)
 from qa_jax.config import Config
-from qa_jax.config.sections import DEFINED_READERS
+from qa_jax.config.sections import DEFINED_READERS, stated
 from qa_jax.config.values import settings_of
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.storage.checkpoints import Arrays
+from qa_jax.storage.history import Stage
 
 UNTUNED_THRESHOLD = 0.5
 NEVER_ABSTAIN = 1.0
@@ -22,11 +24,12 @@ class Provenance:
 
     train_data: list[str] = field(default_factory=list)
     dev_data: str | None = None  # What chose the checkpoint.
-    step: int = 0
-    minutes: float = 0.0
+    step: int = 0  # In its own run.
+    minutes: float = 0.0  # Of all its stages.
     device: str = ""
     scores: dict[str, float] | None = None  # On `dev_data`.
     learned_to_abstain: bool = True
+    stages: list[Stage] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class SavedReader:
 
 
 def describe(config: Config) -> dict[str, Any]:
-    """A config as JSON values: its reader's name, and every setting."""
-    return {"model": config.model.reader_name, **config.settings()}
+    """A config as JSON values: its reader's name, every setting, and any stages."""
+    return {"model": config.model.reader_name, **stated(config)}
 
 
 def config_of(described: dict[str, Any]) -> Config:
@@ -60,4 +63,5 @@ def config_of(described: dict[str, Any]) -> Config:
         raise UserError(f"the stored {name} reader has {unknown[0]}, which its class lacks")
     values = {key.removeprefix("model."): settings.pop(key) for key in own}
     model = kind(**{key: known[key].convert(value) for key, value in values.items()})
-    return Config(model=model).with_settings(settings)
+    stages = settings.pop("stages", {})
+    return dataclasses.replace(Config(model=model).with_settings(settings), stages=stages)

@@ -1,5 +1,6 @@
 """Training and scoring the runs of a plan."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from qa_jax.data.prepared import read_description
 from qa_jax.data.sources.names import read_source, short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.files import read_record, write_record
-from qa_jax.storage.run import Run
+from qa_jax.storage.run import Run, stages_until
 from qa_jax.sweeps.jobs import Jobs
 from qa_jax.sweeps.plan import PlannedRun
 from qa_jax.sweeps.results import Result, is_result_of, result_path, results_of, write_result
@@ -81,6 +82,7 @@ class Sweep:
             "device": record.device,
             "minutes": round(last.minutes, 2),
             "steps": last.step,
+            "stages": [dataclasses.asdict(stage) for stage in stages_until(record, last)],
             "parameters": record.parameters,
             "seed": planned.seed,
             "commit": self.commit,

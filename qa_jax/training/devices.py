@@ -14,7 +14,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from qa_jax.ops.hardware import Hardware
+from qa_jax.config import TrainConfig
+from qa_jax.ops.hardware import Hardware, present_hardware
 from qa_jax.training.state import TrainState
 from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step
 
@@ -71,7 +72,20 @@ def wait_for_hosts(reason: str) -> None:
 
 def describe_devices() -> str:
     hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
-    return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}{hosts}"
+    hardware = present_hardware()
+    cores = f" with {hardware.cores} core{'s' * (hardware.cores > 1)}" * hardware.is_cpu
+    return f"{jax.device_count()} x {hardware.name}{cores}{hosts}"
+
+
+def introduce(hardware: Hardware, config: TrainConfig) -> None:
+    dtype = hardware.compute_dtype(config.precision)
+    log.info("Devices: %s, computing in %s", describe_devices(), dtype)
+    if hardware.is_cpu and not hardware.lanes:
+        log.warning(
+            "The CPU kernels were not built, so training uses XLA's slower forms. "
+            "Install a C++ compiler, and then install qa_jax again"
+        )
+    warn_of_idle_gpus(hardware)
 
 
 def warn_of_idle_gpus(hardware: Hardware) -> None:

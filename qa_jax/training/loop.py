@@ -18,7 +18,7 @@ from qa_jax.errors import UserError
 from qa_jax.models.pure import Weights
 from qa_jax.storage.checkpoints import Progress
 from qa_jax.storage.run import Run
-from qa_jax.training.budget import Budget
+from qa_jax.training.budget import Budget, Stopwatch
 from qa_jax.training.devices import ParallelStep, is_lead_host
 from qa_jax.training.interrupts import InterruptedRunError, held_signals
 from qa_jax.training.loader import Loader
@@ -75,8 +75,10 @@ class Loop:
     evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To a rank and the scores.
     steps_between_scores: int  # At least; or a short run would spend most of its time scoring.
 
-    def __call__(self, state: TrainState, start: Progress, watcher: Watcher, began: float) -> None:
-        """`began` is when this process started on the run, by time.monotonic."""
+    def __call__(
+        self, state: TrainState, start: Progress, watcher: Watcher, watch: Stopwatch
+    ) -> int:
+        """Returns any signal that came too late to stop it."""
         with contextlib.ExitStack() as stack:
             interrupts = stack.enter_context(held_signals())
             stack.callback(self.run.checkpoints.wait)
@@ -111,16 +113,19 @@ class Loop:
                 scored_step = step if score else scored_step
                 if score or interrupt or step % self.config.checkpoint_every == 0:
                     metrics.read()
-                    progress = Progress(step, clock, start.minutes, done == 1, scored_step)
-                    self._checkpoint(state, progress, logs, began, score=score)
+                    progress = dataclasses.replace(
+                        start, step=step, clock=clock, finished=done == 1, scored_step=scored_step
+                    )
+                    self._checkpoint(state, progress, logs, watch, score=score)
                     metrics.restart_timer()
                 if done == 1:
-                    return
+                    break
                 if interrupt:
                     raise InterruptedRunError(interrupt, step)
+        return max(interrupts, default=0)
 
     def _checkpoint(
-        self, state: TrainState, progress: Progress, logs: Silent, began: float, *, score: bool
+        self, state: TrainState, progress: Progress, logs: Silent, watch: Stopwatch, *, score: bool
     ) -> None:
         if not is_lead_host():
             return
@@ -130,8 +135,7 @@ class Loop:
         merit, scores = self.evaluate(average) if score else (None, None)
         if scores:
             logs.scores(progress.step, scores)
-        minutes = progress.minutes + (time.monotonic() - began) / 60
-        progress = dataclasses.replace(progress, minutes=minutes, merit=merit, scores=scores)
+        progress = dataclasses.replace(watch.added_to(progress), merit=merit, scores=scores)
         self.run.checkpoints.save(progress, average, training)
         if scores:
             logs.saved(progress.step, scores)

@@ -15,7 +15,7 @@ from qa_jax.training.allocator import keep_working_memory
 
 log = logging.getLogger(__name__)
 
-# A larger batch is no quicker on a CPU, and a GPU's batch would exhaust a laptop's memory.
+# Once each core has a row, more are no quicker, and a GPU's batch would exhaust a laptop's memory.
 _MOST_CPU_ROWS = 32
 
 
@@ -27,7 +27,8 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, share: int, most_rows: int, hardware: Hardware) -> "Split":
-        micro_batches = -(-share // min(most_rows, _MOST_CPU_ROWS if hardware.is_cpu else share))
+        useful = max(_MOST_CPU_ROWS, hardware.cores) if hardware.is_cpu else share
+        micro_batches = -(-share // min(most_rows, useful))
         return cls(micro_batches, -(-share // micro_batches))
 
 

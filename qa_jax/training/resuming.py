@@ -29,14 +29,15 @@ def resumed_settings(run: Run, recipe: Config, changes: Changes) -> Config:
     return config
 
 
-def unchanged_training_data(run: Run, config: Config) -> Corpus:
+def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
     record, tokenizer = run.record(), run.vocabulary().tokenizer
+    config, expected = config.by_stage()[stage], record.train_fingerprints[stage]
     corpus = training_corpus(config.data, config.embedding.tags, tokenizer)
-    is_same = corpus.fingerprint() == record.train_fingerprint
+    is_same = corpus.fingerprint() == expected
     if not is_same and record.first_format == 1 and not config.data.prepared:
         as_begun = relocated_training_corpus(config.data, tokenizer, migrations.nearest_occurrence)
         corpus = dataclasses.replace(corpus, spans=as_begun.spans)
-    if corpus.fingerprint() != record.train_fingerprint:
+    if corpus.fingerprint() != expected:
         key = "data.prepared" if config.data.prepared else "data.train"
         raise UserError(f"{key} has changed since {run.folder} began; use another --workdir")
     return corpus
@@ -44,6 +45,9 @@ def unchanged_training_data(run: Run, config: Config) -> Corpus:
 
 def require_finished_on_this_data(run: Run, config: Config) -> None:
     """A finished run needs no data, but must not pass for a run on other data."""
-    stored, now = (c.data.prepared or c.data.train for c in (run.record().config, config))
-    if stored != now or all(Path(source).expanduser().exists() for source in split_sources(now)):
-        unchanged_training_data(run, config)
+    for stage, pair in enumerate(
+        zip(run.record().config.by_stage(), config.by_stage(), strict=True)
+    ):
+        stored, now = (one.data.prepared or one.data.train for one in pair)
+        if stored != now or all(Path(name).expanduser().exists() for name in split_sources(now)):
+            unchanged_training_data(run, config, stage)

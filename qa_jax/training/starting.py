@@ -5,19 +5,25 @@ import dataclasses
 import logging
 from pathlib import Path
 
+import jax
+
 from qa_jax.config import Config
-from qa_jax.config.resolve import requested, resolve
+from qa_jax.config.resolve import own_settings, requested, resolve
 from qa_jax.config.values import Changes
 from qa_jax.data.prepared import Prepared, prepare, read_description
 from qa_jax.data.sources.squad import SPLITS
-from qa_jax.data.text.corpus import UNANSWERABLE
 from qa_jax.data.text.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors.index import source_identity
 from qa_jax.errors import UserError
-from qa_jax.models.pure import PureReader, Weights
+from qa_jax.files import FORMAT
+from qa_jax.models.pure import PureReader, Weights, count_parameters
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.published import published_weights, read_encoder
-from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, SavedReader
+from qa_jax.storage.record import RunRecord
+from qa_jax.storage.run import Run, short_names
+from qa_jax.storage.saved import SavedReader, describe
+from qa_jax.training import devices
+from qa_jax.training.abstaining import fixed_threshold
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,10 @@ def new_settings(recipe: Config, changes: Changes) -> tuple[Config, SavedReader 
         requested(recipe, changes, key) for key in ("train.init_from", "data.prepared")
     )
     base = load_saved(start) if start else None
+    if base and base.run_folder and not Run(base.run_folder).is_finished():
+        log.warning(
+            "%s is unfinished, so this starts from its step %d", start, base.provenance.step
+        )
     sources = read_description(Path(folder).expanduser())[0] if folder else {}
     inherited = (
         base.config.with_settings({"data.vectors": _vectors_at_hand(base)}) if base else None
@@ -39,6 +49,42 @@ def new_settings(recipe: Config, changes: Changes) -> tuple[Config, SavedReader 
     if base and config.data.dev in SPLITS and config.data.train not in SPLITS and not folder:
         log.warning("SQuAD will choose the checkpoint; give your own dev set with data.dev=FILE")
     return config, base
+
+
+def start_run(
+    run: Run, recipe: Config, config: Config, base: SavedReader | None, name: str
+) -> Weights:
+    """Write a new run's folder, with a vocabulary for all of its stages, and give its weights."""
+    stages = config.by_stage()
+    sources = {stage.data.train: stage for stage in stages}
+    prepared = {source: prepare_for(stage, base) for source, stage in sources.items()}
+    first, *later = prepared.values()
+    if base:
+        log.info("Fine-tuning %s", base.name)
+        first = inherit_vocabulary(first, base)
+    for other in later:
+        first = dataclasses.replace(first, vocabulary=first.vocabulary.extended(other.vocabulary))
+    readers = [PureReader(stage, first.vocabulary.table) for stage in stages]  # Checks each.
+    weights = starting_weights(readers[0], stages[0], base)
+    corpora = [prepared[stage.data.train].train for stage in stages]
+    record = RunRecord(
+        recipe=name,
+        based_on=recipe.origin.name if recipe.origin else None,
+        own_settings=own_settings(recipe),
+        settings=describe(config),
+        train_data=list(dict.fromkeys(short_names(",".join(sources)))),
+        train_fingerprints=[corpus.fingerprint() for corpus in corpora],
+        sets=[list(set_name) for set_name in first.scored],
+        global_batch=stages[0].train.batch_size * stages[0].train.accumulate * jax.device_count(),
+        parameters=count_parameters(weights),
+        device=devices.describe_devices(),
+        fixed_threshold=fixed_threshold(prepared[stages[-1].data.train], stages[-1], base),
+        first_format=FORMAT,
+        inherited=base.provenance.stages if base else [],
+    )
+    if devices.is_lead_host():
+        run.create(record, first)
+    return weights
 
 
 def prepare_for(config: Config, base: SavedReader | None) -> Prepared:
@@ -76,28 +122,6 @@ def starting_weights(reader: PureReader, config: Config, base: SavedReader | Non
         weights |= published_weights(source, reader)
         reader.require_fit(weights, f"the weights of {source} do not fit its config.json")
     return weights
-
-
-def fixed_threshold(prepared: Prepared, config: Config, base: SavedReader | None) -> float | None:
-    """None where the dev set can tune one: both it and training need both kinds of question."""
-    unanswerable = prepared.train.spans[:, 0] == UNANSWERABLE
-    teaches = unanswerable.any() or config.data.mismatched > 0
-    dev_kinds = {bool(example.answers) for example in next(iter(prepared.scored.values())).examples}
-    if teaches and not unanswerable.all() and len(dev_kinds) == 2:
-        log.info("The dev set will tune the no-answer threshold")
-        return None
-    lacking = "dev set" if teaches and not unanswerable.all() else "training data"
-    reason = (
-        f"The {lacking} does not have both answerable and unanswerable questions, so the reader"
-    )
-    if base and base.provenance.learned_to_abstain:
-        log.info("%s keeps the no-answer threshold that it inherits, %.4g", reason, base.threshold)
-        return base.threshold
-    if teaches:
-        log.info("%s keeps the untuned no-answer threshold, %g", reason, UNTUNED_THRESHOLD)
-        return UNTUNED_THRESHOLD
-    log.info("%s will never abstain", reason)
-    return NEVER_ABSTAIN
 
 
 def _vectors_at_hand(base: SavedReader) -> str | None:

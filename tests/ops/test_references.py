@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 from qa_jax.models import Mode
 from qa_jax.ops import linear
 from qa_jax.ops.attention import reference_attention
+from qa_jax.ops.backend import Backend
 from qa_jax.ops.convolution import depthwise_convolution, full_convolution
 from qa_jax.ops.hardware import Hardware
 from qa_jax.ops.lstm import bilstm, reference_bilstm
@@ -131,5 +132,7 @@ def test_a_full_convolution_is_a_sum_of_correlations(hardware):
         sum(np.correlate(x[0, 1, :, c], kernel[:, c, out], "same") for c in range(3))
         for out in range(4)
     ]
-    found = full_convolution(jnp.array(x), jnp.array(kernel.reshape(15, 4)), hardware)
+    found = full_convolution(
+        jnp.array(x), jnp.array(kernel.reshape(15, 4)), Backend(hardware, "auto")
+    )
     np.testing.assert_allclose(found[0, 1].T, expected, atol=1e-5)

@@ -16,7 +16,7 @@ from qa_jax.data.batching.batch import (
     Shape,
     Text,
 )
-from qa_jax.data.batching.windows import cut_windows, label_windows
+from qa_jax.data.batching.windows import Windows, cut_windows, label_windows
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
@@ -28,8 +28,14 @@ _LEADING = 2  # The per-word tables start with a row for PADDING and one for NO_
 
 class Features:
     def __init__(
-        self, corpus: Corpus, vocabulary: Vocabulary, data: DataConfig, embedding: EmbeddingConfig
+        self,
+        corpus: Corpus,
+        vocabulary: Vocabulary,
+        data: DataConfig,
+        embedding: EmbeddingConfig,
+        windows: Windows | None = None,
     ) -> None:
+        """The rows are `windows`, or else windows that cover every context."""
         self.corpus = corpus
         self.has_characters = embedding.characters
         encoder, sizes = vocabulary.table.encoder, np.full(len(corpus), data.window)
@@ -39,7 +45,7 @@ class Features:
             sizes = np.minimum(sizes, data.pair_length - self.separators - asked)
             if (sizes < 2).any():
                 raise UserError("a question fills data.pair_length; lower data.max_question")
-        self.windows = cut_windows(
+        self.windows = windows or cut_windows(
             corpus.lengths(corpus.contexts), sizes - 1, data.overlap, data.max_answer
         )
         questions = corpus.questions[self.windows.example]

@@ -78,7 +78,7 @@ class Convolution(nnx.Module):
     def __call__(
         self, x: Float[Array, "batch len dim"], output: Float[Array, "batch len dim"], mode: Mode
     ) -> Float[Array, "batch len dim"]:
-        convolved = full_convolution(x, self.kernel[...].reshape(-1, x.shape[2]), mode.hardware)
+        convolved = full_convolution(x, self.kernel[...].reshape(-1, x.shape[2]), mode.backend)
         update = jax.nn.gelu(convolved + self.bias[...].astype(x.dtype), approximate=False)
         return self.norm(output + update)
 

@@ -95,8 +95,8 @@ def _lstm(normal: Any, _noise: Noise, width: int) -> Any:
 
 
 def _feed_forward(normal: Any, noise: Noise, width: int) -> Any:
-    def op(x: Array, weights: Any, _: Array, backend: Backend) -> Array:
-        return sublayers.feed_forward_sublayer(x, weights, noise, _RATE, backend)
+    def op(x: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
+        return sublayers.feed_forward_sublayer(x, weights, noise, _RATE, backend, lengths)
 
     layers = (*_layer(normal, width), *_layer(normal, width))
     return op, width, FeedForwardWeights(normal(width), normal(width), *layers), width
@@ -116,9 +116,9 @@ def _projections(normal: Any, noise: Noise, width: int, with_memory: int) -> Any
         parts = jnp.split(jnp.concatenate(projected, -1), 3 * len(projected), axis=-1)
         return sum(part / number for number, part in enumerate(parts, 1))  # type: ignore[return-value]
 
-    def op(x: Array, weights: Any, _: Array, backend: Backend) -> Array:
+    def op(x: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
         return sublayers.attention_sublayer(
-            x, weights, mix, noise, _RATE, backend, with_memory=bool(with_memory)
+            x, weights, mix, noise, _RATE, backend, lengths, with_memory=bool(with_memory)
         )
 
     layers = normal(width, 3 * width, fan_in=width), *_layer(normal, width)

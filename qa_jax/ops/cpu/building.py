@@ -1,0 +1,44 @@
+"""Compiling the kernels. The package's build runs this file, so it imports nothing of ours."""
+
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+NARROWEST = 4
+
+_FLAGS = "-std=c++17 -O2 -ffp-contract=fast -fno-math-errno -fno-strict-aliasing -DNDEBUG"
+_LIBRARY_FLAGS = "-shared -fPIC -fvisibility=hidden -pthread"
+# By the floats in a vector. One source serves them all, and the processor chooses when it loads.
+_X86_FLAGS = {NARROWEST: "", 8: "-mavx2 -mfma", 16: "-mavx512f -mavx512vl -mfma"}
+
+
+def library_path(lanes: int) -> Path:
+    """Named for its source, so that a library left from an earlier one is never loaded."""
+    sources = sorted([*FOLDER.glob("*.h"), *FOLDER.glob("*.cc")])
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return FOLDER / f"kernels-{digest[:8]}-{lanes}.so"
+
+
+def build(xla_headers: str | Path) -> list[Path]:
+    """Raises OSError without a compiler, and CalledProcessError if it fails."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    flags = _X86_FLAGS if is_x86 else {NARROWEST: ""}
+
+    def compile_for(lanes: int) -> Path:
+        command = [*shlex.split(os.environ.get("CXX", "c++")), "-isystem", str(xla_headers)]
+        command += f"{_FLAGS} {_LIBRARY_FLAGS} {flags[lanes]}".split()
+        # Renamed into place, since overwriting a library crashes a program that has it loaded.
+        draft = library_path(lanes).with_suffix(".draft")
+        subprocess.run([*command, str(FOLDER / "library.cc"), "-o", str(draft)], check=True)
+        return draft.replace(library_path(lanes))
+
+    with ThreadPoolExecutor() as pool:
+        built = list(pool.map(compile_for, flags))
+    for stale in set(FOLDER.glob("kernels-*.so")) - set(built):
+        stale.unlink()
+    return built

@@ -1,0 +1,79 @@
+// What XLA hands to a kernel: its arrays, its settings, and threads to share the rows between.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "matrix.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace ffi = xla::ffi;
+
+// A stack of matrices. An empty one stands for an argument that was left out.
+class Array {
+ public:
+  explicit Array(ffi::AnyBuffer buffer) : buffer_(buffer) {}
+
+  explicit operator bool() const { return buffer_.element_count() > 0; }
+
+  // Of an axis, counted from the last as in Python. An axis that it lacks has size 1.
+  int size(int axis) const {
+    const auto sizes = buffer_.dimensions();
+    const int index = static_cast<int>(sizes.size()) + axis;
+    return index < 0 ? 1 : static_cast<int>(sizes[index]);
+  }
+
+  Matrix operator[](int index) const {
+    const ptrdiff_t skipped = static_cast<ptrdiff_t>(index) * size(-2) * size(-1);
+    return *this ? Matrix{values<float>() + skipped, size(-2), size(-1), size(-1)} : Matrix{};
+  }
+
+  template <typename Value>
+  Value* values() const {
+    return static_cast<Value*>(buffer_.untyped_data());
+  }
+
+ private:
+  ffi::AnyBuffer buffer_;
+};
+
+class Call {
+ public:
+  Call(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
+       ffi::Dictionary settings)
+      : pool_(pool), inputs_(inputs), outputs_(outputs), settings_(settings) {}
+
+  // Each gives the next array, in the order that Python lists them.
+  Array input() { return Array(inputs_.get<ffi::AnyBuffer>(inputs_taken_++).value()); }
+  Array output() { return Array(*outputs_.get<ffi::AnyBuffer>(outputs_taken_++).value()); }
+
+  template <typename Value>
+  Value setting(const char* name) const {
+    return settings_.get<Value>(name).value();
+  }
+
+  // Runs task(0) to task(count - 1). This thread takes its share, and then waits only for tasks
+  // that are under way, so a busy pool cannot deadlock it.
+  template <typename Task>
+  void share_out(int count, const Task& task) {
+    struct Progress {
+      std::atomic<int> taken{0}, finished{0};
+    };
+    const auto work = [progress = std::make_shared<Progress>(), count, &task](bool waits) {
+      for (int index; (index = progress->taken++) < count; progress->finished++) task(index);
+      while (waits && progress->finished < count) std::this_thread::yield();
+    };
+    for (int64_t helper = 1; helper < std::min<int64_t>(count, pool_.num_threads()); helper++) {
+      pool_.Schedule([work] { work(false); });
+    }
+    work(true);
+  }
+
+ private:
+  ffi::ThreadPool pool_;
+  ffi::RemainingArgs inputs_;
+  ffi::RemainingRets outputs_;
+  ffi::Dictionary settings_;
+  size_t inputs_taken_ = 0, outputs_taken_ = 0;
+};

@@ -1,0 +1,184 @@
+// residual + noise(relu(depthwise(norm(x)) @ kernel + bias)), where all but the product is
+// optional. A text goes through every part while it is in cache, and its padding is skipped.
+#pragma once
+
+#include <cmath>
+
+#include "call.h"
+
+struct Dense {
+  Call& call;
+  Array x = call.input(), residual = call.input(), lengths = call.input();
+  Array seeds = call.input(), gains = call.input();
+  Matrix kernel = call.input()[0], bias = call.input()[0];
+  Matrix scale = call.input()[0], shift = call.input()[0], taps = call.input()[0];
+  bool relu = call.setting<bool>("relu");
+  float epsilon = call.setting<float>("epsilon");
+  uint32_t least_kept = call.setting<uint32_t>("least_kept");
+
+  // What the product's left side was made from. Making it again is quicker than fetching it.
+  struct Stages {
+    Matrix unit, inverse_deviation;
+    Matrix normed;  // Between rows of zeros, as far as the taps reach.
+    Matrix mixed;
+  };
+
+  float gain(int row) const { return gains ? gains.values<float>()[row] : 1; }
+
+  // A row that skips the layer is all padding to it.
+  int length(int row) const {
+    return gain(row) == 0 ? 0 : std::clamp(lengths.values<int32_t>()[row], 0, x.size(-2));
+  }
+
+  // Multiplies by the row's gain, and drops what dropout.py would.
+  Floats with_noise(Floats values, float gain, uint32_t seed, uint32_t index) const {
+    Bits hash = seed + index * 0x9E3779B9u + lane_numbers() * 0x9E3779B9u;
+    hash = (hash ^ (hash >> 16)) * 0x85EBCA6Bu;
+    hash = (hash ^ (hash >> 13)) * 0xC2B2AE35u;
+    return hash >= least_kept ? values * gain : 0;
+  }
+
+  Stages prepare(Matrix text) const {
+    if (!scale) return {{}, {}, {}, text};
+    thread_local Scratch scratch[4];
+    const int length = text.rows, width = text.columns, reach = taps.rows / 2;
+    const Matrix unit = scratch[0](length, width), inverse = scratch[1](1, length);
+    const Matrix padded = scratch[2](length + 2 * reach, width);
+    const Matrix normed = padded.some_rows(reach, length);
+    for (int i = 0; i < length; i++) {
+      Floats total{}, squares{};
+      for (int j = 0; j < width; j += kLanes) total += text.at(i, j);
+      const float mean = sum(total) / static_cast<float>(width);
+      for (int j = 0; j < width; j += kLanes) {
+        const Floats centred = unit.at(i, j) = text.at(i, j) - mean;
+        squares += centred * centred;
+      }
+      inverse[0][i] = 1 / std::sqrt(sum(squares) / static_cast<float>(width) + epsilon);
+    }
+    unit.for_each_vector([&](int i, int j) {
+      normed.at(i, j) = (unit.at(i, j) *= inverse[0][i]) * scale.at(0, j) + shift.at(0, j);
+    });
+    if (!taps) return {unit, inverse, padded, normed};
+    const Matrix mixed = scratch[3](length, width);
+    convolve(mixed, padded, taps);
+    return {unit, inverse, padded, mixed};
+  }
+
+  static void convolve(Matrix out, Matrix padded, Matrix taps) {
+    padded.some_rows(0, taps.rows / 2).clear();
+    padded.some_rows(taps.rows / 2 + out.rows, taps.rows / 2).clear();
+    out.for_each_vector([&](int i, int j) {
+      Floats total{};
+      for (int tap = 0; tap < taps.rows; tap++) total += padded.at(i + tap, j) * taps.at(tap, j);
+      out.at(i, j) = total;
+    });
+  }
+
+  // Copies `source`, or zeros, to the rows from `length` on.
+  static void set_padding(Matrix out, Matrix source, int length) {
+    const int count = out.rows - length;
+    out.some_rows(length, count).set(source ? source.some_rows(length, count) : source);
+  }
+
+  void forward() const {
+    const Array outputs = call.output();
+    call.share_out(x.size(-3), [&](int row) {
+      const Matrix y = outputs[row].some_rows(0, length(row)), around = residual[row];
+      multiply(y, prepare(x[row].some_rows(0, y.rows)).mixed, kernel, bias.repeated());
+      const float row_gain = gain(row);
+      const uint32_t seed = seeds ? seeds.values<uint32_t>()[row] : 0;
+      if (relu || around) {
+        y.for_each_vector([&](int i, int j) {
+          Floats update = relu ? larger(Floats{}, y.at(i, j)) : y.at(i, j);
+          if (seeds) update = with_noise(update, row_gain, seed, i * y.columns + j);
+          y.at(i, j) = around ? around.at(i, j) + update : update;
+        });
+      }
+      set_padding(outputs[row], around, y.rows);
+    });
+  }
+
+  // One share of the rows' gradients for the weights. Python adds the shares up.
+  struct Gradients {
+    Matrix kernel, bias, scale, shift, taps;
+  };
+
+  void backward() const {
+    const Matrix transposed = call.input()[0];
+    const Array outputs = call.input(), d_outputs = call.input(), d_bypass = call.input();
+    const Array d_inputs = call.output(), d_kernel = call.output(), d_bias = call.output();
+    const Array d_scale = call.output(), d_shift = call.output(), d_taps = call.output();
+    const int shares = d_kernel.size(-3);
+    call.share_out(shares, [&](int share) {
+      const Gradients d{d_kernel[share], d_bias[share], d_scale[share], d_shift[share],
+                        d_taps[share]};
+      for (const Matrix& total : {d.kernel, d.bias, d.scale, d.shift, d.taps}) total.clear();
+      for (int row = share; row < x.size(-3); row += shares) {
+        const Matrix d_x = d_inputs[row].some_rows(0, length(row));
+        const Matrix d_product = undo_finish(row, outputs[row], d_outputs[row]);
+        const Stages stages = prepare(x[row].some_rows(0, d_x.rows));
+        if (bias) d.bias.add_column_sums(d_product);
+        add_transposed_product(d.kernel, stages.mixed, d_product);
+        if (scale) {
+          undo_prepare(d_x, d_bypass[row], d_product, transposed, stages, d);
+        } else {
+          multiply(d_x, d_product, transposed, d_bypass[row]);
+        }
+        set_padding(d_inputs[row], d_bypass[row], d_x.rows);
+      }
+    });
+  }
+
+  // The gradient for the product.
+  Matrix undo_finish(int row, Matrix y, Matrix d_y) const {
+    if (!relu && !seeds) return d_y.some_rows(0, length(row));
+    thread_local Scratch scratch;
+    const Matrix d_product = scratch(length(row), d_y.columns), around = residual[row];
+    const float row_gain = gain(row);
+    const uint32_t seed = seeds ? seeds.values<uint32_t>()[row] : 0;
+    d_product.for_each_vector([&](int i, int j) {
+      if (relu) {  // Wherever the ReLU or the noise gave zero, the output is the residual.
+        const Floats unchanged = around ? around.at(i, j) : Floats{};
+        d_product.at(i, j) = y.at(i, j) != unchanged ? d_y.at(i, j) * row_gain : 0;
+      } else {
+        d_product.at(i, j) = with_noise(d_y.at(i, j), row_gain, seed, i * d_y.columns + j);
+      }
+    });
+    return d_product;
+  }
+
+  void undo_prepare(Matrix d_x, Matrix d_bypass, Matrix d_product, Matrix transposed,
+                    const Stages& stages, const Gradients& d) const {
+    thread_local Scratch scratch[2];
+    const int length = d_x.rows, width = d_x.columns, reach = taps.rows / 2;
+    const Matrix padded = scratch[0](length + 2 * reach, width), unit = stages.unit;
+    const Matrix d_mixed = padded.some_rows(reach, length);
+    const Matrix d_normed = taps ? scratch[1](length, width) : d_mixed;
+    multiply(d_mixed, d_product, transposed);
+    if (taps) {
+      convolve(d_normed, padded, {taps[taps.rows - 1], taps.rows, width, -taps.stride});
+      d_mixed.for_each_vector([&](int i, int j) {
+        for (int tap = 0; tap < taps.rows; tap++) {
+          d.taps.at(tap, j) += d_mixed.at(i, j) * stages.normed.at(i + tap, j);
+        }
+      });
+    }
+    for (int i = 0; i < length; i++) {
+      Floats levels{}, alongs{};
+      for (int j = 0; j < width; j += kLanes) {
+        d.shift.at(0, j) += d_normed.at(i, j);
+        d.scale.at(0, j) += d_normed.at(i, j) * unit.at(i, j);
+        const Floats d_unit = d_normed.at(i, j) *= scale.at(0, j);
+        levels += d_unit;
+        alongs += d_unit * unit.at(i, j);
+      }
+      const float level = sum(levels) / static_cast<float>(width);
+      const float along = sum(alongs) / static_cast<float>(width);
+      for (int j = 0; j < width; j += kLanes) {
+        const Floats centred = d_normed.at(i, j) - level - unit.at(i, j) * along;
+        const Floats bypassed = d_bypass ? d_bypass.at(i, j) : Floats{};
+        d_x.at(i, j) = centred * stages.inverse_deviation[0][i] + bypassed;
+      }
+    }
+  }
+};

@@ -1,0 +1,36 @@
+// What library.py loads. The build compiles this file once for each width of vector.
+#include "attention.h"
+#include "dense.h"
+#include "lstm.h"
+
+namespace {
+
+template <typename Kernel>
+ffi::Error run(ffi::ThreadPool pool, ffi::RemainingArgs inputs, ffi::RemainingRets outputs,
+               ffi::Dictionary settings) {
+  Call call(pool, inputs, outputs, settings);
+  const Kernel kernel{call};
+  call.setting<bool>("backward") ? kernel.backward() : kernel.forward();
+  return ffi::Error::Success();
+}
+
+auto binding() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs();
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+XLA_FFI_DEFINE_HANDLER_SYMBOL(attention, run<Attention>, binding());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(dense, run<Dense>, binding());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(lstm, run<Lstm>, binding());
+
+// The floats in this processor's widest vector. It is asked of the narrowest build.
+extern "C" int lanes_of_this_processor() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl")) return 16;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
+#endif
+  return 4;
+}
+#pragma GCC visibility pop

@@ -1,0 +1,122 @@
+// Views of matrices that fit in a core's cache, and their product.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "vectors.h"
+
+// It owns nothing. Wherever `at` is used, each row has room for whole vectors.
+struct Matrix {
+  float* data = nullptr;
+  int rows = 0, columns = 0;
+  ptrdiff_t stride = 0;  // From one row to the next.
+
+  explicit operator bool() const { return data != nullptr; }
+  float* operator[](int row) const { return data + row * stride; }
+  Floats& at(int row, int column) const {
+    return *reinterpret_cast<Floats*>((*this)[row] + column);
+  }
+
+  Matrix some_rows(int first, int count) const { return {(*this)[first], count, columns, stride}; }
+  Matrix some_columns(int first, int count) const { return {data + first, rows, count, stride}; }
+  Matrix repeated() const { return {data, rows, columns, 0}; }  // Every row is the first.
+
+  template <typename Function>
+  void for_each_vector(Function function) const {
+    for (int row = 0; row < rows; row++) {
+      for (int column = 0; column < columns; column += kLanes) function(row, column);
+    }
+  }
+
+  // Copies `source`, or zeros if there is none.
+  void set(Matrix source) const {
+    for_each_vector([&](int i, int j) { at(i, j) = source ? source.at(i, j) : Floats{}; });
+  }
+
+  void clear() const { set({}); }
+
+  void set_transposed(Matrix source) const {
+    for (int first = 0; first < source.rows; first += kLanes) {
+      for (int i = 0; i < rows; i++) {
+        Floats column{};
+        for (int lane = 0; lane < kLanes; lane++) {
+          column[lane] = source[std::min(first + lane, source.rows - 1)][i];
+        }
+        at(i, first) = column;
+      }
+    }
+  }
+
+  void add_column_sums(Matrix source) const {
+    source.for_each_vector([&](int i, int j) { at(0, j) += source.at(i, j); });
+  }
+};
+
+// Memory for one matrix at a time. Declared thread_local, it stays in its core's cache.
+class Scratch {
+ public:
+  Matrix operator()(int rows, int columns) {
+    const int vectors = whole_vectors(columns) / kLanes;
+    storage_.resize(std::max(storage_.size(), static_cast<size_t>(rows) * vectors + 1));
+    return {storage_.data()->lanes, rows, columns, static_cast<ptrdiff_t>(vectors) * kLanes};
+  }
+
+ private:
+  struct alignas(sizeof(Floats)) Slot {
+    float lanes[kLanes];
+  };
+  std::vector<Slot> storage_;
+};
+
+// Computes `out` in tiles whose sums stay in registers.
+template <bool TransposeLeft>
+struct Product {
+  Matrix out, left, right, addend;
+
+  template <int Rows, int Vectors>
+  void tile(int row, int column) const {
+    Floats sums[Rows][Vectors] = {};
+    for (int k = 0; k < right.rows; k++) {
+#pragma GCC unroll 16
+      for (int i = 0; i < Rows; i++) {
+        const float factor = TransposeLeft ? left[k][row + i] : left[row + i][k];
+#pragma GCC unroll 16
+        for (int j = 0; j < Vectors; j++) sums[i][j] += factor * right.at(k, column + j * kLanes);
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows; i++) {
+#pragma GCC unroll 16
+      for (int j = 0; j < Vectors; j++) {
+        if (addend) sums[i][j] += addend.at(row + i, column + j * kLanes);
+        out.at(row + i, column + j * kLanes) = sums[i][j];
+      }
+    }
+  }
+
+  template <int Rows, int Vectors>
+  void rows_from(int row, int column) const {
+    for (; row + Rows <= out.rows; row += Rows) tile<Rows, Vectors>(row, column);
+    if constexpr (Rows > 1) rows_from<(Rows > 4 ? 4 : Rows / 2), Vectors>(row, column);
+  }
+
+  template <int Vectors = kRegisters / 8>
+  void columns_from(int column) const {
+    for (; column + (Vectors - 1) * kLanes < out.columns; column += Vectors * kLanes) {
+      rows_from<(Vectors == kRegisters / 8 ? 6 : 8), Vectors>(0, column);
+    }
+    if constexpr (Vectors > 1) columns_from<Vectors / 2>(column);
+  }
+};
+
+// out = left @ right + addend. The addend is optional, and may be `out` itself.
+inline void multiply(Matrix out, Matrix left, Matrix right, Matrix addend = {}) {
+  Product<false>{out, left, right, addend}.columns_from(0);
+}
+
+// out += left.T @ right
+inline void add_transposed_product(Matrix out, Matrix left, Matrix right) {
+  Product<true>{out, left, right, out}.columns_from(0);
+}

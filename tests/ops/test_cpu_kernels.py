@@ -1,0 +1,84 @@
+"""Each CPU kernel against its reference, at each width of vector that this processor has."""
+
+import jax
+import numpy as np
+import pytest
+
+from qa_jax.ops import sublayers
+from qa_jax.ops.backend import Backend
+from qa_jax.ops.cpu.library import widest_lanes
+from qa_jax.ops.hardware import Case, Hardware
+from qa_jax.ops.kernels.cases import KERNELS, Problem, problem_of, relative_errors
+from qa_jax.ops.linear import dense
+from qa_jax.ops.masking import zero_padding
+
+CASES = [
+    Case("attention", (41, 2, 16)),
+    Case("attention", (70, 3, 12)),
+    Case("attention", (33, 1, 64)),
+    Case("segment_attention", (150, 2, 16, 64, 32)),
+    Case("segment_attention", (61, 2, 20, 13, 30)),
+    Case("segment_attention", (41, 1, 32, 64, 128)),
+    Case("lstm", (41, 32)),
+    Case("lstm", (9, 20)),
+    Case("feed_forward", (41, 112)),
+    Case("convolution", (41, 48, 7)),
+    Case("projections", (41, 32, False)),
+    Case("projections", (41, 32, True)),
+]
+REFERENCE = Backend(Hardware(), "reference")
+
+
+def require_agreement(problem):
+    """Of outputs and gradients. Nothing reads a padded position, so none has a gradient."""
+    problem.lengths[3] = 0
+    op = problem.op
+    problem = problem._replace(
+        op=lambda x, w, lengths, b: zero_padding(op(x, w, lengths, b), lengths)
+    )
+    expected = jax.jit(problem.function(REFERENCE))(*problem.arguments)
+    for lanes, cores in ((4, 1), (8, 64), (16, 2)):
+        hardware = Hardware(cores=cores, lanes=min(lanes, widest_lanes()))
+        program = jax.jit(problem.function(Backend(hardware, "auto"))).lower(*problem.arguments)
+        assert "qa_jax_" in program.as_text()
+        assert np.max(relative_errors(program.compile()(*problem.arguments), expected)) < 1e-5
+
+
+def test_every_op_that_has_a_gpu_kernel_has_cases_here():
+    assert {case.kernel for case in CASES} == set(KERNELS)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_kernel_equals_its_reference(case):
+    require_agreement(problem_of(case, rows=7))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(32, 128), (67, 2)])
+def test_a_product_of_any_sizes_equals_its_reference(inputs, outputs):
+    rng = np.random.default_rng(0)
+    x, kernel, bias, d_y = (
+        rng.standard_normal(shape, np.float32)
+        for shape in ((5, 23, inputs), (inputs, outputs), outputs, (5, 23, outputs))
+    )
+
+    def op(x, weights, lengths, backend):
+        return dense(x, *weights, backend, lengths)
+
+    require_agreement(Problem(op, x, (kernel, bias), np.int32([23, 1, 7, 9, 22]), d_y))
+
+
+@pytest.mark.parametrize("case", [Case("attention", (41, 2, 16)), Case("lstm", (9, 16))], ids=str)
+def test_padding_is_zero_and_huge_inputs_stay_finite(case):
+    op, x, weights, lengths, _ = problem_of(case, rows=4)
+    backends = Backend(Hardware(lanes=widest_lanes()), "auto"), REFERENCE
+    found, expected = jax.jit(lambda: [op(300 * x, weights, lengths, b) for b in backends])()
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_sublayer_drops_nothing_outside_training():
+    _, x, weights, *_ = problem_of(Case("feed_forward", (9, 16)), rows=4)
+    found, expected = (
+        sublayers.feed_forward_sublayer(x, weights, None, 0.5, backend)
+        for backend in (Backend(Hardware(lanes=widest_lanes()), "auto"), REFERENCE)
+    )
+    assert np.max(relative_errors(found, expected)) < 1e-5

@@ -27,6 +27,7 @@ from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import WindowLogits, slot_log_probabilities, span_odds
+from qa_jax.inference.pausing import pause
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware, peak_bytes
@@ -143,6 +144,9 @@ class Predictor:
             for rows, shape, size in self._batches(features):
                 # Vectors are fetched on the host, so that no program depends on the table's size.
                 batch = features.batch(fill(rows, size), shape).with_vectors(features.vectors)
+                if running and (other_work := pause.get()):
+                    collect()
+                    other_work()
                 running.append((rows, self._pointers(weights, batch)))
                 if len(running) > _BATCHES_IN_FLIGHT:
                     collect()

@@ -49,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-kilobytes", type=int, default=256, metavar="N", help="in a request (default: 256)"
     )
+    parser.add_argument(
+        "--client-timeout",
+        type=float,
+        default=10,
+        metavar="SECONDS",
+        help="for a client to send its request, or to take the reply (default: 10)",
+    )
     add_search(parser)
     add_settings(parser)
     add_threshold(parser)
@@ -57,12 +64,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if min(options.max_queue, options.max_kilobytes) < 1:
         raise UserError("--max-queue and --max-kilobytes must be at least 1")
+    if not options.client_timeout > 0:
+        raise UserError("--client-timeout must be above 0")
+    if options.api_key and options.api_key.isspace():
+        raise UserError("the API key is only white space")
     with needing_extra("serve", "serving"):
         from qa_jax.server.guards import Limits
         from qa_jax.server.listening import bind, serve_until_stopped
 
     limits = Limits(
-        options.api_key, options.allow_host, 1000 * options.max_kilobytes, options.max_queue
+        api_key=options.api_key and options.api_key.strip(),  # HTTP trims what clients send.
+        host_names=options.allow_host,
+        most_bytes=1000 * options.max_kilobytes,
+        most_waiting=options.max_queue,
+        most_seconds=options.client_timeout,
     )
     with bind(options.host, options.port, limits) as listener:
         if options.documents:
@@ -72,4 +87,5 @@ def run(options: argparse.Namespace) -> None:
             collection, reader = None, load_reader(options, options.set)
         from qa_jax.server.app import make_app
 
-        serve_until_stopped(make_app(reader, collection, limits, options.threshold), listener)
+        app = make_app(reader, collection, limits, options.threshold)
+        serve_until_stopped(app, listener, limits)

@@ -1,28 +1,32 @@
-"""The routes. See docs/documents.md."""
+"""The routes. See docs/serving.md."""
 
 import asyncio
 import contextlib
 import itertools
-import json
 import logging
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from qa_jax.data.sources.examples import MAX_QUESTION_CHARACTERS
-from qa_jax.documents.collection import Collection, PassageAnswer
+from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
+from qa_jax.documents.answers import PassagePool
+from qa_jax.documents.collection import Collection
+from qa_jax.documents.index import IndexUnavailableError
+from qa_jax.documents.passages import Passage
 from qa_jax.errors import UserError
-from qa_jax.inference.answers import Pooled
+from qa_jax.inference.answers import Answer, Candidates, Pooled
 from qa_jax.inference.pipelines import PipelineOptions, pipeline_result
 from qa_jax.inference.reader import Reader, checked_threshold, compile_programs
 from qa_jax.server.batching import Batcher
-from qa_jax.server.guards import Guard, Limits, refusal
+from qa_jax.server.clients import WhileConnected
+from qa_jax.server.guards import Guard, Limits, as_json, refusal
+from qa_jax.server.refreshing import kept_current
+from qa_jax.server.requests import HubRequest, Question
 
 log = logging.getLogger(__name__)
 
@@ -30,36 +34,10 @@ _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:; frame-ancestors 'none'"
 )
-QuestionText = Annotated[str, Field(pattern=r"\S", max_length=MAX_QUESTION_CHARACTERS)]
-TopK = Annotated[int, Field(ge=1, le=100)]
-
-
-class Question(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    question: QuestionText
-    context: str | None = None
-    top_k: TopK = 1
-    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
-
-
-class HubInputs(BaseModel):
-    question: QuestionText
-    context: str
-
-
-class HubParameters(BaseModel):
-    """The windows' sizes are the server's to choose, since each is a compiled program."""
-
-    top_k: TopK | None = None
-    max_answer_len: Annotated[int, Field(ge=1)] | None = None
-    handle_impossible_answer: bool | None = None
-    align_to_words: bool | None = None
-
-
-class HubRequest(BaseModel):
-    inputs: HubInputs
-    parameters: HubParameters | None = None
+# A client is not told the cause of a fault of ours, since that may name the server's files.
+_NO_INDEX = "the documents cannot be searched just now; the server's log says why"
+_FAILED = "the server failed; its log says why"
+_RARE_WORD = "qajaxhealth"
 
 
 def make_app(
@@ -68,8 +46,17 @@ def make_app(
     usual_threshold, waiting = checked_threshold(threshold, reader.threshold), 0
     log.info("Compiling the reader")
     compile_programs(reader)
-    app, batcher = FastAPI(docs_url=None, redoc_url=None), Batcher(reader)
-    app.add_middleware(Guard, limits=limits)
+    batcher = Batcher(reader)
+
+    @contextlib.asynccontextmanager
+    async def life(_: FastAPI) -> AsyncIterator[None]:
+        with kept_current(collection.refresh) if collection else contextlib.nullcontext():
+            yield
+        batcher.close()
+
+    app = FastAPI(docs_url=None, redoc_url=None, lifespan=life)
+    app.add_middleware(WhileConnected, seconds=limits.most_seconds)
+    app.add_middleware(Guard, limits=limits)  # The last to be added sees a request first.
     _explain_refusals(app)
 
     @contextlib.contextmanager
@@ -83,37 +70,56 @@ def make_app(
         finally:
             waiting -= 1
 
+    async def search(question: str, files: Sequence[str] | None = None) -> list[Passage]:
+        if not collection:
+            raise UserError("this server has no documents, so send a context")
+        return await asyncio.to_thread(collection.search, question, files=files)
+
+    async def read(question: str, texts: list[str]) -> list[Candidates]:
+        if any(len(text) > MAX_CONTEXT_CHARACTERS for text in texts):
+            raise UserError(f"the text is over the limit of {MAX_CONTEXT_CHARACTERS:,} characters")
+        try:
+            return await asyncio.wrap_future(batcher.submit(question, texts))
+        except UserError as error:
+            log.error("Cannot answer: %s", error)
+            raise HTTPException(500, _FAILED) from error
+
     @app.post("/answer")
     async def answer(asked: Question) -> Response:
+        passages: list[Passage] = []
+        ranked: Iterator[Answer]
         with place_in_queue():
-            if asked.context is not None:
-                passages, texts = None, [asked.context]
-            elif collection:
-                passages = await asyncio.to_thread(collection.search, asked.question)
-                texts = [passage.text for passage in passages]
+            if asked.context is None:
+                passages = await search(asked.question, asked.files)
+                found = await read(asked.question, [passage.context for passage in passages])
+                ranked = PassagePool(passages, found).ranked()
+            elif asked.files:
+                raise UserError("files limits a search of the documents, so send no context")
             else:
-                raise UserError("this server has no documents, so send a context")
-            found = await asyncio.wrap_future(batcher.submit(asked.question, texts))
-        pooled = Pooled(dict(enumerate(found)) if passages is not None else {None: found[0]})
+                ranked = Pooled({None: (await read(asked.question, [asked.context]))[0]}).ranked()
         level = usual_threshold if asked.threshold is None else asked.threshold
-        answers = [
-            PassageAnswer.of(one, passages) if passages else one
-            for one in itertools.islice(pooled.ranked(), asked.top_k)
-            if one.no_answer_probability <= level
-        ]
-        return _as_json({"answers": [one.to_dict() for one in answers]})
+        best = itertools.islice(ranked, asked.top_k)
+        reply = {"answers": [one.to_dict() for one in best if one.no_answer_probability <= level]}
+        if asked.return_passages:
+            reply["passages"] = list(map(_described, passages))
+        return as_json(reply)
 
     @app.post("/")
     async def answer_as_the_hub_does(asked: HubRequest) -> Response:
         with place_in_queue():
-            reading = batcher.submit(asked.inputs.question, [asked.inputs.context])
-            (found,) = await asyncio.wrap_future(reading)
+            (found,) = await read(asked.inputs.question, [asked.inputs.context])
         options = PipelineOptions().updated(dict(asked.parameters or {}))
-        return _as_json(pipeline_result(reader, found, options))
+        return as_json(pipeline_result(reader, found, options))
 
     @app.get("/health")
-    async def health() -> dict[str, Any]:
-        return {"status": "ok", "documents": collection is not None}
+    async def health() -> Response:
+        try:
+            if collection:
+                await search(_RARE_WORD)
+        except IndexUnavailableError as error:
+            log.error("Unhealthy: %s", error)
+            return as_json({"status": "unavailable", "documents": True, "error": _NO_INDEX}, 503)
+        return as_json({"status": "ok", "documents": collection is not None})
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -123,9 +129,11 @@ def make_app(
     return app
 
 
-def _explain_refusals(app: FastAPI) -> None:
-    """Each as {"error": "one line"}, which is also what Hugging Face's client looks for."""
+def _described(passage: Passage) -> dict[str, Any]:
+    return {field: getattr(passage, field) for field in ("text", "file", "page", "heading")}
 
+
+def _explain_refusals(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
@@ -137,11 +145,17 @@ def _explain_refusals(app: FastAPI) -> None:
     async def refused(_: Request, error: UserError) -> Response:
         return refusal(400, str(error))
 
+    @app.exception_handler(IndexUnavailableError)
+    async def unavailable(_: Request, error: IndexUnavailableError) -> Response:
+        log.error("Cannot search: %s", error)
+        return refusal(503, _NO_INDEX)
+
     @app.exception_handler(HTTPException)
     async def declined(_: Request, error: HTTPException) -> Response:
+        if error.status_code == 400:  # FastAPI's, for JSON that is not UTF-8 or is nested too deep.
+            return refusal(422, "the body: it cannot be read as JSON in UTF-8")
         return refusal(error.status_code, error.detail, **(error.headers or {}))
 
-
-def _as_json(content: Any) -> Response:
-    """In ASCII, since a client's text may hold a lone surrogate, which UTF-8 cannot."""
-    return Response(json.dumps(content), media_type="application/json")
+    @app.exception_handler(Exception)
+    async def failed(_: Request, error: Exception) -> Response:  # uvicorn then logs it.
+        return refusal(500, _FAILED)

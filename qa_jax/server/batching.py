@@ -1,48 +1,106 @@
-"""One thread runs the reader, on all the requests that came while it was busy."""
+"""One thread runs the reader. Requests of like size are read together, and short ones pass long."""
 
-import contextlib
 import itertools
-import queue
+import math
 import threading
 from concurrent.futures import Future
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from qa_jax.inference.answers import Candidates
+from qa_jax.inference.pausing import between_batches
 from qa_jax.inference.reader import Reader, candidates
 
-_MOST_PAIRS_AT_ONCE = 64  # Or the first request of a large batch would wait long for the last.
+# Or the first request of a large group would wait long for the last.
+_MOST_PAIRS_AT_ONCE = 64
+_MOST_CHARACTERS_AT_ONCE = 64_000
+_LEAST_SIZE = 2_000  # Requests of a paragraph or less are all alike.
+_UNLIKE = 2  # A request passes another that is more than this many times its size.
 
 
-class _Job(NamedTuple):
+@dataclass(eq=False)
+class _Job:
     pairs: list[tuple[str, str]]
-    result: Future[list[Candidates]]
+    characters: int
+    result: Future[list[Candidates]] = field(default_factory=Future)
+
+    @property
+    def size(self) -> int:
+        return max(self.characters, _LEAST_SIZE)
+
+
+class _AbandonedError(Exception):
+    """Nobody is waiting for what is being read."""
 
 
 class Batcher:
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._jobs = reader, queue.SimpleQueue[_Job]()
-        threading.Thread(target=self._work, daemon=True).start()
+        self._reader, self._waiting, self._is_closed = reader, list[_Job](), False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
 
     def submit(self, question: str, texts: list[str]) -> Future[list[Candidates]]:
-        self._jobs.put(job := _Job([(question, text) for text in texts], Future()))
+        """Cancel the future to drop the work, even once it has begun."""
+        job = _Job([(question, text) for text in texts], sum(map(len, texts)))
+        with self._changed:
+            self._waiting.append(job)
+            self._changed.notify()
         return job.result
 
-    def _work(self) -> None:
-        while True:
-            jobs = [self._jobs.get()]
-            with contextlib.suppress(queue.Empty):
-                while sum(len(job.pairs) for job in jobs) < _MOST_PAIRS_AT_ONCE:
-                    jobs.append(self._jobs.get_nowait())
-            self._run([job for job in jobs if job.result.set_running_or_notify_cancel()])
+    def close(self) -> None:
+        """Waits for the batch that is running, since Python cannot exit safely during one."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        self._thread.join()
 
-    def _run(self, jobs: list[_Job]) -> None:
+    def _work(self) -> None:
+        while self._waiting or not self._is_closed:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._is_closed)
+            self._read(self._take(under=math.inf))
+
+    def _take(self, under: float) -> list[_Job]:
+        """The oldest job under that size, and those like it that fit beside it."""
+        with self._changed:
+            self._waiting = [job for job in self._waiting if not job.result.cancelled()]
+            group: list[_Job] = []
+            for job in self._waiting:
+                if job.size < under and (not group or _belong_together([*group, job])):
+                    group.append(job)
+            self._waiting = [job for job in self._waiting if job not in group]
+        return group
+
+    def _read(self, jobs: list[_Job]) -> None:
+        def give_way() -> None:
+            if all(job.result.cancelled() for job in jobs):
+                raise _AbandonedError
+            # One group for each batch of ours, so that a stream of them cannot stop us for good.
+            self._read(self._take(under=jobs[0].size / _UNLIKE))
+
+        if not jobs:
+            return
         try:
-            found = iter(list(candidates(self._reader, (p for job in jobs for p in job.pairs))))
+            with between_batches(give_way):
+                found = iter(list(candidates(self._reader, (p for j in jobs for p in j.pairs))))
+        except _AbandonedError:
+            return
         except Exception as error:
-            if len(jobs) == 1:
+            if len(jobs) > 1:  # One bad request must not fail the others.
+                for job in jobs:
+                    self._read([job])
+            elif jobs[0].result.set_running_or_notify_cancel():
                 jobs[0].result.set_exception(error)
-            for job in jobs if len(jobs) > 1 else ():  # One bad request must not fail the others.
-                self._run([job])
             return
         for job in jobs:
-            job.result.set_result(list(itertools.islice(found, len(job.pairs))))
+            share = list(itertools.islice(found, len(job.pairs)))
+            if job.result.set_running_or_notify_cancel():
+                job.result.set_result(share)
+
+
+def _belong_together(jobs: list[_Job]) -> bool:
+    return (
+        1 / _UNLIKE <= jobs[-1].size / jobs[0].size <= _UNLIKE
+        and sum(len(job.pairs) for job in jobs) <= _MOST_PAIRS_AT_ONCE
+        and sum(job.characters for job in jobs) <= _MOST_CHARACTERS_AT_ONCE
+    )

@@ -3,13 +3,15 @@
 import contextlib
 import hmac
 import ipaddress
+import json
 import socket
+import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 
@@ -18,12 +20,18 @@ class Limits(NamedTuple):
     host_names: Sequence[str]
     most_bytes: int
     most_waiting: int
+    most_seconds: float  # For a client to send a request, or to take a reply.
 
 
-def refusal(status: int, message: str, **headers: str) -> JSONResponse:
-    return JSONResponse(
-        {"error": message}, status, {k.replace("_", "-"): v for k, v in headers.items()}
-    )
+def as_json(content: Any, status: int = 200, **headers: str) -> Response:
+    """In ASCII, since a client's text may hold a lone surrogate, which UTF-8 cannot."""
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return Response(json.dumps(content), status, named, "application/json")
+
+
+def refusal(status: int, message: str, **headers: str) -> Response:
+    """As {"error": "one line"}, which is also what Hugging Face's client looks for."""
+    return as_json({"error": message}, status, **headers)
 
 
 class Guard:
@@ -38,14 +46,13 @@ class Guard:
         refused = self._refusal(scope) if scope["type"] == "http" else None
         await (refused or self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> JSONResponse | None:
+    def _refusal(self, scope: Scope) -> Response | None:
         headers, limits = Headers(scope=scope), self._limits
         if not self._is_ours(headers.get("host", "")):
             return refusal(421, "unknown Host header; start the server with --allow-host NAME")
         if scope["method"] in ("GET", "HEAD"):  # The page and /health reveal no document.
             return None
-        given = headers.get("authorization", "").encode("latin-1")
-        if limits.api_key and not hmac.compare_digest(given, f"Bearer {limits.api_key}".encode()):
+        if limits.api_key and not _bears(headers.get("authorization", ""), limits.api_key):
             return refusal(401, "send the API key as a bearer token", WWW_Authenticate="Bearer")
         if "transfer-encoding" in headers:  # Or the size could be known only by reading it all.
             return refusal(411, "send a Content-Length")
@@ -62,3 +69,14 @@ class Guard:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or ipaddress.ip_address(name) is not None
         return False
+
+
+def _bears(header: str, key: str) -> bool:
+    """HTTP names no encoding for a header: curl and our page send UTF-8, and Python Latin-1."""
+    with contextlib.suppress(UnicodeDecodeError):
+        header = header.encode("latin-1").decode()
+    given, wanted = (
+        unicodedata.normalize("NFC", text).encode(errors="surrogateescape")
+        for text in (header, f"Bearer {key}")
+    )
+    return hmac.compare_digest(given, wanted)

@@ -1,14 +1,17 @@
 """The socket, and the server's life on it."""
 
+import functools
 import ipaddress
 import logging
 import signal
 import socket
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
 from qa_jax.errors import UserError, first_line
+from qa_jax.server.clients import ImpatientProtocol
 from qa_jax.server.guards import Limits
 
 log = logging.getLogger(__name__)
@@ -27,12 +30,17 @@ def bind(host: str, port: int, limits: Limits) -> socket.socket:
         raise UserError(f"cannot listen on {host}, port {port} ({first_line(error)})") from error
 
 
-def serve_until_stopped(app: FastAPI, listener: socket.socket) -> None:
+def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
+    http: Any = functools.partial(ImpatientProtocol, seconds=limits.most_seconds)
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", http=http, ws="none", proxy_headers=False)
+    )
+
+
+def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
     """SIGTERM and Ctrl-C close the socket, and then wait for the requests in flight."""
     host, port, *_ = listener.getsockname()
-    server = uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False)
-    )
+    server = make_server(app, limits)
     # uvicorn takes this over while it runs, and raises the signal again once it has finished.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)

@@ -4,23 +4,24 @@ import contextlib
 import http.client
 import json
 import os
-import re
-import shutil
 import socket
-import threading
+import time
+import types
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from qa_jax import Reader, UserError
+from qa_jax import Collection, Reader
 from qa_jax.data.text import tokenizer
-from qa_jax.server import batching
-from tests.inference.test_reader import FACTS, OTHERS
-from tests.samples import finish, passages, start
+from qa_jax.server import app
+from tests.inference.test_reader import FACTS
+from tests.samples import finish, passages
+from tests.server.conftest import API_KEY, serving
+from tests.server.test_clients import LIMITS, running
 
-KEY = {"Authorization": "Bearer secret"}
+KEY = {"Authorization": f"Bearer {API_KEY}".encode()}
 WHEN = {"question": "When was Dorfiju born?"}
-MARKUP = "🙂 <img src=x onerror=alert(1)>"
 # Reading waits until a line comes on a pipe, so that the test decides when requests are in flight.
 HELD = """
 import sys
@@ -34,29 +35,6 @@ def held(*arguments):
 batching.candidates = held
 sys.exit(main())
 """
-
-
-@contextlib.contextmanager
-def serving(*arguments, **options):
-    process = start("serve", "--port=0", "--api-key=secret", *arguments, **options)
-    try:
-        lines = []
-        while not (found := re.search(r"Serving on http://(\S+)", "".join(lines))):
-            lines.append(process.stdout.readline())
-            assert lines[-1], "".join(lines)
-        yield process, found[1]
-    finally:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture(scope="module")
-def address(demo_run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    (folder / "<b>facts.txt").write_text(f"{FACTS} {MARKUP}", "utf-8")
-    (folder / "others.txt").write_text(OTHERS)
-    with serving("--checkpoint", demo_run, "--max-kilobytes=5", folder) as (_, address):
-        yield address
 
 
 def post(address, body, path="/answer", headers=KEY, method="POST"):
@@ -84,12 +62,19 @@ def test_answers_from_the_documents_and_from_a_context(address):
     ("body", "headers", "status", "message"),
     [
         (WHEN, {}, 401, "API key"),
-        (WHEN, {"Authorization": "Bearer secret2"}, 401, "API key"),
+        (WHEN, {"Authorization": f"Bearer {API_KEY}2"}, 401, "API key"),
         (WHEN, KEY | {"Host": "elsewhere.example"}, 421, "--allow-host"),
         (WHEN, KEY | {"Content-Type": "text/plain"}, 415, "JSON"),
         (None, KEY | {"Content-Length": "5001"}, 413, "5,000 bytes"),
         (None, KEY | {"Transfer-Encoding": "chunked"}, 411, "Content-Length"),
         ("{", KEY, 422, "JSON"),
+        (b'{"question": "caf\xe9?"}', KEY, 422, "JSON in UTF-8"),
+        pytest.param("[" * 4000, KEY, 422, "JSON", id="deep"),
+        pytest.param("1" * 4900, KEY, 422, "JSON", id="long number"),
+        ('{"question": "a", "threshold": NaN}', KEY, 422, "threshold"),
+        (WHEN | {"files": [3]}, KEY, 422, "files"),
+        (WHEN | {"files": "*.pdf"}, KEY, 400, "*.pdf"),
+        (WHEN | {"files": "*.txt", "context": "x"}, KEY, 400, "send no context"),
         ({"question": " "}, KEY, 422, "question: it is blank"),
         (WHEN | {"top_k": 0}, KEY, 422, "top_k"),
         (WHEN | {"contxt": "x"}, KEY, 422, "contxt"),
@@ -101,11 +86,42 @@ def test_a_bad_request_gets_one_line(address, body, headers, status, message):
     assert message in reply["error"]
 
 
+@pytest.mark.parametrize(("form", "encoding"), [("NFC", "latin-1"), ("NFD", "utf-8")])
+def test_a_key_is_the_same_key_however_a_client_spells_it(address, form, encoding):
+    key = unicodedata.normalize(form, f"Bearer {API_KEY}").encode(encoding)
+    assert post(address, WHEN, headers={"Authorization": key})[0] == 200
+
+
+def test_a_search_of_some_files_and_the_passages_that_it_read(address, served):
+    def files_read(**limit):
+        asked = {"question": "Who was born?", "return_passages": True} | limit
+        return {passage["file"] for passage in post(address, asked)[1]["passages"]}
+
+    assert files_read(files="oth*") == {str(served / "others.txt")}
+    assert (
+        files_read() == files_read(files=["oth*", "*facts.txt"]) == set(map(str, served.iterdir()))
+    )
+
+
+def test_new_edited_and_deleted_files_are_noticed(address, served):
+    def wait_for_passages(*texts):
+        asked, deadline = {"question": "Zebras?", "return_passages": True}, time.monotonic() + 60
+        while tuple(passage["text"] for passage in post(address, asked)[1]["passages"]) != texts:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    for text in ("Zebras graze here.", "Zebras sleep here."):
+        (served / "new.txt").write_text(text)
+        wait_for_passages(text)
+    (served / "new.txt").unlink()
+    wait_for_passages()
+
+
 def test_hugging_faces_client(address, monkeypatch):
     from huggingface_hub import InferenceClient, constants
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # It would refuse even loopback.
-    client = InferenceClient(f"http://{address}", token="secret")
+    client = InferenceClient(f"http://{address}", headers=KEY)
     found = client.question_answering(WHEN["question"], FACTS)
     assert (found.answer, FACTS[found.start : found.end]) == ("1931", "1931")
     assert len(client.question_answering(WHEN["question"], FACTS, top_k=2, doc_stride=9)) == 2
@@ -117,28 +133,6 @@ def test_sixteen_clients_get_the_serial_answers(address, demo_run):
         replies = list(pool.map(lambda row: post(address, row)[1]["answers"], rows))
     expected = [answer.text for answer in Reader.load(demo_run).answer_many(rows)]
     assert [answers[0]["text"] if answers else "" for answers in replies] == expected
-
-
-def test_waiting_requests_are_read_together_and_a_bad_one_fails_alone(monkeypatch):
-    calls, began, release = [], threading.Event(), threading.Event()
-
-    def read(_, pairs):
-        calls.append(texts := [text for _, text in pairs])
-        began.set()
-        release.wait()
-        if "bad" in texts:
-            raise UserError("bad")
-        return texts
-
-    monkeypatch.setattr(batching, "candidates", read)
-    batcher = batching.Batcher(None)
-    batcher.submit("?", ["first"])
-    began.wait()
-    results = [batcher.submit("?", texts) for texts in (["a", "b"], ["bad"], ["c"])]
-    release.set()
-    assert (results[0].result(), results[2].result()) == (["a", "b"], ["c"])
-    assert isinstance(results[1].exception(), UserError)
-    assert calls[1] == ["a", "b", "bad", "c"]
 
 
 @pytest.mark.slow
@@ -162,6 +156,22 @@ def test_a_full_queue_refuses_at_once_and_sigterm_finishes_what_is_in_flight(dem
         finish(process)
 
 
+def test_a_vanished_index_is_the_servers_fault_and_its_path_is_not_told(
+    cli, served, tmp_path, monkeypatch
+):
+    cli("index", served, "--out", index := tmp_path / "index")
+    monkeypatch.setattr(app, "compile_programs", lambda reader: None)
+    reader = types.SimpleNamespace(threshold=0.5)
+    with running(app.make_app(reader, Collection(reader, index), LIMITS, None)) as (_, address):
+        moved = index.rename(tmp_path / "moved")
+        for status, reply in (post(address, WHEN), post(address, None, "/health", {}, "GET")):
+            assert status == 503
+            assert "cannot be searched" in reply["error"]
+            assert tmp_path.name not in str(reply)
+        moved.rename(index)
+        assert post(address, None, "/health", {}, "GET")[0] == 200
+
+
 def test_an_open_address_without_a_key_and_a_port_in_use_are_refused_before_loading(
     cli, monkeypatch
 ):
@@ -179,44 +189,3 @@ def test_the_tokenizer_forgets_old_words(monkeypatch):
         words = [f"w{batch}x{number}" for number in range(500)]
         assert [word for word, _ in tokenizer.tokenize(" ".join(words))] == words
     assert len(tokenizer._spacy_tokenizer().vocab) <= 3500
-
-
-@pytest.mark.browser
-def test_the_page_by_keyboard_on_a_phone(address):
-    from playwright.sync_api import expect, sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, problems, fetched = browser.new_page(viewport={"width": 360, "height": 700}), [], []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: problems.append(dialog))
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(f"http://{address}")
-        status = page.get_by_role("status")
-        expect(page.get_by_label("Question")).to_be_focused()
-        page.keyboard.type(f"{WHEN['question']}\n")
-        expect(status).to_have_text("This server needs an API key.")
-        page.keyboard.type("secret\n")
-        first = page.get_by_role("listitem").first
-        expect(first.locator("mark")).to_have_text("1931")
-        expect(first).to_contain_text("<b>facts.txt")
-        expect(first).to_contain_text(MARKUP)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-        page.get_by_text("Ask about a text of your own").press("Enter")
-        page.get_by_label("Text", exact=True).fill(f"🙂🙂. {OTHERS}")
-        page.get_by_label("Question").press("Enter")
-        expect(status).to_have_text("No answer found.")
-        page.get_by_label("Question").fill("When was Selbanu born?")
-        page.keyboard.press("Enter")
-        expect(first.locator("blockquote")).to_have_text(f"🙂🙂. {OTHERS}")
-
-        held = []
-        page.route("**/answer", lambda route: held.append(route))
-        with page.expect_request("**/answer"):
-            page.keyboard.press("Enter")
-        expect(status).to_have_text("Reading…")
-        held[0].abort()
-        expect(status).to_have_text("The server did not answer. Try again.")
-    assert not problems
-    assert all(url.startswith((f"http://{address}", "data:")) for url in fetched)

@@ -74,6 +74,8 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     reader = PureReader(config, run.vocabulary().table)
     state = replicate(initial_state(reader, reader.initial_weights(), config.train))
     loop = build_loop(run, config, corpus, state, Progress(), present_hardware())
+    with loop.programs:
+        loop.programs.wait()
     last = max(entry["step"] for entry in run.read_log())
     plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}
     sample = {shape: step for step, (shape, _) in plan.items()}
@@ -81,13 +83,13 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     def repeat(inputs: Any, times: int) -> None:
         nonlocal state
         for _ in range(times):
-            state, _ = loop.take_step(state, loop.vectors, inputs, Signals(0.5, 0, 0))
+            state, _ = loop.programs.take_step(state, loop.vectors, inputs, Signals(0.5, 0, 0))
         jax.block_until_ready(state)
 
     total = 0.0
     for shape, count in Counter(shape for shape, _ in plan.values()).items():
         inputs, times = (
-            jax.device_put(loop.loader.at(sample[shape], loop.splits)),
+            jax.device_put(loop.loader.at(sample[shape], loop.programs.splits)),
             min(count, max(_REPEATS, count // 10)),
         )
         repeat(inputs, 1)

@@ -189,7 +189,9 @@ if __name__ == "__main__":
     parser.add_argument("--out", required=True, type=Path, help="where results and logs go")
     parser.add_argument("--time-limit", type=float, default=570, help="seconds (default: 570)")
     parser.add_argument("--rehearse", action="store_true", help="with tiny models, for a CPU")
-    parser.add_argument("--results", type=Path, help="for the headline (default: docs/results)")
+    parser.add_argument(
+        "--results", type=Path, help="for the headline (default: experiments/results)"
+    )
     parser.add_argument("--headline", action="store_true", help="stop after the headline")
     suite = Suite(options := parser.parse_args())
     with suite.jobs.stopping_on_signals():

@@ -6,8 +6,10 @@ import transformers
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.batching.batch import Batch
+from qa_jax.data.batching.pairs import join
 from qa_jax.models import Mode
-from qa_jax.models.families.pairs import join
+from qa_jax.models.families.pairs import pair_length
+from qa_jax.ops.hardware import Hardware
 
 
 class TransformersBert(torch.nn.Module):
@@ -27,7 +29,8 @@ class TransformersBert(torch.nn.Module):
         )
         self.model = transformers.BertForQuestionAnswering(options).train()
         pair = jax.tree.map(
-            lambda x: torch.tensor(x).long(), jax.device_get(join(batch, layout, Mode()))
+            lambda x: torch.tensor(x).long(),
+            join(batch, layout, pair_length(batch, layout, Mode(hardware=Hardware()))),
         )
         # Four axes, which Transformers passes on as they are, with no wait for the device.
         mask = (torch.arange(pair.ids.shape[1]) < pair.lengths[:, None])[:, None, None]

@@ -5,6 +5,6 @@ from qa_jax.models import QANetConfig
 
 config = Config(
     data=DataConfig(buckets=4),  # Each bucket is a compilation, and QANet's are slow.
-    model=QANetConfig(),
+    model=QANetConfig(sublayer_init=0.1),
     train=TrainConfig(optimizer="muon", learning_rate=4e-3, mask_no_answer=True),
 )

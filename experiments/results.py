@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from qa_jax.sweeps.plan import PlannedRun, read_plan
-from qa_jax.sweeps.results import Result, results_of
+from qa_jax.sweeps.results import USUAL_FOLDER, Result, results_of
 
 ROOT = Path(__file__).parent.parent
 PLANS = ROOT / "experiments" / "plans"
-RESULTS = ROOT / "docs" / "results"
-SPAN_F1 = "no_abstain_HasAns_f1"
+RESULTS = ROOT / "experiments" / "results"
 HEADLINE_PLANS = ("suite", "gpu", "laptop", "encoders")
 COMPARED_RECIPES = ("qanet", "bidaf")
 
@@ -17,6 +16,11 @@ COMPARED_RECIPES = ("qanet", "bidaf")
 def plan_path(name: str | Path) -> Path:
     """Of a file, or of one of this project's plans by name."""
     return Path(name) if Path(name).suffix else PLANS / f"{name}.toml"
+
+
+def results_folder(plan: str | Path) -> Path:
+    """This project's plans keep their results beside them. Others use `qa-jax sweep`'s folder."""
+    return RESULTS if plan_path(plan).resolve().parent == PLANS.resolve() else USUAL_FOLDER
 
 
 def headline_runs(folder: Path) -> Iterator[tuple[PlannedRun, Result]]:

@@ -1,18 +1,18 @@
-"""`qa-jax sweep`, with this project's plans by name, and docs/results as the default for --out."""
+"""`qa-jax sweep`, with this project's plans by name, whose results go to experiments/results."""
 
 import argparse
 import sys
-from pathlib import Path
 
-from experiments.results import plan_path
+from experiments.results import plan_path, results_folder
 from qa_jax import UserError
 from qa_jax.cli import sweep
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     sweep.add_arguments(parser)
-    parser.set_defaults(out=Path("docs/results"))
+    parser.set_defaults(out=None)
     options = parser.parse_args()
+    options.out = options.out or results_folder(options.plans[0])
     options.plans = list(map(plan_path, options.plans))
     try:
         sys.exit(sweep.run(options))

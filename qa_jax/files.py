@@ -1,12 +1,16 @@
 """Stored files: where the cache lives, atomic writes, versions and checksums."""
 
+import atexit
 import contextlib
+import functools
 import hashlib
 import io
 import json
+import logging
 import os
 import secrets
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +20,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from qa_jax.errors import UserError, first_line
+
+log = logging.getLogger(__name__)
 
 FORMAT = 3
 _PARTIAL = ".partial-"
@@ -31,7 +37,24 @@ class DamagedFileError(UserError):
 
 def cache_folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("QA_JAX_CACHE") or base / "qa_jax").absolute()
+    return _writable(Path(os.environ.get("QA_JAX_CACHE") or base / "qa_jax").absolute())
+
+
+@functools.cache
+def _writable(cache: Path) -> Path:
+    """Or else a folder that lasts as long as this process."""
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError as error:
+        log.warning(
+            "Nothing will be cached, as %s cannot be written (%s); QA_JAX_CACHE moves it",
+            cache,
+            error.strerror,
+        )
+        cache = Path(tempfile.mkdtemp(prefix="qa_jax-"))
+        atexit.register(shutil.rmtree, cache, ignore_errors=True)
+    return cache
 
 
 def shipped_folder(name: str, in_wheel: str) -> Path:

@@ -1,9 +1,19 @@
 """Process-wide settings. Commands make them; importing the library never does."""
 
+import contextlib
+import functools
+import glob
+import logging
 import os
+import re
 import sys
+import warnings
+from pathlib import Path
+from typing import Any
 
 from qa_jax.files import cache_folder
+
+log = logging.getLogger(__name__)
 
 _XLA_FLAGS = {
     # Autotuning Triton's matrix products takes minutes on these programs.
@@ -11,6 +21,7 @@ _XLA_FLAGS = {
     # Merging the context's products with the question's copies both, and saves no launch.
     "xla_gpu_dot_merger_threshold_mb": "0",
 }
+_UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)'")
 
 
 def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
@@ -24,12 +35,23 @@ def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if not reserve_gpu_memory:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # XLA's count of cores follows `taskset`, but not a container's quota.
+    os.environ.setdefault("PJRT_NPROC", str(usable_cores()))
     # glibc can keep a CPU step's working memory only for the main thread.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     set_xla_flags()
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    _repair_as_needed(Path(jax.config.values["jax_compilation_cache_dir"]))
+
+
+@functools.cache
+def usable_cores() -> int:
+    """Within what `taskset` and a container's quota allow."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def set_xla_flags() -> None:
@@ -37,3 +59,21 @@ def set_xla_flags() -> None:
     flags = os.environ.get("XLA_FLAGS", "")
     ours = (f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags)
     os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
+
+
+def _repair_as_needed(cache: Path) -> None:
+    """A kill can cut an entry short. JAX then warns and compiles again, but never overwrites it.
+
+    Its warning names only the function, so all of that function's entries go.
+    """
+    show_others = warnings.showwarning
+
+    def show(message: Any, *details: Any, **more: Any) -> None:
+        if not (found := _UNREADABLE_ENTRY.match(str(message))):
+            return show_others(message, *details, **more)
+        log.info("The compilation cache cannot give %s, so it is compiled again", found[1])
+        with contextlib.suppress(OSError):
+            for entry in cache.glob(f"{glob.escape(found[1])}-*"):
+                entry.unlink()
+
+    warnings.showwarning = show

@@ -9,7 +9,8 @@ from benchmarks.workload import WORDS, random_workload, word_table
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models import Mode
-from qa_jax.models.pure import PureReader, count_parameters
+from qa_jax.models.pure import PureReader
+from qa_jax.storage.saved import count_parameters
 from tests.published import write_published
 from tests.samples import TINY_MODEL, finish, start
 

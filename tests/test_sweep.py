@@ -5,11 +5,12 @@ import shlex
 import pytest
 
 from experiments.results import COMPARED_RECIPES, PLANS, RESULTS, speed_path
-from experiments.tables import PAGES, plan_table, with_tables
+from experiments.tables import PAGES, with_tables
 from qa_jax.config import load_recipe
 from qa_jax.errors import UserError
 from qa_jax.sweeps.plan import read_plan
-from qa_jax.sweeps.results import is_result_of, result_path, results_of
+from qa_jax.sweeps.results import is_result_of, result_path, results_of, write_result
+from qa_jax.sweeps.table import plan_table
 from tests.samples import finish, start
 
 SHIPPED = [planned for plan in sorted(PLANS.iterdir()) for planned in read_plan(plan)]
@@ -36,7 +37,8 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
 
     assert "mine.good.3: out of time" in sweep("--minutes=0", code=1)
     assert "mine.broken.0: failed" in sweep("--jobs=2", code=1)
-    assert sweep("--minutes=0", "--only", "good", code=0) == "mine.good.3: done\n"
+    output = sweep("--minutes=0", "--only", "good", code=0)
+    assert output == f"mine.good.3: done\n\n{plan_table(read_plan(plan), tmp_path)}\n"
 
     result = json.loads((tmp_path / "mine.good.3.train.json").read_text())
     scoring = ["--data", tmp_path / "train.json", "--no-abstain"]
@@ -45,6 +47,10 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
     expected |= {"train_data": ["train.json"], "dev_data": "train.json", "vectors": "vectors.txt"}
     assert {key: result[key] for key in expected} == expected
     assert result["minutes"] > 0
+    assert [stage["steps"] for stage in result["stages"]] == [6]
+    assert sum(result["questions_by_paragraph"]) == expected["total"]
+    mean = 100 * sum(result["f1_by_paragraph"]) / expected["total"]
+    assert mean == pytest.approx(expected["f1"], abs=0.05)
     table = plan_table(read_plan(plan), tmp_path)
     assert f"{expected['HasAns_f1']:.1f} |" in table
     assert "not measured" in table
@@ -67,12 +73,39 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
         "score_on = ['a/x.json', 'b/x.json']\n[runs]\na = 'demo'",
         "[runs]\n'../a' = 'demo'",
         "[runs]\na = 'demo train.seed=1'",
+        "against = 'b'\n[runs]\na = 'demo'",
+        "grid = { model.width = 8 }\n[runs]\na = 'demo'",
+        "grid = { model.width = [8, 8] }\n[runs]\na = 'demo'",
     ],
 )
 def test_a_bad_plan_is_refused(text, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(UserError, match="is not a plan"):
         read_plan(tmp_path / "mine.toml")
+
+
+def test_a_grid_is_a_run_for_each_combination(tmp_path):
+    (plan := tmp_path / "mine.toml").write_text(
+        "[runs]\na = 'demo model.width=4'\n"
+        "[grid]\nmodel.width = [8, 16]\n'embedding.characters' = [true, false]"
+    )
+    runs = read_plan(plan)
+    configs = [load_recipe("demo").with_overrides(planned.overrides) for planned in runs]
+    found = [(config.model.width, config.embedding.characters) for config in configs]
+    assert found == [(8, True), (8, False), (16, True), (16, False)]
+    assert runs[1].name == "mine.a-width_8-characters_False.0"
+
+
+def test_a_table_gives_the_mean_over_seeds_and_the_difference_from_another_row(tmp_path):
+    (plan := tmp_path / "mine.toml").write_text("seeds = [0, 1]\n[runs]\na = 'demo'\nb = 'demo'")
+    right = {"a.0": 1, "a.1": 3, "b.0": 4, "b.1": 6}  # Of the ten questions of every paragraph.
+    for name, count in right.items():
+        result = {"dev_data": "dev", "no_abstain": False, "steps": 1, "minutes": 1}
+        result |= {"f1": 10 * count, "f1_by_paragraph": [count] * 5}
+        write_result(tmp_path / f"mine.{name}.json", result | {"questions_by_paragraph": [10] * 5})
+    first, second = plan_table(read_plan(plan), tmp_path).splitlines()[2:4]
+    assert first.endswith("| 20.0 ± 14.1 |  |")
+    assert second.endswith("| 50.0 ± 14.1 | +30.00 (+30.00 to +30.00) from a |")
 
 
 def test_every_published_result_is_of_a_shipped_plan_as_it_stands():

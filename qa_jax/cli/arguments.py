@@ -74,11 +74,13 @@ def included(options: argparse.Namespace) -> None:
 
 def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> "Reader":
     """The reader or ensemble of --checkpoint. This is where a command first waits for JAX."""
-    configure_jax()
-    included(options)
-
     from qa_jax.inference.reader import Reader
+    from qa_jax.storage.export import is_onnx_export
 
+    names = [options.checkpoint] if isinstance(options.checkpoint, str) else options.checkpoint
+    if not all(is_onnx_export(Path(name).expanduser()) for name in names):
+        configure_jax()
+    included(options)
     return Reader.load(options.checkpoint, overrides)
 
 

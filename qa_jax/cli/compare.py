@@ -1,7 +1,10 @@
 """Print a table of readers: the settings that differ, scores, minutes and parameters."""
 
 import argparse
+import json
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +12,7 @@ from qa_jax.cli.arguments import add_include, included
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.names import require_known_kind, short_name, split_sources
 from qa_jax.errors import UserError
+from qa_jax.inference.intervals import describe_difference, describe_seeds, sum_by_paragraph
 from qa_jax.runtime import configure_jax
 
 log = logging.getLogger(__name__)
@@ -36,14 +40,15 @@ class _Row(NamedTuple):
     scores: dict[str, float]
     cost: dict[str, str]
     differences: dict[str, str]
+    seeds: Sequence["_Row"] = ()  # The rows that this one is the mean of.
 
     @property
     def results(self) -> dict[str, str]:
-        scores = {
-            title: f"{self.scores[key]:.2f}" if key in self.scores else "-"
-            for title, key in _SCORES.items()
-        }
-        return scores | self.differences | self.cost
+        def score(key: str) -> str:
+            scores = [row.scores[key] for row in self.seeds or [self] if key in row.scores]
+            return describe_seeds(scores, digits=2) if scores else "-"
+
+        return {title: score(key) for title, key in _SCORES.items()} | self.differences | self.cost
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,12 +78,13 @@ def run(options: argparse.Namespace) -> None:
     rows = [_read(name) for name in options.runs]
     if options.data or options.out:
         rows = _rescored(rows, options.data, options.out)
+    rows += _means_over_seeds(rows)
     keys = dict.fromkeys(key for row in rows for key in row.settings)
     # A setting that only one kind of reader has is no difference between kinds.
     differing = [
         key
         for key in keys
-        if len({_hashable(row.settings[key]) for row in rows if key in row.settings}) > 1
+        if len({json.dumps(row.settings[key]) for row in rows if key in row.settings}) > 1
     ]
     table = [["Run", *differing, *rows[0].results]]
     table += [
@@ -92,7 +98,6 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _read(name: str) -> _Row:
-    from qa_jax.models.pure import count_parameters
     from qa_jax.storage.loading import load_saved
     from qa_jax.storage.run import Run
     from qa_jax.storage.saved import describe
@@ -103,7 +108,7 @@ def _read(name: str) -> _Row:
         if not facts.dev_data:  # A published model: how it was trained is unknown.
             settings = {key: settings[key] for key in settings if key.startswith("model")}
         steps = f"{facts.step:,}" if facts.step else None
-        cost = _cost(steps, facts.minutes, count_parameters(saved.weights))
+        cost = _cost(steps, facts.minutes, saved.parameters)
         return _Row(name, settings, facts.scores or {}, cost, {})
     # From its records alone, so that a run can be listed before it has a checkpoint.
     record, ranked = run.record(), run.checkpoints.ranked()
@@ -120,7 +125,7 @@ def _cost(steps: str | None, minutes: float, parameters: int) -> dict[str, str]:
 
 def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row]:
     from qa_jax.inference.reader import Reader
-    from qa_jax.report.comparison import Graded, paired_interval, write_disagreements
+    from qa_jax.report.comparison import Graded, write_disagreements
 
     first, *_ = graded = [Graded.of(row.name, Reader.load(row.name), data) for row in rows]
     if any(one.examples != first.examples for one in graded):
@@ -129,9 +134,10 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
         log.info("Wrote %d questions to %s", write_disagreements(out, graded), out)
 
     def difference(one: Graded, measure: str) -> str:
-        ours, theirs = 100 * getattr(one, measure), 100 * getattr(first, measure)
-        low, high = paired_interval(ours, theirs)
-        return "-" if one is first else f"{(ours - theirs).mean():+.2f} ({low:+.2f} to {high:+.2f})"
+        gains = sum_by_paragraph(first.examples, getattr(one, measure) - getattr(first, measure))
+        return (
+            "-" if one is first else describe_difference(gains, sum_by_paragraph(first.examples, 1))
+        )
 
     titles = {"exact": "EM difference", "f1": "F1 difference"}
     return [
@@ -143,12 +149,29 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
     ]
 
 
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+def _means_over_seeds(rows: list[_Row]) -> list[_Row]:
+    """A row for each group of runs that differ in their seed alone."""
+    groups: dict[str, dict[int, _Row]] = defaultdict(dict)
+    for row in rows:
+        settings = dict(row.settings)
+        seed = settings.pop("train.seed", None)
+        groups[json.dumps(settings, sort_keys=True)][seed] = row
+    return [
+        _Row(
+            f"Mean of {', '.join(row.name for row in seeds)}",
+            json.loads(settings),
+            {},
+            dict.fromkeys(rows[0].cost, "-"),
+            dict.fromkeys(rows[0].differences, "-"),
+            seeds,
+        )
+        for settings, by_seed in groups.items()
+        if len(seeds := list(by_seed.values())) > 1
+    ]
 
 
 def _cell(row: _Row, key: str) -> str:
     value = row.settings.get(key, "-")
     if isinstance(value, str):
         return ",".join(map(short_name, split_sources(value))) if key in _PATHS else value
-    return str(value).lower()
+    return ", ".join(value) if isinstance(value, dict) else str(value).lower()

@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 
 from qa_jax.cli.arguments import add_checkpoint, add_overrides, load_reader
+from qa_jax.cli.terminal import printable
+from qa_jax.data.sources.names import identify
 from qa_jax.files import require_empty
 
 
@@ -24,19 +26,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=["qa_jax", "transformers"],
+        choices=["qa_jax", "transformers", "onnx"],
         default="qa_jax",
-        help="transformers writes a fine-tuned encoder as Hugging Face's Transformers loads it",
+        help="transformers writes a fine-tuned encoder as Hugging Face's Transformers loads it; "
+        "onnx writes a graph that answers without JAX",
+    )
+    parser.add_argument("--int8", action="store_true", help="with --format onnx, use 8-bit weights")
+    parser.add_argument(
+        "--data", metavar="FILE", help="score the reader and its export on these questions"
     )
     add_overrides(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     require_empty(options.out)
+    if options.data:
+        identify(options.data)  # A wrong path is refused before the slow work.
     reader = load_reader(options, options.overrides)
     reader.export(
         options.out,
         common_words=options.common_words,
         vectors=not options.no_vectors,
         format=options.format,
+        int8=options.int8,
     )
+    if options.data:
+        exported = type(reader).load(options.out)
+        for name, one in ((options.checkpoint, reader), (options.out, exported)):
+            scores = one.evaluate(options.data, threshold=reader.threshold)
+            print(printable(f"{name}: EM {scores['exact']:.2f}, F1 {scores['f1']:.2f}"))

@@ -16,6 +16,7 @@ from qa_jax.cli import (
     evaluate,
     export,
     index,
+    kernels,
     predict,
     prepare,
     serve,
@@ -37,6 +38,7 @@ _COMMANDS = {
     "serve": serve,
     "predict": predict,
     "export": export,
+    "kernels": kernels,
 }
 
 
@@ -95,7 +97,9 @@ def _explain(error: Exception, *, training: bool) -> str | None:
         batch = "train.batch_size (and raise train.accumulate as much), or " * training
         return f"out of memory ({first_line(error)}): lower {batch}data.window"
     if "RESOURCE_EXHAUSTED" in str(error):
-        return f"a kernel does not fit on this card ({first_line(error)}); try train.kernels=auto"
+        return (
+            f"a kernel does not fit on this card ({first_line(error)}); try train.kernels=reference"
+        )
     if isinstance(error, ModuleNotFoundError) and error.name in (
         "spacy",
         "nltk",

@@ -1,4 +1,4 @@
-"""Train the runs of some plans, several at a time, and write a JSON result for each."""
+"""Train the runs of some plans, several at a time, and print a table of their results."""
 
 import argparse
 import contextlib
@@ -11,14 +11,14 @@ from qa_jax.cli.terminal import printable
 from qa_jax.errors import UserError
 from qa_jax.sweeps.jobs import Jobs
 from qa_jax.sweeps.plan import PlannedRun, read_plan
-from qa_jax.sweeps.results import code_version, results_of
+from qa_jax.sweeps.results import USUAL_FOLDER, code_version, results_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("plans", nargs="+", metavar="PLAN", help="a TOML file that lists runs")
     parser.add_argument("--data", type=Path, default=Path(), help="where a plan's paths start")
     parser.add_argument("--work", type=Path, default=Path("runs"), help="for runs and their logs")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="for the result files")
+    parser.add_argument("--out", type=Path, default=USUAL_FOLDER, help="for the result files")
     parser.add_argument("--jobs", type=int, default=1, help="how many runs share the device")
     parser.add_argument(
         "--minutes", type=float, default=24 * 60, help="the time limit; a second call resumes"
@@ -32,15 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     jobs = Jobs(60 * options.minutes)
+    plans = [read_plan(Path(plan)) for plan in options.plans]
     runs = [
         planned
-        for plan in options.plans
-        for planned in read_plan(Path(plan))
+        for plan in plans
+        for planned in plan
         if any(fnmatch.filter([planned.row, planned.name], only) for only in options.only)
     ]
     if not runs:
         raise UserError("--only matches no run; give its name in the plan, or PLAN.NAME.SEED")
     from qa_jax.sweeps.sweep import Sweep, refuse_mistakes
+    from qa_jax.sweeps.table import plan_table
 
     data, work, out = (path.absolute() for path in (options.data, options.work, options.out))
     with contextlib.chdir(data):
@@ -54,4 +56,7 @@ def run(options: argparse.Namespace) -> int:
         return state
 
     with jobs.stopping_on_signals(), ThreadPoolExecutor(max(1, options.jobs)) as pool:
-        return int(set(pool.map(attempt, runs)) != {"done"})
+        states = set(pool.map(attempt, runs))
+    for plan in plans:
+        print(*map(printable, ["", *plan_table(plan, out).splitlines()]), sep="\n")
+    return int(states != {"done"})

@@ -89,7 +89,8 @@ def own_settings(recipe: Config) -> dict[str, Any]:
 
 
 def for_inference(config: Config, changes: Changes) -> Config:
-    changed = config.with_settings(changes)
+    """The kernels that training used were a choice for its machine, and are not the reader's."""
+    changed = config.with_settings({"train.kernels": "auto", **changes})
     if fixed := [key for key in changes if key not in INFERENCE_SETTINGS]:
         allowed = ", ".join(key for key in INFERENCE_SETTINGS if key in config.settings())
         raise UserError(f"{fixed[0]} is fixed by training; what may change is {allowed}")

@@ -212,7 +212,7 @@ def stated(config: "Config") -> dict[str, Any]:
 
 def is_adjustable(key: str) -> bool:
     """Whether trained weights still mean the same with another value of this reader's setting."""
-    return "drop" in key or key in ("model.memory", "model.segment")
+    return "drop" in key or key in ("model.memory", "model.segment", "model.sublayer_init")
 
 
 def _may_change_between_stages(key: str) -> bool:

@@ -33,9 +33,15 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
         folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
     except errors.RevisionNotFoundError as error:
         raise UserError(f"{name} has no revision {revision!r} on the Hugging Face hub") from error
+    except errors.GatedRepoError as error:
+        raise UserError(
+            f"{name} is a gated model; accept its terms on the Hugging Face hub, "
+            "and set HF_TOKEN to an access token of that account"
+        ) from error
     except errors.RepositoryNotFoundError as error:
         raise UserError(
-            f"{_not_here(source)}, or as an open model on the Hugging Face hub"
+            f"{_not_here(source)}, or as an open model on the Hugging Face hub "
+            "(a private one needs HF_TOKEN)"
         ) from error
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         raise UserError(

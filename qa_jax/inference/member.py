@@ -1,10 +1,7 @@
 """One saved reader, ready to run. A `Reader` holds one of these, or several as an ensemble."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
-
-import jax
 
 from qa_jax.config.resolve import for_inference
 from qa_jax.config.values import Changes
@@ -15,9 +12,8 @@ from qa_jax.data.text.corpus import Corpus, build_corpus
 from qa_jax.data.text.tags import tag_corpus
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
-from qa_jax.inference.predictor import Predictor
-from qa_jax.models.pure import Weights
-from qa_jax.ops.hardware import present_hardware
+from qa_jax.inference.onnx_engine import OnnxEngine
+from qa_jax.inference.predictor import Engine, Predictor
 from qa_jax.storage.run import Run
 from qa_jax.storage.saved import SavedReader
 
@@ -29,13 +25,7 @@ class Member:
             vocabulary = dataclasses.replace(vocabulary, source=config.data.vectors)
         vocabulary.require_source()
         self.saved = dataclasses.replace(saved, config=config, vocabulary=vocabulary)
-        self.predictor = Predictor(config, vocabulary, present_hardware())
-        problem = f"the weights of {saved.name} do not fit its settings"
-        self.predictor.reader.require_fit(saved.weights, problem)
-
-    @functools.cached_property
-    def weights(self) -> Weights:
-        return jax.device_put(self.saved.weights)
+        self.predictor = Predictor(config, vocabulary, _engine(self.saved))
 
     def features(self, examples: Sequence[Example]) -> Features:
         corpus, config = build_corpus(examples, self.saved.vocabulary.tokenizer), self.saved.config
@@ -61,4 +51,24 @@ class Member:
         )
 
     def candidates(self, features: Features) -> Iterator[Candidates]:
-        return self.predictor.candidates(self.weights, features)
+        return self.predictor.candidates(features)
+
+
+def shared(saved: SavedReader) -> SavedReader:
+    """With any weights on the device, so that several members can have one copy of them."""
+    if saved.graph:
+        return saved
+    import jax
+
+    return dataclasses.replace(saved, weights=jax.device_put(saved.weights))
+
+
+def _engine(saved: SavedReader) -> Engine:
+    if saved.graph:
+        return OnnxEngine(saved.graph, saved.vocabulary.table.encoder)
+    from qa_jax.inference.xla_engine import XlaEngine
+    from qa_jax.ops.hardware import present_hardware
+
+    engine = XlaEngine(saved.config, saved.vocabulary.table, present_hardware())
+    engine.reader.require_fit(saved.weights, f"the weights of {saved.name} do not fit its settings")
+    return engine.with_weights(saved.weights)

@@ -1,6 +1,5 @@
 """Transformers 5.2's question-answering pipeline, over a Reader. See docs/pipeline.md."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -9,12 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-
 from qa_jax.data.hub import is_hub_name
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import likeliest_spans
+from qa_jax.inference.member import shared
 from qa_jax.inference.reader import Reader, candidates
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.saved import SavedReader
@@ -59,7 +57,8 @@ def pipeline(
     """
     if task not in (None, "question-answering"):
         raise UserError(f'the only task is "question-answering"; got {task!r}')
-    narrow = "16" in str(options.pop("torch_dtype", dtype))
+    asked = str(options.pop("torch_dtype", dtype))  # A name, or a type of NumPy, JAX or PyTorch.
+    precision = "bfloat16" if "16" in asked else "float32" if "float" in asked else None
     defaults, model = PipelineOptions().updated(options), model or DEFAULT_MODEL
     if not isinstance(model, str | Path):
         saved = _from_objects(model, tokenizer)
@@ -68,15 +67,14 @@ def pipeline(
     else:
         is_on_hub = revision and isinstance(model, str) and is_hub_name(model)
         saved = load_saved(f"{model}@{revision}" if is_on_hub else model)
-    return Pipeline(saved, defaults, "bfloat16" if narrow else saved.config.train.precision)
+    return Pipeline(saved, defaults, precision or saved.config.train.precision)
 
 
 class Pipeline:
     """Make one with `pipeline`."""
 
     def __init__(self, saved: SavedReader, defaults: PipelineOptions, precision: str) -> None:
-        # On the device once, for the readers of all settings to share.
-        self._saved = dataclasses.replace(saved, weights=jax.device_put(saved.weights))
+        self._saved = shared(saved)  # By the readers of all settings.
         self._defaults, self._precision = defaults, precision
         self._reader = functools.lru_cache(maxsize=4)(self._make_reader)
 

@@ -14,15 +14,12 @@ from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CH
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.sources.offsets import locate_first
 from qa_jax.errors import UserError
-from qa_jax.files import require_empty
 from qa_jax.inference.answers import Answer, Candidates, Pooled
 from qa_jax.inference.ensemble import combine, shared_threshold
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.member import Member
-from qa_jax.storage.export import write_export
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.saved import SavedReader
-from qa_jax.storage.transformers import write_for_transformers
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +45,7 @@ class Reader:
         if not saved:
             raise UserError("an ensemble needs at least one reader")
         changes, keys = parse_overrides(overrides), [s.config.settings().keys() for s in saved]
-        known = set().union(*keys)
+        self._changes, known = changes, set().union(*keys)
         # A setting that only some readers of an ensemble have goes to those alone.
         self._members = [
             Member(one, {key: value for key, value in changes.items() if key not in known - own})
@@ -112,31 +109,29 @@ class Reader:
         *,
         common_words: int = 100_000,
         vectors: bool = True,
-        format: Literal["qa_jax", "transformers"] = "qa_jax",
+        format: Literal["qa_jax", "transformers", "onnx"] = "qa_jax",
+        int8: bool = False,
     ) -> None:
         """Write this reader, with its present threshold and overrides, as a new folder.
 
         It carries the vectors of its own words and of the source's `common_words` first, or else
         none at all, and then needs their source wherever it is loaded. The format
-        "transformers" is for a fine-tuned encoder, and holds no threshold.
+        "transformers" is for a fine-tuned encoder, and holds no threshold. The format "onnx"
+        answers without JAX, and `int8` gives it weights of 8 bits.
         """
         if len(self._members) > 1:
             raise UserError("an ensemble cannot be exported; export each of its readers")
-        if common_words < 0:
-            raise UserError(f"--common-words must be from 0; got {common_words}")
-        require_empty(folder := Path(folder).expanduser())
-        saved, threshold = self._members[0].saved, checked_threshold(None, self.threshold)
-        if format == "transformers":
-            write_for_transformers(saved, folder)
-        elif format == "qa_jax":
-            words = saved.vocabulary
-            words = words.with_common_words(common_words) if vectors else words.without_vectors()
-            if not vectors:  # The source goes by its name, and not by its path on this machine.
-                config = saved.config.with_settings({"data.vectors": words.source})
-                saved = dataclasses.replace(saved, config=config)
-            write_export(dataclasses.replace(saved, vocabulary=words, threshold=threshold), folder)
-        else:
-            raise UserError(f'the format must be "qa_jax" or "transformers"; got {format!r}')
+        saved = dataclasses.replace(
+            self._members[0].saved, threshold=checked_threshold(None, self.threshold)
+        )
+        if saved.graph:
+            raise UserError(f"{saved.name} is an ONNX export; export the reader that it came from")
+        if "train.precision" not in self._changes:  # Training's was a choice for its own machine.
+            config = saved.config.with_settings({"train.precision": "auto"})
+            saved = dataclasses.replace(saved, config=config)
+        from qa_jax.inference.exporting import export
+
+        export(saved, folder := Path(folder).expanduser(), format, common_words, vectors, int8)
         log.info("Exported %s to %s", _described(saved), folder)
 
     def _score(self, data: LabelledData, threshold: float | None, tune_threshold: bool) -> Scored:
@@ -190,7 +185,7 @@ def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
 def compile_programs(reader: Reader) -> None:
     """All that any question could need, so that none has to wait for one."""
     for member in reader._members:
-        member.predictor.compile_all(member.weights, member.features([Example("", "Who?", "Ada")]))
+        member.predictor.engine.warm_up(member.features([Example("", "Who?", "Ada")]))
 
 
 def checked_threshold(given: float | None, stored: float) -> float:

@@ -1,10 +1,11 @@
 """Readers on a pretrained encoder of any family: fine-tuned whole, or frozen under BiDAF."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array, Float, Int
 
 from qa_jax.config import EmbeddingConfig, ModelConfig, WordTable
 from qa_jax.config.values import Name
@@ -13,9 +14,12 @@ from qa_jax.models.bidaf import BiDAFHead
 from qa_jax.models.contract import Logits, Mode, freeze
 from qa_jax.models.embedding import TokenFeatures
 from qa_jax.models.families import FAMILIES, pretrained_encoder
+from qa_jax.models.families.family import Ids
 from qa_jax.models.layers import BiLSTM, Dense
 from qa_jax.models.pointers import PointersConfig
 from qa_jax.ops.masking import MASKED, length_mask
+
+Pointers: TypeAlias = tuple[Float[Array, "batch len"], Float[Array, "batch len"]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +58,19 @@ class Bert(nnx.Module):
 
     def __call__(self, batch: Batch, mode: Mode) -> Logits:
         context, _, attention = self.encoder(batch, mode)
-        context = self.transform(context) if self.transform else context
-        logits = self.pointers(context.astype(jnp.float32))
-        in_context = length_mask(batch.context.lengths, context.shape[1])
-        start, end = jnp.unstack(jnp.where(in_context[..., None], logits, MASKED), axis=-1)
-        return Logits(start, end, attention)
+        return Logits(*self._point(context, batch.context.lengths), attention)
+
+    def on_pairs(
+        self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode
+    ) -> Pointers:
+        """For sequences that are joined already, as Transformers' models take them."""
+        return self._point(self.encoder.encode(ids, segments, lengths, mode)[0], lengths)
+
+    def _point(self, x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"]) -> Pointers:
+        logits = self.pointers((self.transform(x) if self.transform else x).astype(jnp.float32))
+        is_real = length_mask(lengths, x.shape[1])[..., None]
+        start, end = jnp.unstack(jnp.where(is_real, logits, MASKED), axis=-1)
+        return start, end
 
 
 class BertBiDAF(nnx.Module):

@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from qa_jax.config.values import Count, Fraction, Whole
+from qa_jax.config.values import Count, Fraction, Positive, Whole
 from qa_jax.errors import UserError
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
@@ -17,7 +17,7 @@ from qa_jax.models.pointers import PointersConfig
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
 from qa_jax.ops.dropout import Noise, salt_of
-from qa_jax.ops.positions import sinusoids
+from qa_jax.ops.positions import positions_in, sinusoids
 from qa_jax.ops.segment_attention import Segments
 from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
@@ -29,6 +29,8 @@ class EncoderConfig(PointersConfig):
     heads: Count = 8
     expansion: Count = 1  # The feed-forward layer's hidden width, over `width`.
     layer_drop: Fraction = 0.1  # The chance that training skips a stack's last sublayer.
+    # How large each sublayer's output starts. At 1, a deep stack begins by drowning its input.
+    sublayer_init: Positive = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +101,9 @@ class EncoderBlock(nnx.Module):
         )
         self.feed_forward = FeedForward(width, config.expansion * width, rngs)
         self.dropout = config.dropout
+        outputs = [layer.pointwise for layer in self.convolutions]
+        for output in (*outputs, self.attention.output, self.feed_forward.outer):
+            output.kernel[...] *= config.sublayer_init
 
     # XLA inlines the call, so blocks stay unrolled, but those of one shape are traced only once.
     @jax.jit
@@ -111,7 +116,7 @@ class EncoderBlock(nnx.Module):
         mode: Mode,
     ) -> Float[Array, "batch len dim"]:
         rate, backend, seeds = self.dropout, mode.backend, mode.seeds
-        if seeds is not None and not mode.hardware.is_cpu:
+        if seeds is not None and mode.hardware.pays_by_launch:
             # With no block's own constants folded into them, all blocks share compiled fusions.
             x, seeds, survival = jax.lax.optimization_barrier((x, seeds, survival))
         noises = (
@@ -119,7 +124,7 @@ class EncoderBlock(nnx.Module):
             for site, chance in enumerate(survival)
         )
         if isinstance(self.attention, FullAttention):
-            x = x + sinusoids(np.arange(x.shape[1]), x.shape[2]).astype(x.dtype)
+            x = x + sinusoids(positions_in(x.shape[1]), x.shape[2]).astype(x.dtype)
         for layer in self.convolutions:
             x = sublayers.convolution_sublayer(
                 x, layer.weights(), lengths, next(noises), rate, backend

@@ -47,5 +47,5 @@ class Answerability(nnx.Module):
         end: Float[Array, "batch ctx"],
     ) -> tuple[Float[Array, "batch ctx"], Float[Array, "batch ctx"]]:
         likely = jax.nn.softmax(jnp.stack([start, end], 1)) @ x.astype(jnp.float32)
-        doubt = jnp.tanh(self.hidden(likely.reshape(len(x), -1))) @ self.verdict[...]
+        doubt = jnp.tanh(self.hidden(likely.reshape(x.shape[0], -1))) @ self.verdict[...]
         return start.at[:, 0].add(doubt), end.at[:, 0].add(doubt)

@@ -56,9 +56,7 @@ class PureReader:
     def with_statistics(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[Logits, Weights]:
         """The logits, and the batch statistics as the call left them."""
         weights = {name: jnp.asarray(weights[name]) for name in self.shapes}
-        state = jax.tree.unflatten(jax.tree.structure(self._state), list(weights.values()))
-        reader = nnx.merge(self._graph, self._seeded_streams(mode), state)
-        reader.eval() if mode.seeds is None else reader.train()
+        reader = self.module(weights, mode)
         logits = reader(batch, mode)
         after = _named(nnx.state(reader, nnx.Not(nnx.RngState)))
         for name, array in after.items():
@@ -67,6 +65,13 @@ class PureReader:
                     f"the reader changes {name} when it is called; only an nnx.BatchStat may change"
                 )
         return logits, {name: after[name] for name in self.statistics}
+
+    def module(self, weights: Weights, mode: Mode) -> Any:
+        leaves = [jnp.asarray(weights[name]) for name in self.shapes]
+        state = jax.tree.unflatten(jax.tree.structure(self._state), leaves)
+        reader = nnx.merge(self._graph, self._seeded_streams(mode), state)
+        reader.eval() if mode.seeds is None else reader.train()
+        return reader
 
     def _build(self, seed: int) -> nnx.Module:
         return self._config.model.build(self._config.embedding, self._words, nnx.Rngs(seed))
@@ -83,10 +88,6 @@ class PureReader:
         return jax.tree.unflatten(
             structure, [seeded(number, like) for number, like in enumerate(leaves)]
         )
-
-
-def count_parameters(weights: Weights) -> int:
-    return sum(array.size for array in weights.values())
 
 
 def _require_room(data: DataConfig, encoder: EncoderLayout) -> None:

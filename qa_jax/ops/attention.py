@@ -25,7 +25,7 @@ def self_attention(
         return padded_attention(qkv, lengths, heads, backend.hardware.is_cpu)
     if backend.allows_cpu_kernels(qkv.dtype):
         return blocked_attention(qkv, lengths, heads, backend.hardware)
-    if backend.allows_cudnn(qkv.dtype) and head_width % 8 == 0 and head_width <= 128:
+    if head_width % 8 == 0 and head_width <= 128 and backend.allows_cudnn(case, qkv.dtype):
         announce("attention", "cuDNN")
         return cudnn_attention(qkv, lengths, heads)
     return reference_attention(qkv, lengths, heads)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import joblib
 
+from qa_jax.errors import is_out_of_memory
 from qa_jax.ops.cpu.library import widest_lanes
+from qa_jax.runtime import usable_cores
 
 # Bytes of shared memory that one block may ask for, from the CUDA C++ Programming Guide.
 _SHARED_MEMORY = {
@@ -21,10 +22,11 @@ _SHARED_MEMORY = {
     (10, 0): 232_448,
 }
 _USUAL_SHARED_MEMORY = 101_376
+CUDNN = "cudnn_attention"  # A case's kernel, where it is cuDNN's and not ours.
 
 
 class Case(NamedTuple):
-    """One use of one of our kernels. `kernels/cases.py` says what its sizes are."""
+    """One use of a kernel. `kernels/cases.py` says what its sizes are."""
 
     kernel: str
     sizes: tuple[int, ...]
@@ -36,17 +38,34 @@ class Hardware:
     capability: tuple[int, int] = (0, 0)  # The compute capability of an NVIDIA card.
     memory: int | None = None  # The bytes that JAX may use on an accelerator.
     proven: Container[Case] = frozenset()  # Tried on this card, and found right and quicker.
+    rejected: Container[Case] = frozenset()  # Of cuDNN's, which is used unless it has failed.
     cores: int = 1  # Of a CPU: those that this process may use.
     lanes: int = 0  # The floats in a vector of our CPU kernels, or 0 to do without those.
+    platform: str = ""  # As JAX names it. By default, anything that has a name is a GPU.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "platform", self.platform or ("cpu" if self.name == "cpu" else "gpu")
+        )
 
     @property
     def is_cpu(self) -> bool:
-        return self.name == "cpu"
+        return self.platform == "cpu"
+
+    @property
+    def pays_by_launch(self) -> bool:
+        """Whether it pays to rearrange a computation to launch, and to compile, fewer kernels."""
+        return self.platform == "gpu"
 
     @property
     def has_bfloat16(self) -> bool:
-        """From Ampere on, as cuDNN's attention and Triton need."""
-        return self.capability >= (8, 0)
+        """Whether it is quicker than float32."""
+        return self.platform == "tpu" or self.has_tensor_kernels
+
+    @property
+    def has_tensor_kernels(self) -> bool:
+        """Whether it can run cuDNN's attention and our Triton kernels: NVIDIA's, from Ampere on."""
+        return self.platform == "gpu" and self.capability >= (8, 0)
 
     @property
     def shared_memory(self) -> int:
@@ -69,13 +88,23 @@ def peak_bytes(program: Any) -> int:
     return memory.argument_size_in_bytes + memory.temp_size_in_bytes
 
 
+def compiled_if_it_fits(lowered: Any) -> Any:
+    """None if even compiling, which tries some of the kernels, runs out of memory."""
+    try:
+        return lowered.compile()
+    except Exception as error:
+        if is_out_of_memory(error):
+            return None
+        raise
+
+
 @functools.cache
 def present_hardware() -> Hardware:
     """The device that JAX is running on. Nothing else in the package asks the backend."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        return Hardware(cores=joblib.cpu_count(), lanes=widest_lanes())
+        return Hardware(cores=usable_cores(), lanes=widest_lanes())
     is_cuda = "cuda" in device.client.platform_version.lower()
     major, _, minor = (device.compute_capability if is_cuda else "0.0").partition(".")
     memory = (device.memory_stats() or {}).get("bytes_limit")
-    return Hardware(device.device_kind, (int(major), int(minor)), memory)
+    return Hardware(device.device_kind, (int(major), int(minor)), memory, platform=device.platform)

@@ -36,10 +36,9 @@ def affine(
 ) -> Float[Array, "*batch out"]:
     """In the type of `x`, whatever the weights are kept in. Without `hardware`, a plain product."""
     kernel = kernel.astype(x.dtype)
-    is_small = kernel.size <= math.prod(x.shape[1:-1]) * sum(kernel.shape)
     if hardware is None or not hardware.is_cpu:
         product = x @ kernel
-    elif is_small:
+    elif kernel.size <= math.prod(x.shape[1:-1]) * sum(kernel.shape):
         product = _narrow_product(x, kernel)
     else:  # XLA uses a CPU's bfloat16 instructions only where the sum is kept in float32.
         product = jnp.matmul(x, kernel, preferred_element_type=jnp.float32).astype(x.dtype)

@@ -36,6 +36,7 @@ def bilstm(
     return _scanned_bilstm(gates, recurrent, lengths)
 
 
+@jax.jit  # So that an export can know it by its name.
 def reference_bilstm(
     gates: Float[Array, "batch len 2*4*dim"],
     recurrent: Float[Array, "2 dim 4*dim"],
@@ -60,7 +61,7 @@ def _forward(gates: Array, recurrent: Array, lengths: Array) -> tuple[Array, Any
 
     real = length_mask(lengths, gates.shape[1])[..., None]
     real = _in_reading_order(jnp.concatenate([real, real], -1))
-    empty = jnp.zeros((2, len(gates), recurrent.shape[1]))
+    empty = jnp.zeros((2, gates.shape[0], recurrent.shape[1]))
     _, history = jax.lax.scan(
         step, (empty.astype(gates.dtype), empty), (_in_reading_order(gates), real)
     )

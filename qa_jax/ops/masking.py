@@ -1,8 +1,9 @@
 """Keeping padding out of results."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
+
+from qa_jax.ops.activations import softmax_along
 
 # Finite, so that a row with nothing to attend to gives an even spread and not NaN.
 MASKED = -1e30
@@ -22,5 +23,5 @@ def masked_softmax(
     scores: Float[Array, "*shape"], mask: Bool[Array, "*#shape"], axis: int = -1
 ) -> Float[Array, "*shape"]:
     """Computed in float32, and returned in the type of `scores`."""
-    weights = jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis)
+    weights = softmax_along(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis)
     return weights.astype(scores.dtype)

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 EPSILON = 1e-5
 
 
+@jax.jit  # So that an export can know it by its name.
 def layer_norm(
     x: Float[Array, "*batch dim"],
     scale: Float[Array, "dim"],

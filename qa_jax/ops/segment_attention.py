@@ -6,8 +6,10 @@ A layer's memory is its own input, so no segment waits for another: all are comp
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.export import is_symbolic_dim
 from jaxtyping import Array, Float, Int, Shaped
 
 from qa_jax.ops.backend import Backend, fits_on_chip
@@ -25,6 +27,8 @@ class Segments(NamedTuple):
 
     def within(self, text_length: int) -> "Segments":
         """Sizes that give the same result on a short text, without attending to nothing."""
+        if is_symbolic_dim(text_length):  # An export's texts may be of any length.
+            return self
         before_last = (text_length - 1) // self.length * self.length
         return Segments(min(self.length, text_length), min(self.memory, before_last))
 
@@ -92,13 +96,14 @@ def reference_segment_attention(
     scores = content_query @ key.mT + _align(by_distance, keys=key.shape[3])
     weights = masked_softmax(scores, _with_memory(real, real, segments)[:, :, None, None, :])
     attended = (weights @ value).swapaxes(2, 3).reshape(batch, -1, heads * width)
-    return zero_padding(attended[:, :length], lengths)
+    return zero_padding(jax.lax.slice_in_dim(attended, 0, length, axis=1), lengths)
 
 
 def _cut(
     x: Shaped[Array, "batch len *rest"], size: int
 ) -> Shaped[Array, "batch segment size *rest"]:
-    return _pad(x, 0, -x.shape[1] % size).reshape(x.shape[0], -1, size, *x.shape[2:])
+    count = (x.shape[1] + size - 1) // size
+    return _pad(x, 0, count * size - x.shape[1]).reshape(x.shape[0], count, size, *x.shape[2:])
 
 
 def _with_memory(

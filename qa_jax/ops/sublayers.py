@@ -139,7 +139,7 @@ def _by_row(
     XLA sums a vector's gradient in two launches: within each row, and then over the rows. As
     slices of one array, all of a sublayer's vectors share the second.
     """
-    if hardware.is_cpu:
+    if not hardware.pays_by_launch:
         return list(vectors)
     joined = jnp.concatenate(vectors)
     ends = np.cumsum([len(vector) for vector in vectors])

@@ -10,7 +10,6 @@ from qa_jax.inference.answers import Answer
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.metrics import grade
 from qa_jax.inference.predictor import Predictor
-from qa_jax.models.pure import Weights
 
 _OF_EACH_KIND = 2
 _TOKENS = 36
@@ -26,7 +25,7 @@ class AttentionMap(NamedTuple):
 
 
 def attention_maps(
-    predictor: Predictor, weights: Weights, features: Features, evaluation: Evaluation
+    predictor: Predictor, features: Features, evaluation: Evaluation
 ) -> list[AttentionMap]:
     """For the first questions whose best span is right, and the first whose best span is wrong."""
     chosen: dict[float, list[int]] = {1.0: [], 0.0: []}
@@ -35,15 +34,13 @@ def attention_maps(
     ):
         if answer.text and len(kind := chosen[grade(example, answer.text)[0]]) < _OF_EACH_KIND:
             kind.append(index)
-    return [
-        _map(predictor, weights, features, index, evaluation.answers[index])
-        for index in chosen[1] + chosen[0]
-    ]
+    maps = (_map(predictor, features, at, evaluation.answers[at]) for at in chosen[1] + chosen[0])
+    return list(filter(None, maps))
 
 
 def _map(
-    predictor: Predictor, weights: Weights, features: Features, index: int, answer: Answer
-) -> AttentionMap:
+    predictor: Predictor, features: Features, index: int, answer: Answer
+) -> AttentionMap | None:
     corpus, windows = features.corpus, features.windows
     context, question = (
         slice(*corpus.bounds[text : text + 2])
@@ -55,8 +52,9 @@ def _map(
     begin = max(windows.start[row], min(first - _TOKENS // 2, windows.stop[row] - _TOKENS))
     shown = np.arange(begin, min(begin + _TOKENS, windows.stop[row]))
 
-    attention = predictor.attention(weights, features, row)[shown - windows.start[row]]
-    example = corpus.examples[index]
+    if (attention := predictor.attention(features, row)) is None:
+        return None
+    attention, example = attention[shown - windows.start[row]], corpus.examples[index]
     tokens = [
         (example.context[start:end], answer.start <= start < answer.end)
         for start, end in corpus.offsets[context][shown].tolist()

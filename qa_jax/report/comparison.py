@@ -12,8 +12,6 @@ from qa_jax.inference.metrics import grade
 from qa_jax.inference.outputs import write_csv
 from qa_jax.inference.reader import Reader, score
 
-_RESAMPLES = 2000
-
 
 class Graded(NamedTuple):
     """One reader's answers."""
@@ -31,16 +29,6 @@ class Graded(NamedTuple):
         texts = list(evaluation.predictions(threshold).values())
         exact, f1 = np.array(list(map(grade, evaluation.examples, texts))).T
         return cls(name, evaluation.examples, texts, exact, f1, evaluation.scores(threshold))
-
-
-def paired_interval(
-    ours: Float[np.ndarray, "question"], theirs: Float[np.ndarray, "question"]
-) -> tuple[float, float]:
-    """The 95% bootstrap interval of the mean of `ours - theirs`, resampling the questions."""
-    rng, gains = np.random.default_rng(0), ours - theirs
-    means = [gains[rng.integers(len(gains), size=len(gains))].mean() for _ in range(_RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
 
 
 def write_disagreements(path: Path, graded: Sequence[Graded]) -> int:

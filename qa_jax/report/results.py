@@ -45,7 +45,7 @@ def write_report(
         evaluation=evaluation,
         threshold=level,
         history=Run(run_folder).read_log() if run_folder else [],
-        maps=attention_maps(lead.predictor, lead.weights, features, evaluation),
+        maps=attention_maps(lead.predictor, features, evaluation),
     )
     log.info("Wrote predictions, answers.csv and report.html in %s", folder)
     return evaluation.scores(level)

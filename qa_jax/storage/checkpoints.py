@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-import jax
 import numpy as np
 
 from qa_jax.errors import UserError, first_line
@@ -168,7 +167,10 @@ class Checkpoints:
         path = self.folder / str(step) / "progress.json"
         try:
             record = read_record(path)
-            found = {"marks": Progress.marks, "core_minutes": 0.0}  # Both are new in format 3.
+            found: dict[str, Any] = {
+                "marks": Progress.marks,
+                "core_minutes": 0.0,
+            }  # Both are new in format 3.
             found |= record["progress"]
             stored = {key.name: found[key.name] for key in dataclasses.fields(Progress)}
             stored["marks"] = tuple(Mark(*mark) for mark in stored["marks"])
@@ -180,6 +182,7 @@ class Checkpoints:
 
 
 def _checkpointer() -> Any:
+    import jax
     import orbax.checkpoint as ocp
 
     # State is the same on every host, so each reads or writes alone, with no barrier.

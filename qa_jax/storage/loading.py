@@ -5,7 +5,6 @@ from pathlib import Path
 from qa_jax.data.hub import is_hub_name
 from qa_jax.files import shipped_folder
 from qa_jax.storage.export import is_export, load_export
-from qa_jax.storage.published import load_published
 from qa_jax.storage.run import Run
 from qa_jax.storage.saved import SavedReader
 
@@ -18,10 +17,16 @@ def load_saved(path: str | Path) -> SavedReader:
     if is_export(run.folder):
         return load_export(run.folder, name)
     if not run.exists() and (run.folder / "config.json").is_file():
-        return load_published(name)
+        return _load_published(name)
     if isinstance(path, str) and not run.folder.exists():
         if path in (folder.name for folder in PRETRAINED.glob("*")):
             return load_export(PRETRAINED / path, name)
         if is_hub_name(path):
-            return load_published(path)
+            return _load_published(path)
     return run.best_reader()
+
+
+def _load_published(source: str) -> SavedReader:
+    from qa_jax.storage.published import load_published
+
+    return load_published(source)

@@ -6,24 +6,25 @@ import re
 from qa_jax.config.sections import SHIPPED_READERS
 from qa_jax.data.hub import is_hub_name
 from qa_jax.data.sources.names import short_name
-from qa_jax.models.pure import count_parameters
 from qa_jax.storage.history import Stage
 from qa_jax.storage.saved import SavedReader
 
 
-def model_card(saved: SavedReader) -> str:
+def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     config, provenance, vocabulary = saved.config, saved.provenance, saved.vocabulary
     start, name = config.train.init_from or config.model.pretrained, config.model.reader_name
     own = "the encoder's" if vocabulary.subwords else "learned"
     source = _as_text(short_name(vocabulary.source)) if vocabulary.source else own
     held = "not included" if vocabulary.signature else f"{len(vocabulary.words):,} words"
     facts = {
-        "Parameters": f"{count_parameters(saved.weights):,}",
+        "Parameters": f"{saved.parameters:,}",
         "Started from": _as_text(_public_name(start)) if start else "random weights",
         "Word vectors": f"{source}, {held}",
         "No-answer threshold": f"{saved.threshold:.4g}",
     }
-    if name not in SHIPPED_READERS:
+    if is_onnx:
+        facts["Engine"] = "ONNX Runtime. Any scores below are of the reader that it was made from"
+    elif name not in SHIPPED_READERS:
         facts["Needs"] = "The Python file that defines this reader, imported before loading"
     scores = "These weights are as published, and have not been scored here."
     if provenance.dev_data:

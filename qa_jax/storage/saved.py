@@ -1,12 +1,12 @@
 """A trained reader as data, wherever it was loaded from."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from qa_jax import models  # noqa: F401 (defines the shipped readers)
-from qa_jax.config import Config
+from qa_jax.config import Config, ModelConfig
 from qa_jax.config.sections import DEFINED_READERS, stated
 from qa_jax.config.values import settings_of
 from qa_jax.data.vectors.vocabulary import Vocabulary
@@ -16,6 +16,14 @@ from qa_jax.storage.history import Stage
 
 UNTUNED_THRESHOLD = 0.5
 NEVER_ABSTAIN = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxConfig(ModelConfig, name="ONNX"):
+    """Stands in for the reader of an ONNX export, whose settings are fixed in its graph."""
+
+    width: ClassVar[int]  # type: ignore[misc]
+    dropout: ClassVar[float]  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,16 @@ class SavedReader:
     provenance: Provenance
     name: str  # As the user gave it.
     run_folder: Path | None = None  # Where its dev set and log are, if it is from a run.
+    graph: Path | None = None  # An ONNX graph, which takes the place of `weights`.
+    graph_parameters: int = 0
+
+    @property
+    def parameters(self) -> int:
+        return self.graph_parameters or count_parameters(self.weights)
+
+
+def count_parameters(weights: Mapping[str, Any]) -> int:
+    return sum(array.size for array in weights.values())
 
 
 def describe(config: Config) -> dict[str, Any]:
@@ -48,20 +66,27 @@ def describe(config: Config) -> dict[str, Any]:
     return {"model": config.model.reader_name, **stated(config)}
 
 
-def config_of(described: dict[str, Any]) -> Config:
+def config_of(described: dict[str, Any], *, with_reader: bool = True) -> Config:
+    """An ONNX graph does without its reader's class, and so without JAX."""
+    own = {key: value for key, value in described.items() if key.startswith("model.")}
+    others = {key: described[key] for key in described.keys() - {*own, "model", "stages"}}
+    model = _reader_config(described["model"], own) if with_reader else OnnxConfig()
+    config = Config(model=model).with_settings(others)
+    return dataclasses.replace(config, stages=described.get("stages", {}))
+
+
+def _reader_config(name: str, settings: dict[str, Any]) -> ModelConfig:
     """The reader is found among the classes already imported: a stored file never runs code."""
-    settings = dict(described)
-    if (name := settings.pop("model")) not in DEFINED_READERS:
+    from qa_jax import models  # noqa: F401 (defines the shipped readers)
+
+    if name not in DEFINED_READERS:
         raise UserError(
             f"unknown reader {name!r}; give the file or module that defines it with "
             "--include FILE_OR_MODULE, or in Python import it first"
         )
     # Together, since a reader may have settings without a default, or that depend on each other.
     kind = DEFINED_READERS[name]
-    known, own = settings_of(kind), [key for key in settings if key.startswith("model.")]
-    if unknown := [key for key in own if key.removeprefix("model.") not in known]:
-        raise UserError(f"the stored {name} reader has {unknown[0]}, which its class lacks")
-    values = {key.removeprefix("model."): settings.pop(key) for key in own}
-    model = kind(**{key: known[key].convert(value) for key, value in values.items()})
-    stages = settings.pop("stages", {})
-    return dataclasses.replace(Config(model=model).with_settings(settings), stages=stages)
+    known, values = settings_of(kind), {k.removeprefix("model."): v for k, v in settings.items()}
+    if unknown := [key for key in values if key not in known]:
+        raise UserError(f"the stored {name} reader has model.{unknown[0]}, which its class lacks")
+    return kind(**{key: known[key].convert(value) for key, value in values.items()})

@@ -24,8 +24,7 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
             f"Transformers has no class for a {saved.config.model.reader_name} reader; "
             "only a pretrained encoder with a span head can be written in its format"
         )
-    options = migrations.published_options(subwords.layout)
-    family = FAMILIES[options.setdefault("model_type", "bert")]
+    family = FAMILIES[migrations.published_options(subwords.layout).get("model_type", "bert")]
     names = family.head_names | {
         f"encoder.{name}": [f"{family.prefix}.{part}" for part in parts]
         for name, parts in family.weight_names(subwords.layout).items()
@@ -36,6 +35,18 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
         weights |= dict(
             zip(parts, map(np.ascontiguousarray, np.split(array, len(parts))), strict=True)
         )
+    with atomic_write(folder) as draft:
+        draft.mkdir()
+        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
+        write_descriptions(saved, draft)
+
+
+def write_descriptions(saved: SavedReader, folder: Path) -> None:
+    """An encoder's config.json, and its tokenizer's files."""
+    subwords = saved.vocabulary.subwords
+    assert subwords is not None
+    options = migrations.published_options(subwords.layout)
+    family = FAMILIES[options.setdefault("model_type", "bert")]
     # These spoke of the model that it started from, which may have had another head or type.
     outdated = ("_name_or_path", "id2label", "label2id", "num_labels", "torch_dtype")
     options = {key: value for key, value in options.items() if key not in outdated}
@@ -44,11 +55,8 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
         "tokenizer.json": json.loads(subwords.definition) | {"truncation": None, "padding": None},
         "tokenizer_config.json": _tokenizer_options(subwords, options.get("pad_token_id") or 0),
     }
-    with atomic_write(folder) as draft:
-        draft.mkdir()
-        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
-        for name, content in files.items():
-            (draft / name).write_text(json.dumps(content, indent=2))
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content, indent=2))
 
 
 def _tokenizer_options(subwords: Subwords, padding: int) -> dict[str, Any]:

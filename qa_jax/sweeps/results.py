@@ -10,6 +10,8 @@ from qa_jax.files import atomic_write, reading
 from qa_jax.sweeps.plan import PlannedRun
 
 Result: TypeAlias = dict[str, Any]
+SPAN_F1 = "no_abstain_HasAns_f1"
+USUAL_FOLDER = Path("results")
 
 
 def result_path(folder: Path, planned: PlannedRun, source: str) -> Path:
@@ -17,8 +19,10 @@ def result_path(folder: Path, planned: PlannedRun, source: str) -> Path:
 
 
 def write_result(path: Path, result: Result) -> None:
+    """With a line for each key, since its lists are long."""
+    lines = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in {"format": 2, **result}.items())
     with atomic_write(path) as draft:
-        draft.write_text(json.dumps({"format": 1, **result}, indent=2) + "\n")
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def read_result(path: Path) -> Result:

@@ -10,9 +10,12 @@ from qa_jax.config import load_recipe
 from qa_jax.config.resolve import requested
 from qa_jax.config.values import parse_overrides
 from qa_jax.data.prepared import read_description
+from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import read_source, short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.files import read_record, write_record
+from qa_jax.inference.intervals import sum_by_paragraph
+from qa_jax.inference.metrics import grade
 from qa_jax.storage.run import Run, stages_until
 from qa_jax.sweeps.jobs import Jobs
 from qa_jax.sweeps.plan import PlannedRun
@@ -53,12 +56,18 @@ class Sweep:
         scoring = [f"--include={planned.recipe}"] * planned.recipe.endswith(".py")
         scoring += ["--no-abstain"] * planned.no_abstain
         for source in missing:
-            scores = Run(folder).checkpoints.ranked()[0].scores or {}
-            if source or planned.no_abstain:
-                flags = [*scoring, f"--data={source}"] if source else scoring
-                scores = json.loads(self._call(planned, "eval", "--checkpoint", folder, *flags))
+            out = folder / "scores" / (Path(source).stem or "dev")
+            flags = [*scoring, f"--out={out}", *([f"--data={source}"] if source else [])]
+            scores = json.loads(self._call(planned, "eval", "--checkpoint", folder, *flags))
             result = self._describe(planned, Run(folder), source) | scores
+            result |= _by_paragraph(self._examples(Run(folder), source), out / "predictions.json")
             write_result(result_path(self.out, planned, source), result)
+
+    def _examples(self, run: Run, source: str) -> Sequence[Example]:
+        if (self.data / source).is_file():
+            return read_source(str(self.data / source))
+        stored = run.stored_set(source) if source else run.dev_set()
+        return stored.examples if stored else read_source(source)
 
     def _require_same_row(self, planned: PlannedRun, run: Run) -> None:
         """A run resumes with its own settings, so it would not notice an override's removal."""
@@ -81,6 +90,7 @@ class Sweep:
             "no_abstain": planned.no_abstain,
             "device": record.device,
             "minutes": round(last.minutes, 2),
+            "core_hours": round(last.core_minutes / 60, 3),
             "steps": last.step,
             "stages": [dataclasses.asdict(stage) for stage in stages_until(record, last)],
             "parameters": record.parameters,
@@ -95,6 +105,16 @@ class Sweep:
         return self.jobs.run(full, self.data, log, capture=command == "eval")
 
 
+def _by_paragraph(examples: Sequence[Example], predictions: Path) -> Result:
+    """What a table needs for the interval of a difference between two results."""
+    texts = json.loads(predictions.read_bytes())
+    f1 = [grade(example, texts[example.id])[1] for example in examples]
+    return {
+        "questions_by_paragraph": sum_by_paragraph(examples, 1).astype(int).tolist(),
+        "f1_by_paragraph": sum_by_paragraph(examples, f1).round(3).tolist(),
+    }
+
+
 def refuse_mistakes(runs: Sequence[PlannedRun]) -> None:
     """In recipes, overrides and sets to score, before any time is spent on training."""
     readable = set[str]()
@@ -103,7 +123,7 @@ def refuse_mistakes(runs: Sequence[PlannedRun]) -> None:
         if not requested(recipe, changes, "train.init_from"):  # Or the reader is not yet known.
             recipe.with_settings(changes)
         held = _prepared_sets(requested(recipe, changes, "data.prepared"))
-        for source in set(planned.score_on) - held - readable:
+        for source in set(planned.sets) - held - readable - {""}:
             try:
                 read_source(source)
             except UserError as error:

@@ -3,7 +3,6 @@
 import logging
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool
 
@@ -13,7 +12,6 @@ from qa_jax.data.prepared import Prepared
 from qa_jax.data.text.corpus import UNANSWERABLE, Corpus
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.predictor import Predictor
-from qa_jax.models.pure import Weights
 from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, SavedReader
 
 log = logging.getLogger(__name__)
@@ -54,12 +52,9 @@ class Abstaining(NamedTuple):
         """With nothing else to train it, the slot stays in the loss: windows are compared by it."""
         return features.from_answerable_sources() & (mask_no_answer and self.is_learned)
 
-    def evaluate(
-        self, predictor: Predictor, dev: Features, weights: Weights
-    ) -> tuple[float, dict[str, float]]:
+    def evaluate(self, predictor: Predictor, dev: Features) -> tuple[float, dict[str, float]]:
         """The score that checkpoints are ranked by, and all the scores."""
-        candidates = predictor.candidates(jax.device_put(weights), dev)
-        evaluation = Evaluation.of(dev.corpus.examples, candidates)
+        evaluation = Evaluation.of(dev.corpus.examples, predictor.candidates(dev))
         threshold = evaluation.tuned_threshold() if self.threshold is None else self.threshold
         scores = evaluation.scores(threshold)
         if self.is_learned and "NoAns_f1" in scores:

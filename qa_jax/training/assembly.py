@@ -1,21 +1,19 @@
 """A loop's parts, from the run's folder, so that a first start and a resumed one agree."""
 
 import dataclasses
-import functools
 import logging
-import time
 
 import jax
 
 from qa_jax.config import Config
-from qa_jax.data.batching.batch import Shape
 from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.mismatches import with_mismatches
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.predictor import Predictor
-from qa_jax.models.pure import PureReader
+from qa_jax.inference.xla_engine import XlaEngine
+from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.checkpoints import Progress
 from qa_jax.storage.record import RunRecord
@@ -23,12 +21,12 @@ from qa_jax.storage.run import Run
 from qa_jax.training import devices
 from qa_jax.training.abstaining import Abstaining
 from qa_jax.training.budget import Budget
+from qa_jax.training.compiling import Programs
 from qa_jax.training.loader import Loader
 from qa_jax.training.loop import Loop
-from qa_jax.training.memory import Split, fit_buckets
+from qa_jax.training.memory import Split
 from qa_jax.training.proving import prove_kernels
 from qa_jax.training.state import TrainState
-from qa_jax.training.step import make_step
 
 log = logging.getLogger(__name__)
 
@@ -58,36 +56,28 @@ def build_loop(
 
     reader, vectors = PureReader(config, vocabulary.table), devices.replicate(features.vectors)
     shapes = loader.shapes_in(budget.steps_after(start.step))
-    share = -(-batch // jax.device_count())
-    rows = Split.of(share, config.train.batch_size, hardware).rows
-    hardware = prove_kernels(reader, config.train, hardware, loader, rows)
-
-    log.info("Compiling the step")
-    began = time.monotonic()
-    take_step = devices.ParallelStep(make_step(reader, config.train, hardware))
-
-    def lower(shape: Shape, split: Split) -> object:
-        return take_step.lower(state, vectors, loader.filler(shape, split))
-
-    fitted = fit_buckets(
-        lower, shapes, share, config.train.batch_size, hardware, devices.least_among_hosts
-    )
-    log.info("Compiled in %.0f s", time.monotonic() - began)
+    rows = Split.of(devices.share_of(batch), config.train.batch_size, hardware).rows
+    proven = prove_kernels(reader, config.train, hardware, loader, rows)
+    programs = Programs(reader, config.train, proven, loader, shapes, (state, vectors))
     if hardware.memory:  # Scoring has what the training state leaves.
         resident = sum(array.nbytes for array in jax.tree.leaves((state, vectors)))
         hardware = dataclasses.replace(hardware, memory=hardware.memory - resident)
 
-    predictor = Predictor(config, vocabulary, hardware)
-    dev = predictor.features(run.dev_set())
+    # Our GPU kernels have been tried only as training runs them, so scoring does without.
+    engine = XlaEngine(config, vocabulary.table, hardware)
+    dev = Predictor(config, vocabulary, engine).features(run.dev_set())
+
+    def evaluate(weights: Weights) -> tuple[float, dict[str, float]]:
+        return abstaining.evaluate(Predictor(config, vocabulary, engine.with_weights(weights)), dev)
+
     return Loop(
         config=config.train,
         run=run,
         budget=budget,
         loader=loader,
-        splits={shape: fit.split for shape, fit in fitted.items()},
-        take_step=take_step,
+        programs=programs,
         vectors=vectors,
-        evaluate=functools.partial(abstaining.evaluate, predictor, dev),
+        evaluate=evaluate,
         steps_between_scores=len(dev) // batch,
     )
 

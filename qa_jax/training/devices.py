@@ -60,6 +60,11 @@ def least_among_hosts(value: int) -> int:
     return int(from_every_host(value).min())
 
 
+def share_of(batch: int) -> int:
+    """The rows that each device takes."""
+    return -(-batch // jax.device_count())
+
+
 def is_lead_host() -> bool:
     """The one host that writes logs and checkpoints."""
     return jax.process_index() == 0

@@ -40,7 +40,9 @@ class Loader:
         return sorted({self.sampler.at(s)[0] for s in steps[: 2 * self.sampler.steps_per_epoch]})
 
     def at(self, step: int, splits: Mapping[Shape, Split]) -> Inputs:
+        """In its own bucket if `splits` has that yet, and else in the longest."""
         shape, rows = self.sampler.at(step)
+        shape = shape if shape in splits else max(list(splits))
         return self._inputs(step, shape, splits[shape], rows)
 
     def filler(self, shape: Shape, split: Split) -> Inputs:

@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
@@ -13,17 +13,16 @@ import numpy as np
 from jaxtyping import Array
 
 from qa_jax.config import TrainConfig
-from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
 from qa_jax.models.pure import Weights
 from qa_jax.storage.checkpoints import Progress
 from qa_jax.storage.run import Run
 from qa_jax.training.budget import Budget, Stopwatch
-from qa_jax.training.devices import ParallelStep, is_lead_host
+from qa_jax.training.compiling import Programs
+from qa_jax.training.devices import is_lead_host
 from qa_jax.training.interrupts import InterruptedRunError, held_signals
 from qa_jax.training.loader import Loader
 from qa_jax.training.logs import Logs, Silent, Watcher
-from qa_jax.training.memory import Split
 from qa_jax.training.state import TrainState, to_arrays
 from qa_jax.training.step import Metrics, Signals
 
@@ -69,8 +68,7 @@ class Loop:
     run: Run
     budget: Budget
     loader: Loader
-    splits: Mapping[Shape, Split]
-    take_step: ParallelStep
+    programs: Programs
     vectors: Array
     evaluate: Callable[[Weights], tuple[float, dict[str, float]]]  # To a rank and the scores.
     steps_between_scores: int  # At least; or a short run would spend most of its time scoring.
@@ -82,12 +80,13 @@ class Loop:
         with contextlib.ExitStack() as stack:
             interrupts = stack.enter_context(held_signals())
             stack.callback(self.run.checkpoints.wait)
+            stack.enter_context(self.programs)
             done, scored_step = self.budget.share(start.step, start.clock), start.scored_step
             logs = Logs(self.run, start.step, done, watcher) if is_lead_host() else Silent()
             stack.callback(logs.close)
             batches = stack.enter_context(
                 contextlib.closing(
-                    self.loader.batches(self.budget.steps_after(start.step), self.splits)
+                    self.loader.batches(self.budget.steps_after(start.step), self.programs.splits)
                 )
             )
             profiler = stack.enter_context(contextlib.ExitStack())
@@ -103,7 +102,7 @@ class Loop:
                 signals = Signals(
                     self.budget.share(step - 0.5, clock), clock, max(interrupts, default=0)
                 )
-                state, step_metrics = self.take_step(state, self.vectors, inputs, signals)
+                state, step_metrics = self.programs.take_step(state, self.vectors, inputs, signals)
                 metrics.add(step, step_metrics)
 
                 clock, interrupt = float(metrics.signals.clock), int(metrics.signals.interrupt)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import joblib
-
 from qa_jax.data.batching.batch import Shape
-from qa_jax.errors import UserError, is_out_of_memory
-from qa_jax.ops.hardware import Hardware, peak_bytes
+from qa_jax.errors import UserError
+from qa_jax.ops.hardware import Hardware, compiled_if_it_fits, peak_bytes
+from qa_jax.runtime import usable_cores
 from qa_jax.training.allocator import keep_working_memory
 
 log = logging.getLogger(__name__)
@@ -52,8 +51,10 @@ def fit_buckets(
     fitted = {}
     waiting = dict.fromkeys(shapes, Split.of(share, most_rows, hardware))
     while waiting:
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:  # Tracing holds the GIL; XLA does not.
-            programs = list(pool.map(_compile, (lower(*item) for item in waiting.items())))
+        with ThreadPoolExecutor(usable_cores()) as pool:  # Tracing holds the GIL; XLA does not.
+            programs = list(
+                pool.map(compiled_if_it_fits, (lower(*item) for item in waiting.items()))
+            )
         for (shape, split), program in zip(list(waiting.items()), programs, strict=True):
             rows = least_among_hosts(_rows_that_fit(program, split.rows, hardware))
             if rows == split.rows:
@@ -74,16 +75,6 @@ def fit_buckets(
         sizes = (fit.program.memory_analysis().temp_size_in_bytes for fit in fitted.values())
         keep_working_memory(max(sizes))
     return fitted
-
-
-def _compile(lowered: Any) -> Any:
-    """None if even compiling, which tries some of the kernels, runs out of memory."""
-    try:
-        return lowered.compile()
-    except Exception as error:
-        if is_out_of_memory(error):
-            return None
-        raise
 
 
 def _rows_that_fit(program: Any, rows: int, hardware: Hardware) -> int:

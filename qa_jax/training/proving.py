@@ -1,4 +1,4 @@
-"""Which of our kernels a run may use: those that pass a trial on its card, at its shapes."""
+"""Which fast implementations a run may use: those that pass a trial on its card, at its sizes."""
 
 import dataclasses
 import importlib.metadata
@@ -8,7 +8,7 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +19,26 @@ from filelock import FileLock
 from qa_jax import ops
 from qa_jax.config import TrainConfig
 from qa_jax.data.batching.batch import Batch
-from qa_jax.files import DamagedFileError, cache_folder, fingerprint, read_record, write_record
+from qa_jax.errors import first_line
+from qa_jax.files import DamagedFileError, fingerprint, read_record, write_record
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.backend import announce
-from qa_jax.ops.hardware import Case, Hardware
+from qa_jax.ops.hardware import CUDNN, Case, Hardware
+from qa_jax.training import trial
 from qa_jax.training.devices import from_every_host
 from qa_jax.training.loader import Loader
 from qa_jax.training.step import training_mode
-from qa_jax.training.trial import Verdict
+from qa_jax.training.verdicts import Verdict, verdicts_folder
 
 log = logging.getLogger(__name__)
 
-TRIAL_COMMAND = (sys.executable, "-m", "qa_jax.training.trial")
-_SECONDS_TO_START, _SECONDS_PER_CASE = 60, 20  # Any longer is taken for a hang.
+TRIAL_COMMAND = (sys.executable, "-m", trial.__name__)
+_SECONDS_TO_START, _SECONDS_PER_CASE = 120, 60  # Any longer is taken for a hang.
+_CUDNN_ROWS = 4  # It is not timed, and shares the card with the run.
 
 
 class _Asked:
-    """Stands in for the proven cases, and notes each one that an op asks about."""
+    """Stands in for a set of cases, and notes each one that an op asks about."""
 
     def __init__(self) -> None:
         self.cases: set[Case] = set()
@@ -49,15 +52,17 @@ class _Asked:
 def prove_kernels(
     reader: PureReader, config: TrainConfig, hardware: Hardware, loader: Loader, rows: int
 ) -> Hardware:
-    """The hardware, with the kernels that have passed at the shapes of the loader's buckets."""
-    if config.kernels != "auto" or not hardware.has_bfloat16:
+    """The hardware, with the outcome of each trial that the loader's buckets call for."""
+    if config.kernels == "reference" or not hardware.has_tensor_kernels:
         return hardware
+    cases = cases_in(reader, config, hardware, filler_batches(loader))
+    hardware = with_cudnn_checked(hardware, [case for case in cases if case.kernel == CUDNN])
+    return with_proven_kernels(hardware, [case for case in cases if case.kernel != CUDNN], rows)
+
+
+def filler_batches(loader: Loader) -> list[Batch]:
     features, filler = loader.features, loader.features.filler_rows(1)
-    batches = (
-        features.batch(filler, shape).with_vectors(features.vectors)
-        for shape in loader.sampler.shapes
-    )
-    return with_proven_kernels(hardware, cases_in(reader, config, hardware, batches), rows)
+    return [features.batch(filler, s).with_vectors(features.vectors) for s in loader.sampler.shapes]
 
 
 def cases_in(
@@ -65,7 +70,7 @@ def cases_in(
 ) -> list[Case]:
     """Every use that a training step on one of these batches could make of a kernel."""
     asked, ops_log = _Asked(), logging.getLogger(ops.__name__)
-    listening = dataclasses.replace(hardware, proven=asked)
+    listening = dataclasses.replace(hardware, proven=asked, rejected=asked)
     level = ops_log.level
     ops_log.setLevel(logging.WARNING)  # Nothing that is traced here will run.
     try:
@@ -78,42 +83,71 @@ def cases_in(
     return sorted(asked.cases)
 
 
+def longest_of_each(cases: Iterable[Case]) -> list[Case]:
+    """Cases that differ only in length run the same code, and a trial has short rows as well."""
+    return list({(case.kernel, case.sizes[1:]): case for case in sorted(cases)}.values())
+
+
+def with_cudnn_checked(hardware: Hardware, cases: Sequence[Case]) -> Hardware:
+    """It reports its failures and does not crash, so it needs no process of its own."""
+    problem = ""
+    try:
+        for case in longest_of_each(cases):
+            trial.checked(
+                case._replace(kernel="attention"), _CUDNN_ROWS, hardware, "auto", "reference"
+            )
+    except Exception as error:
+        problem = first_line(error)
+    if not from_every_host(bool(problem)).any():
+        return hardware
+    log.warning(
+        "Using XLA's attention in place of cuDNN's: %s", problem or "it failed on another host"
+    )
+    return dataclasses.replace(hardware, rejected=frozenset(cases))
+
+
 def with_proven_kernels(hardware: Hardware, cases: Sequence[Case], rows: int) -> Hardware:
     """A kernel is used only if it has passed on every host, so that all run the same program."""
     by_kernel = [list(group) for _, group in itertools.groupby(sorted(cases), lambda c: c.kernel)]
-    if not by_kernel:
-        return hardware
-    verdicts = [verdict_on(group, rows, hardware) for group in by_kernel]
-    agreed = list(map(all, from_every_host([verdict.passed for verdict in verdicts]).T))
-    for (case, *_), verdict, is_used in zip(by_kernel, verdicts, agreed, strict=True):
+    proven: set[Case] = set()
+    for group in by_kernel:
+        verdict = verdict_on(longest_of_each(group), rows, hardware)
+        is_used = bool(from_every_host(verdict.passed).all())
         reason = verdict.reason if verdict.passed == is_used else "it failed on another host"
         using = "Using" if is_used else "Not using"
-        log.info("%s our %s kernel: %s", using, case.kernel.replace("_", " "), reason)
-    proven = itertools.chain.from_iterable(itertools.compress(by_kernel, agreed))
+        log.info("%s our %s kernel: %s", using, group[0].kernel.replace("_", " "), reason)
+        proven.update(group if is_used else ())
     return dataclasses.replace(hardware, proven=frozenset(proven))
 
 
 def verdict_on(cases: Sequence[Case], rows: int, hardware: Hardware) -> Verdict:
     """Of one kernel's cases, from the cache or else from a trial."""
-    request = {"card": hardware.name, "cases": cases, "rows": rows}
-    path = cache_folder() / "trials" / f"{fingerprint(request, _versions(), _source())}.json"
+    plain = "reference" if hardware.rejected else "auto"
+    request = {"card": hardware.name, "cases": cases, "rows": rows, "plain": plain}
+    path = verdicts_folder() / f"{fingerprint(request, _versions(), _source())}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     # One trial at a time, since another on the same card would spoil its timings.
     with FileLock(path.with_name("lock")):
         try:
             return Verdict(*read_record(path)["verdict"])
         except (FileNotFoundError, DamagedFileError):
-            log.info("Trying our %s kernel on this card, once", cases[0].kernel.replace("_", " "))
+            log.info("Trying our %s kernel on this card", cases[0].kernel.replace("_", " "))
         verdict = _run_trial(request, _SECONDS_TO_START + _SECONDS_PER_CASE * len(cases))
         if verdict.is_final:
             write_record(path, {**request, "verdict": verdict})
     return verdict
 
 
+def trial_environment(ours: Mapping[str, str], card: Any) -> dict[str, str]:
+    """In which the child sees only this process's card, and takes no more of it than it needs."""
+    environment = {**ours, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    if card.platform == "gpu":
+        number, visible = card.local_hardware_id, ours.get("CUDA_VISIBLE_DEVICES")
+        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number] if visible else str(number)
+    return environment
+
+
 def _run_trial(request: dict[str, object], seconds: float) -> Verdict:
-    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    if (card := jax.local_devices()[0]).platform != "cpu":
-        environment["JAX_CUDA_VISIBLE_DEVICES"] = str(card.local_hardware_id)
     try:
         finished = subprocess.run(
             TRIAL_COMMAND,
@@ -121,7 +155,7 @@ def _run_trial(request: dict[str, object], seconds: float) -> Verdict:
             capture_output=True,
             text=True,
             errors="replace",
-            env=environment,
+            env=trial_environment(os.environ, jax.local_devices()[0]),
             timeout=seconds,
         )
     except subprocess.TimeoutExpired:

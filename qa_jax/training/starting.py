@@ -16,12 +16,12 @@ from qa_jax.data.text.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors.index import source_identity
 from qa_jax.errors import UserError
 from qa_jax.files import FORMAT
-from qa_jax.models.pure import PureReader, Weights, count_parameters
+from qa_jax.models.pure import PureReader, Weights
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.published import published_weights, read_encoder
 from qa_jax.storage.record import RunRecord
 from qa_jax.storage.run import Run, short_names
-from qa_jax.storage.saved import SavedReader, describe
+from qa_jax.storage.saved import SavedReader, count_parameters, describe
 from qa_jax.training import devices
 from qa_jax.training.abstaining import fixed_threshold
 
@@ -34,6 +34,8 @@ def new_settings(recipe: Config, changes: Changes) -> tuple[Config, SavedReader 
         requested(recipe, changes, key) for key in ("train.init_from", "data.prepared")
     )
     base = load_saved(start) if start else None
+    if base and base.graph:
+        raise UserError(f"{start} is an ONNX export; fine-tune the reader that it came from")
     if base and base.run_folder and not Run(base.run_folder).is_finished():
         log.warning(
             "%s is unfinished, so this starts from its step %d", start, base.provenance.step

@@ -2,13 +2,15 @@ import csv
 import io
 import json
 import re
+import statistics
 
 import numpy as np
 import pytest
 
 from qa_jax import Reader
+from qa_jax.data.sources.examples import Example
+from qa_jax.inference.intervals import paired_interval, sum_by_paragraph
 from qa_jax.inference.outputs import write_predictions
-from qa_jax.report.comparison import paired_interval
 from tests.inference.test_reader import FACTS, OTHERS
 from tests.published import write_published
 from tests.samples import finish, passages, start, write_squad
@@ -112,7 +114,9 @@ def test_compare_shows_only_the_settings_that_differ(tiny, cli, tmp_path):
     for seed in (3, 4):
         assert cli(*tiny, f"train.seed={seed}", "--workdir", tmp_path / str(seed)).code == 0
     lines = cli("compare", tmp_path / "3", tmp_path / "4").out.splitlines()
-    header, _, first, second = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    header, _, first, second, mean = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in lines
+    )
     assert header[:4] == ["Run", "train.seed", "EM", "F1"]
     assert header[-2:] == [
         "Minutes",
@@ -120,6 +124,9 @@ def test_compare_shows_only_the_settings_that_differ(tiny, cli, tmp_path):
     ]
     assert (first[1], second[1]) == ("3", "4")
     assert second[3] == f"{cli('eval', '--checkpoint', tmp_path / '4').json()['f1']:.2f}"
+    scores = [float(first[3]), float(second[3])]
+    expected = statistics.mean(scores), statistics.stdev(scores)
+    assert tuple(map(float, mean[3].split(" ± "))) == pytest.approx(expected, abs=0.015)
 
 
 def test_compare_scores_any_readers_with_an_interval_and_lists_where_they_differ(
@@ -141,12 +148,13 @@ def test_compare_scores_any_readers_with_an_interval_and_lists_where_they_differ
     assert 100 * lead / 30 == pytest.approx(float(ours["EM"]) - float(random["EM"]), abs=0.02)
 
 
-def test_the_paired_interval_is_the_normal_one_on_many_questions():
-    rng = np.random.default_rng(0)
-    theirs, gains = rng.normal(0, 50, 2000), rng.normal(1, 2, 2000)
+def test_the_paired_interval_is_the_normal_one_and_counts_a_paragraph_as_one_draw():
+    gains = np.random.default_rng(0).normal(1, 2, 2000)
     reach = 1.96 * gains.std() / np.sqrt(2000)
     expected = gains.mean() - reach, gains.mean() + reach
-    assert paired_interval(theirs + gains, theirs) == pytest.approx(expected, abs=0.1 * reach)
+    examples = [Example("", "", f"Paragraph {number % 2000}") for number in range(10_000)]
+    sums = (sum_by_paragraph(examples, values) for values in (np.tile(gains, 5), 1))
+    assert paired_interval(*sums) == pytest.approx(expected, abs=0.1 * reach)
 
 
 def test_compare_shows_no_training_settings_for_a_published_model(demo_run, cli, tmp_path):

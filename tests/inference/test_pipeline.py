@@ -61,7 +61,7 @@ def test_it_abstains_only_when_asked_to_and_obeys_the_longest_answer(qa):
 def test_answers_and_scores_equal_brute_force(model, align_to_words):
     (member,) = Reader.load(model)._members
     features = member.features([Example("", WHERE, FACTS)])
-    start, end = softmax(member.predictor.logits(member.weights, features)[0], axis=1)[:, 1:]
+    start, end = softmax(member.predictor.logits(features)[0], axis=1)[:, 1:]
     offsets, words = features.corpus.context_offsets(0), list(re.finditer(r"\w+|\S", FACTS))
     if align_to_words:
         offsets = [next(w.span() for w in words if w.start() <= at < w.end()) for at, _ in offsets]

@@ -85,7 +85,7 @@ def test_logits_agree_with_transformers_and_so_do_an_exports(name, tmp_path, cli
     write_model(folder := tmp_path / "model", name)
     assert (folder / "model.safetensors.index.json").exists()
     (member,) = Reader.load(folder)._members
-    found = member.predictor.logits(member.weights, member.features(EXAMPLES))
+    found = member.predictor.logits(member.features(EXAMPLES))
     command = ["export", "--checkpoint", folder, "--format=transformers", "--out", tmp_path / "out"]
     assert cli(*command).code == 0
     for example, ours in zip(EXAMPLES, found, strict=True):
@@ -99,7 +99,7 @@ def test_the_attention_map_is_the_last_layers(tmp_path):
     write_model(tmp_path, "bert")
     (member,) = Reader.load(tmp_path)._members
     _, attention = their_logits(tmp_path, EXAMPLES[0], output_attentions=True)
-    found = member.predictor.attention(member.weights, member.features(EXAMPLES), 0)
+    found = member.predictor.attention(member.features(EXAMPLES), 0)
     expected = (attention / attention.sum(-1, keepdims=True)).mean(0)
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5)
 

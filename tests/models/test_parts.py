@@ -13,8 +13,9 @@ from qa_jax.models import Mode, QANetConfig
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.embedding import Characters, TokenFeatures, exact_match
 from qa_jax.models.encoder import Encoder
-from qa_jax.models.pure import PureReader, count_parameters
+from qa_jax.models.pure import PureReader
 from qa_jax.ops.dropout import Noise, salt_of
+from qa_jax.storage.saved import count_parameters
 from tests.samples import features_of, passages
 
 WORDS = WordTable(10, 300)

@@ -2,10 +2,11 @@
 
 import re
 
+import jax
 import pytest
 
 from qa_jax import Reader
-from qa_jax.inference import predictor
+from qa_jax.inference import xla_engine
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training import memory, trainer
 from tests.samples import assert_same_state, passages
@@ -38,14 +39,32 @@ def test_a_row_that_cannot_fit_is_refused_before_the_first_step(tiny, cli, tmp_p
 
 def test_scoring_takes_smaller_batches_to_fit(demo_run, monkeypatch):
     pairs = [(example.question, example.context) for example in passages()[:40]]
-    expected, peaks, measure = Reader.load(demo_run).answer_many(pairs), [], predictor.peak_bytes
+    expected, peaks, measure = Reader.load(demo_run).answer_many(pairs), [], xla_engine.peak_bytes
 
     def smaller_by_half(program):
         peaks.append(measure(program))
         return 100 * peaks[-1] / peaks[0]
 
-    monkeypatch.setattr("qa_jax.inference.member.present_hardware", lambda: Hardware(memory=60))
-    monkeypatch.setattr(predictor, "peak_bytes", smaller_by_half)
+    monkeypatch.setattr("qa_jax.ops.hardware.present_hardware", lambda: Hardware(memory=60))
+    monkeypatch.setattr(xla_engine, "peak_bytes", smaller_by_half)
     found = Reader.load(demo_run).answer_many(pairs)
     assert peaks[-1] <= 0.54 * peaks[0]
+    assert [a.score for a in found] == pytest.approx([a.score for a in expected], abs=1e-4)
+
+
+def test_scoring_takes_smaller_batches_when_compiling_runs_out_of_memory(demo_run, monkeypatch):
+    pairs = [(example.question, example.context) for example in passages()[:40]]
+    expected, compile_ = Reader.load(demo_run).answer_many(pairs), jax.stages.Lowered.compile
+    sizes = []
+
+    def only_if_small(lowered):
+        sizes.append(lowered.out_info[0].shape[0])
+        if sizes[-1] > 8:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while autotuning")
+        return compile_(lowered)
+
+    monkeypatch.setattr("qa_jax.ops.hardware.present_hardware", lambda: Hardware(memory=2**30))
+    monkeypatch.setattr(jax.stages.Lowered, "compile", only_if_small)
+    found = Reader.load(demo_run).answer_many(pairs)
+    assert sizes[:3] == [32, 16, 8]
     assert [a.score for a in found] == pytest.approx([a.score for a in expected], abs=1e-4)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from benchmarks.workload import WORDS, random_workload
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import Case, Hardware
+from qa_jax.ops.hardware import CUDNN, Case, Hardware
 from qa_jax.training import proving
-from qa_jax.training.trial import Verdict
+from qa_jax.training.trial import verdict_of
+from qa_jax.training.verdicts import Verdict, stored_verdicts
 
 CASE = Case("attention", (16, 1, 16))
 # The kernel and the plain implementation are both the reference, with something planted in each.
@@ -57,25 +59,75 @@ def plant(monkeypatch, own_cache):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "plain", "reason"),
+    ("kernel", "plain", "reason", "is_final"),
     [
-        ("1.05 * y", "slow", "its output is"),
-        ("1.1 * y - jax.lax.stop_gradient(0.1 * y)", "slow", "a gradient is"),
-        ("y + jnp.where(lengths == 1, jnp.nan, 0)[:, None, None].astype(y.dtype)", "slow", "nan%"),
-        ("slow(y)", "", "it is right, and 0."),
-        ("os.abort()", "slow", "crashed with code -6"),
-        ("fail('RESOURCE_EXHAUSTED: Shared memory size limit exceeded')", "slow", "Shared memory"),
-        ("__import__('no_such_backend')", "slow", "No module named 'no_such_backend'"),
+        ("1.05 * y", "slow", "its output is", True),
+        ("1.1 * y - jax.lax.stop_gradient(0.1 * y)", "slow", "a gradient is", True),
+        (
+            "y + jnp.where(lengths == 1, jnp.nan, 0)[:, None, None].astype(y.dtype)",
+            "",
+            "nan%",
+            True,
+        ),
+        ("slow(y)", "", "it is right, and 0.", None),  # That depends on how busy this machine is.
+        ("os.kill(os.getpid(), 9)", "slow", "crashed with code -9", False),
+        (
+            "fail('RESOURCE_EXHAUSTED: Shared memory size limit exceeded')",
+            "",
+            "Shared memory",
+            True,
+        ),
+        ("fail('FAILED_PRECONDITION: DNN library initialization failed')", "", "DNN", False),
+        ("__import__('no_such_backend')", "slow", "No module named 'no_such_backend'", True),
     ],
-    ids=["wrong", "wrong gradient", "wrong on filler", "slow", "crash", "too large", "no backend"],
+    ids=["wrong", "gradient", "filler", "slow", "killed", "too large", "no room", "no backend"],
 )
 @pytest.mark.slow
-def test_a_bad_kernel_is_left_out_with_one_line_saying_why(plant, kernel, plain, reason, caplog):
+def test_a_bad_kernel_is_left_out_with_one_line_saying_why(
+    plant, kernel, plain, reason, is_final, caplog
+):
     plant(kernel, plain)
     caplog.set_level(logging.INFO, "qa_jax")
     assert not proving.with_proven_kernels(Hardware(), [CASE], rows=4).proven
     assert caplog.messages[-1].startswith("Not using our attention kernel: ")
     assert reason in caplog.messages[-1]
+    assert is_final in (None, bool(list(stored_verdicts())))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "round_trip", "passed", "is_final"),
+    [
+        ([1.0] * 7, 1e-5, True, True),
+        ([3.0] * 7, 1e-5, False, True),
+        ([2.1] * 7, 1e-5, False, False),  # Too close to call.
+        ([3.0] * 7, 3e-3, False, False),  # Another job has its turns on the card.
+        ([1.0, 3.0, 3.0, 1.0, 3.0, 1.0, 3.0], 1e-5, False, False),
+    ],
+)
+def test_a_timing_is_final_only_on_a_quiet_card(kernel, round_trip, passed, is_final):
+    verdict = verdict_of(np.array([kernel, [2.0] * 7]).T, round_trip)
+    assert (verdict.passed, verdict.is_final) == (passed, is_final)
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"), [(None, "1"), ("5,3", "3"), ("GPU-a,GPU-b", "GPU-b")]
+)
+def test_a_trial_sees_only_its_parents_card(visible, expected):
+    ours = {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
+    card = types.SimpleNamespace(platform="gpu", local_hardware_id=1)
+    assert proving.trial_environment(ours, card)["CUDA_VISIBLE_DEVICES"] == expected
+
+
+def test_verdicts_are_listed_and_can_be_forgotten(cli, own_cache, monkeypatch):
+    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(False, "it is wrong", True))
+    proving.verdict_on([CASE], 4, Hardware("H100"))
+    assert (
+        cli("kernels").out
+        == "H100, attention kernel, 4 rows of 16 tokens: not used, as it is wrong\n"
+    )
+    assert "Forgot 1 " in cli("kernels", "--retry").out
+    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
+    assert proving.verdict_on([CASE], 4, Hardware("H100")).passed
 
 
 def test_a_hang_is_ended(monkeypatch, own_cache):
@@ -85,7 +137,7 @@ def test_a_hang_is_ended(monkeypatch, own_cache):
     assert proving.verdict_on([CASE], 4, Hardware()) == (
         False,
         "its trial had not ended after 0.2 s",
-        True,
+        False,
     )
 
 
@@ -94,7 +146,10 @@ def test_a_right_and_quicker_kernel_is_used_and_tried_again_only_when_something_
     plant, monkeypatch
 ):
     plant("y")
-    assert proving.with_proven_kernels(Hardware(), [CASE], rows=4).proven == {CASE}
+    shorter = Case("attention", (8, 1, 16))
+    assert proving.with_proven_kernels(Hardware(), [shorter, CASE], 4).proven == {shorter, CASE}
+    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
+    proving.verdict_on([CASE], 4, Hardware())  # The first was kept only if this machine was quiet.
     monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(False, "tried again"))
     assert proving.verdict_on([CASE], 4, Hardware()).passed
     assert not proving.verdict_on([CASE], 4, Hardware("another card")).passed
@@ -109,7 +164,8 @@ def test_a_kernel_that_failed_on_another_host_is_used_on_none(monkeypatch, caplo
     other = Case("lstm", (16, 16))
     caplog.set_level(logging.INFO, "qa_jax")
     monkeypatch.setattr(proving, "verdict_on", lambda *_: Verdict(True, "it is right"))
-    monkeypatch.setattr(proving, "from_every_host", lambda ours: np.array([ours, [False, True]]))
+    theirs = iter([False, True])
+    monkeypatch.setattr(proving, "from_every_host", lambda ours: np.array([ours, next(theirs)]))
     assert proving.with_proven_kernels(Hardware(), [CASE, other], rows=4).proven == {other}
     assert "attention kernel: it failed on another host" in caplog.text
 
@@ -121,6 +177,7 @@ def test_the_cases_tried_are_those_of_the_runs_own_shapes(monkeypatch):
     card, batches = Hardware("H100", (9, 0)), [batch.with_vectors(vectors)]
     found = proving.cases_in(PureReader(config, WORDS), config.train, card, batches)
     sizes = {"attention": (8, 16), "convolution": (128, 7), "feed_forward": (128,)}
-    sizes["projections"] = (128, False)
+    sizes |= {"projections": (128, False), CUDNN: (8, 16)}
     expected = {Case(name, (length, *rest)) for name, rest in sizes.items() for length in (48, 8)}
     assert set(found) == expected | {Case("convolution", (48, 128, 5))}
+    assert proving.longest_of_each(found) == [case for case in found if case.sizes[0] == 48]

@@ -45,6 +45,16 @@ class Batch(NamedTuple):
         return Batch(*(text._replace(vectors=table[text.vectors]) for text in self))
 
 
+def named_arrays(batch: Batch) -> dict[str, Tensor]:
+    """Under names such as "context_words", which are an exported graph's inputs."""
+    return {
+        f"{name}_{field}": array
+        for name, text in batch._asdict().items()
+        for field, array in text._asdict().items()
+        if array is not None
+    }
+
+
 class Labels(NamedTuple):
     start: Int[Tensor, "batch"]
     end: Int[Tensor, "batch"]

@@ -106,7 +106,7 @@ class Sampler:
             self._pools[shapes[index]] = Pool(
                 always, spare, len(always) + math.ceil(share * len(spare))
             )
-        self._batch_size, self._seed = batch_size, seed
+        self.batch_size, self._seed = batch_size, seed
         self._plan = functools.lru_cache(maxsize=1)(self._plan_epoch)
         self.shapes = list(self._pools)
         self.steps_per_epoch = sum(-(-pool.size // batch_size) for pool in self._pools.values())
@@ -126,6 +126,6 @@ class Sampler:
         batches = []
         for shape, (always, spare, size) in self._pools.items():
             drawn = np.concatenate([always, rng.permutation(spare)])[:size]
-            rows = fill(rng.permutation(drawn), round_up(size, self._batch_size))
-            batches += [(shape, batch) for batch in rows.reshape(-1, self._batch_size)]
+            rows = fill(rng.permutation(drawn), round_up(size, self.batch_size))
+            batches += [(shape, batch) for batch in rows.reshape(-1, self.batch_size)]
         return [batches[index] for index in rng.permutation(len(batches))]

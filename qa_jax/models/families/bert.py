@@ -2,25 +2,25 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from qa_jax.config import EncoderLayout
-from qa_jax.data.batching.batch import Batch
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.contract import Mode
 from qa_jax.models.families.family import (
     Family,
+    Ids,
+    Layers,
     Options,
     PretrainedEncoder,
     WeightNames,
     dense,
     norm,
 )
-from qa_jax.models.families.pairs import Encoded, join, separate
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
+from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.attention import self_attention
 from qa_jax.ops.linear import look_up
 
@@ -42,7 +42,7 @@ class BertLayer(nnx.Module):
     ) -> Float[Array, "batch len dim"]:
         update = mode.at("attention").dropout(self.output(attended, mode), self.dropout)
         x = self.attention_norm(x + update)
-        fed = self.contract(jax.nn.gelu(self.expand(x, mode), approximate=False), mode)
+        fed = self.contract(exact_gelu(self.expand(x, mode)), mode)
         return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout))
 
 
@@ -59,20 +59,20 @@ class BertEncoder(PretrainedEncoder):
         self.layers = nnx.List([BertLayer(layout, dropout, rngs) for _ in range(layout.layers)])
         self.layout, self.dropout = nnx.static(layout), dropout
 
-    def __call__(self, batch: Batch, mode: Mode) -> Encoded:
-        pair, heads = join(batch, self.layout, mode), self.layout.heads
+    def encode(self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode) -> Layers:
+        heads = self.layout.heads
         # Only padding can lie past the last position.
-        positions = self.layout.first_position + jnp.arange(pair.ids.shape[1])
-        x = jnp.take(self.words[...], pair.ids, axis=0, mode="clip")
+        positions = self.layout.first_position + jnp.arange(ids.shape[1])
+        x = jnp.take(self.words[...], ids, axis=0, mode="clip")
         x += jnp.take(self.positions[...], positions, axis=0, mode="clip")
         if self.segments is not None:
-            x += look_up(self.segments[...], pair.segments, jnp.float32, mode.hardware)
+            x += look_up(self.segments[...], segments, jnp.float32, mode.hardware)
         x = mode.at("embedding").dropout(self.norm(x).astype(mode.dtype), self.dropout)
         x = self.widen(x, mode) if self.widen else x
         for number, layer in enumerate(self.layers):
             qkv = layer.qkv(x, mode)
-            x = layer(x, self_attention(qkv, pair.lengths, heads, mode.backend), mode.at(number))
-        return separate(x, qkv, pair, batch, heads)
+            x = layer(x, self_attention(qkv, lengths, heads, mode.backend), mode.at(number))
+        return x, qkv
 
 
 def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:

@@ -2,29 +2,32 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.config import EncoderLayout
-from qa_jax.data.batching.batch import Batch
+from qa_jax.data.batching.batch import Tensor
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.contract import Mode
 from qa_jax.models.families import bert
 from qa_jax.models.families.family import (
     Family,
+    Ids,
+    Layers,
     Options,
     PretrainedEncoder,
     WeightNames,
     dense,
     norm,
 )
-from qa_jax.models.families.pairs import Encoded, by_head, join, separate
+from qa_jax.models.families.pairs import by_head
 from qa_jax.models.layers import LayerNorm, random_weights
+from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.convolution import full_convolution
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
+from qa_jax.ops.positions import positions_in
 
 _LAYER = bert.LayerNames(
     qkv=tuple(f"attention.self.{part}_proj" for part in ("query", "key", "value"))
@@ -38,19 +41,21 @@ _REQUIRED = {
 }
 
 
-def distance_rows(length: int, buckets: int, furthest: int) -> Int[np.ndarray, "query key"]:
+def distance_rows(length: int, buckets: int, furthest: int) -> Int[Tensor, "query key"]:
     """Each near distance has a row of its own, and the others share rows on a log scale."""
-    distance, near = np.subtract.outer(np.arange(length), np.arange(length)), buckets // 2
+    distance, near = np.arange(-furthest, furthest + 1), buckets // 2
     scale = np.log(np.maximum(abs(distance), near) / near) / np.log((furthest - 1) / near)
     far = np.sign(distance) * (np.ceil(np.float32(scale) * (near - 1)) + near)
     rows = np.where(abs(distance) <= near, distance, far) + buckets
-    return rows.clip(0, 2 * buckets - 1).astype(np.int32)
+    positions = positions_in(length)
+    table = positions.__array_namespace__().asarray(rows.clip(0, 2 * buckets - 1).astype(np.int32))
+    return table[(positions[:, None] - positions).clip(-furthest, furthest) + furthest]
 
 
 def disentangled_attention(
     qkv: Float[Array, "batch len 3*dim"],
     distance_qkv: Float[Array, "1 row 3*dim"],
-    rows: Int[np.ndarray, "len len"],
+    rows: Int[Tensor, "len len"],
     lengths: Int[Array, "batch"],
     heads: int,
 ) -> Float[Array, "batch len dim"]:
@@ -79,7 +84,7 @@ class Convolution(nnx.Module):
         self, x: Float[Array, "batch len dim"], output: Float[Array, "batch len dim"], mode: Mode
     ) -> Float[Array, "batch len dim"]:
         convolved = full_convolution(x, self.kernel[...].reshape(-1, x.shape[2]), mode.backend)
-        update = jax.nn.gelu(convolved + self.bias[...].astype(x.dtype), approximate=False)
+        update = exact_gelu(convolved + self.bias[...].astype(x.dtype))
         return self.norm(output + update)
 
 
@@ -98,19 +103,21 @@ class DebertaEncoder(PretrainedEncoder):
         self.convolution = Convolution(layout, taps, rngs) if taps else None
         self.layout, self.dropout = nnx.static(layout), dropout
 
-    def __call__(self, batch: Batch, mode: Mode) -> Encoded:
-        pair, heads = join(batch, self.layout, mode), self.layout.heads
-        x = self.norm(jnp.take(self.words[...], pair.ids, axis=0, mode="clip")).astype(mode.dtype)
-        x = mode.at("embedding").dropout(zero_padding(x, pair.lengths), self.dropout)
+    def encode(self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode) -> Layers:
+        heads = self.layout.heads
+        x = self.norm(jnp.take(self.words[...], ids, axis=0, mode="clip")).astype(mode.dtype)
+        x = mode.at("embedding").dropout(zero_padding(x, lengths), self.dropout)
         rows = distance_rows(x.shape[1], self.buckets, self.furthest)
-        used = self.distances[...][None, rows.min() : rows.max() + 1]
-        distances, rows = self.distance_norm(used).astype(mode.dtype), rows - rows.min()
+        used = self.distances[...][None]
+        if isinstance(rows, np.ndarray):  # A text of a known length needs only some of them.
+            used, rows = used[:, rows.min() : rows.max() + 1], rows - rows.min()
+        distances = self.distance_norm(used).astype(mode.dtype)
         for number, layer in enumerate(self.layers):
             qkv, distance_qkv = layer.qkv(x, mode), layer.qkv(distances, mode)
-            attended = disentangled_attention(qkv, distance_qkv, rows, pair.lengths, heads)
+            attended = disentangled_attention(qkv, distance_qkv, rows, lengths, heads)
             output = layer(x, attended, mode.at(number))
             x = self.convolution(x, output, mode) if self.convolution and not number else output
-        return separate(x, qkv, pair, batch, heads)
+        return x, qkv
 
 
 def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:

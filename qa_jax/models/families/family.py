@@ -4,17 +4,24 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import jax
+import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array, Float, Int
 
 from qa_jax.config import EncoderLayout
 from qa_jax.data.batching.batch import Batch
+from qa_jax.data.batching.pairs import join
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.contract import Mode
-from qa_jax.models.families.pairs import Encoded
+from qa_jax.models.families.pairs import Encoded, pair_length, separate
 
 # Each of our weights, and the published ones that it is a concatenation of. One that we call a
 # kernel is published transposed.
 WeightNames: TypeAlias = dict[str, list[str]]
+Ids: TypeAlias = Int[Array, "batch len"]
+# The last layer's output, and its queries, keys and values.
+Layers: TypeAlias = tuple[Float[Array, "batch len dim"], Float[Array, "batch len 3*dim"]]
 
 
 class PretrainedEncoder(nnx.Module):
@@ -23,6 +30,13 @@ class PretrainedEncoder(nnx.Module):
     layout: EncoderLayout
 
     def __call__(self, batch: Batch, mode: Mode) -> Encoded:
+        pair = join(
+            jax.tree.map(jnp.asarray, batch), self.layout, pair_length(batch, self.layout, mode)
+        )
+        x, last_qkv = self.encode(pair.ids, pair.segments, pair.lengths, mode)
+        return separate(x, last_qkv, pair, batch, self.layout.heads)
+
+    def encode(self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode) -> Layers:
         raise NotImplementedError
 
 

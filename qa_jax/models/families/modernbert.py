@@ -3,48 +3,56 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.config import EncoderLayout
-from qa_jax.data.batching.batch import Batch
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.contract import Mode
 from qa_jax.models.families import bert
-from qa_jax.models.families.family import Family, Options, PretrainedEncoder, WeightNames, dense
-from qa_jax.models.families.pairs import Encoded, by_head, join, separate
+from qa_jax.models.families.family import (
+    Family,
+    Ids,
+    Layers,
+    Options,
+    PretrainedEncoder,
+    WeightNames,
+    dense,
+)
+from qa_jax.models.families.pairs import by_head
 from qa_jax.models.layers import Dense, random_weights
+from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.attention import self_attention
 from qa_jax.ops.masking import length_mask, masked_softmax
 from qa_jax.ops.norm import standardise
+from qa_jax.ops.positions import positions_in
 
 
-class Span(NamedTuple):
+class Reach(NamedTuple):
     """How one layer attends."""
 
-    reach: int | None  # Tokens on each side; None for the whole text.
+    tokens: int | None  # On each side; None for the whole text.
     rotary_base: float
 
 
-def layer_spans(options: Options) -> list[Span]:
+def layer_reaches(options: Options) -> list[Reach]:
     every = options.size("global_attn_every_n_layers", default=3)
     usual = [
         "sliding_attention" if n % every else "full_attention"
         for n in range(options.size("num_hidden_layers"))
     ]
-    spans = {
-        "full_attention": Span(None, options.get("global_rope_theta", 160_000.0)),
-        "sliding_attention": Span(
+    reaches = {
+        "full_attention": Reach(None, options.get("global_rope_theta", 160_000.0)),
+        "sliding_attention": Reach(
             options.size("local_attention", 128) // 2, options.get("local_rope_theta", 10_000.0)
         ),
     }
     for kind, rotary in (options.get("rope_parameters") or {}).items():
         Options(rotary).require("rope_type", "default")
-        spans[kind] = spans[kind]._replace(rotary_base=rotary["rope_theta"])
-    return [spans[kind] for kind in options.get("layer_types") or usual]
+        reaches[kind] = reaches[kind]._replace(rotary_base=rotary["rope_theta"])
+    return [reaches[kind] for kind in options.get("layer_types") or usual]
 
 
 def rotate(
@@ -54,8 +62,9 @@ def rotate(
     halves = qkv.reshape(*qkv.shape[:2], 3, heads, 2, -1).astype(jnp.float32)
     pairs = halves.shape[-1]
     turns = np.outer([1, 1, 0], base ** (-np.arange(pairs) / pairs))  # Values stay as they are.
-    angles = np.arange(qkv.shape[1])[:, None, None, None] * turns[:, None]
-    (first, second), cosine, sine = jnp.unstack(halves, axis=-2), np.cos(angles), np.sin(angles)
+    angles = positions_in(qkv.shape[1])[:, None, None, None] * turns[:, None]
+    xp = angles.__array_namespace__()
+    (first, second), cosine, sine = jnp.unstack(halves, axis=-2), xp.cos(angles), xp.sin(angles)
     turned = jnp.stack([first * cosine - second * sine, second * cosine + first * sine], -2)
     return turned.reshape(qkv.shape).astype(qkv.dtype)
 
@@ -63,9 +72,9 @@ def rotate(
 def local_attention(
     qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, reach: int
 ) -> Float[Array, "batch len dim"]:
-    (query, key, value), positions = by_head(qkv, heads), np.arange(qkv.shape[1])
-    is_near = abs(np.subtract.outer(positions, positions)) <= reach
-    is_seen = length_mask(lengths, len(positions))[:, None, None] & is_near
+    (query, key, value), positions = by_head(qkv, heads), positions_in(qkv.shape[1])
+    is_near = abs(positions[:, None] - positions) <= reach
+    is_seen = length_mask(lengths, qkv.shape[1])[:, None, None] & is_near
     weights = masked_softmax(query @ key.mT / math.sqrt(key.shape[-1]), is_seen)
     return (weights @ value).swapaxes(1, 2).reshape(*qkv.shape[:2], -1)
 
@@ -79,7 +88,7 @@ class Norm(nnx.Module):
 
 
 class ModernLayer(nnx.Module):
-    def __init__(self, layout: EncoderLayout, span: Span, is_first: bool, rngs: nnx.Rngs) -> None:
+    def __init__(self, layout: EncoderLayout, reach: Reach, is_first: bool, rngs: nnx.Rngs) -> None:
         width = layout.width
         self.attention_norm = None if is_first else Norm(layout)  # The embeddings have their own.
         self.qkv = Dense(width, 3 * width, rngs, bias=False)
@@ -87,7 +96,7 @@ class ModernLayer(nnx.Module):
         self.feed_forward_norm = Norm(layout)
         self.expand = Dense(width, 2 * layout.feed_forward, rngs, bias=False)
         self.contract = Dense(layout.feed_forward, width, rngs, bias=False)
-        self.heads, self.span = layout.heads, nnx.static(span)
+        self.heads, self.reach = layout.heads, nnx.static(reach)
 
     def __call__(
         self,
@@ -96,33 +105,32 @@ class ModernLayer(nnx.Module):
         dropout: float,
         mode: Mode,
     ) -> tuple[Float[Array, "batch len dim"], Float[Array, "batch len 3*dim"]]:
-        normed, reach = self.attention_norm(x) if self.attention_norm else x, self.span.reach
-        qkv = rotate(self.qkv(normed, mode), self.heads, self.span.rotary_base)
+        normed, reach = self.attention_norm(x) if self.attention_norm else x, self.reach.tokens
+        qkv = rotate(self.qkv(normed, mode), self.heads, self.reach.rotary_base)
         if reach is None:
             attended = self_attention(qkv, lengths, self.heads, mode.backend)
         else:
             attended = local_attention(qkv, lengths, self.heads, reach)
         x += mode.at("attention").dropout(self.output(attended, mode), dropout)
         inputs, gate = jnp.split(self.expand(self.feed_forward_norm(x), mode), 2, axis=-1)
-        hidden = mode.at("feed_forward").dropout(jax.nn.gelu(inputs, False) * gate, dropout)
+        hidden = mode.at("feed_forward").dropout(exact_gelu(inputs) * gate, dropout)
         return x + self.contract(hidden, mode), qkv
 
 
 class ModernEncoder(PretrainedEncoder):
     def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
-        spans = enumerate(layer_spans(Options.of(layout)))
+        reaches = enumerate(layer_reaches(Options.of(layout)))
         self.words = random_weights(rngs, (layout.tokens, layout.width), layout.width)
-        self.layers = nnx.List([ModernLayer(layout, span, n == 0, rngs) for n, span in spans])
+        self.layers = nnx.List([ModernLayer(layout, reach, n == 0, rngs) for n, reach in reaches])
         self.norm, self.final_norm = Norm(layout), Norm(layout)
         self.layout, self.dropout = nnx.static(layout), dropout
 
-    def __call__(self, batch: Batch, mode: Mode) -> Encoded:
-        pair = join(batch, self.layout, mode)
-        x = self.norm(jnp.take(self.words[...], pair.ids, axis=0, mode="clip")).astype(mode.dtype)
+    def encode(self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode) -> Layers:
+        x = self.norm(jnp.take(self.words[...], ids, axis=0, mode="clip")).astype(mode.dtype)
         x = mode.at("embedding").dropout(x, self.dropout)
         for number, layer in enumerate(self.layers):
-            x, qkv = layer(x, pair.lengths, self.dropout, mode.at(number))
-        return separate(self.final_norm(x), qkv, pair, batch, self.layout.heads)
+            x, qkv = layer(x, lengths, self.dropout, mode.at(number))
+        return self.final_norm(x), qkv
 
 
 class Transform(nnx.Module):
@@ -132,7 +140,7 @@ class Transform(nnx.Module):
         self.dense, self.norm = Dense(layout.width, layout.width, rngs, bias=False), Norm(layout)
 
     def __call__(self, x: Float[Array, "batch len dim"]) -> Float[Array, "batch len dim"]:
-        return self.norm(jax.nn.gelu(self.dense(x), approximate=False))
+        return self.norm(exact_gelu(self.dense(x)))
 
 
 def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
@@ -141,7 +149,7 @@ def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
     for key in ("norm_bias", "attention_bias", "mlp_bias", "classifier_bias"):
         options.require(key, False)
     options.require("rope_scaling", None)
-    layer_spans(options)
+    layer_reaches(options)
     as_bert = {"type_vocab_size": 0, "layer_norm_eps": options.get("norm_eps", 1e-5)}
     return bert.read_layout(Options(options | as_bert), pair)
 

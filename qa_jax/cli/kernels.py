@@ -1,0 +1,27 @@
+"""List what the trials of our GPU kernels found on this machine."""
+
+import argparse
+
+from qa_jax.cli.terminal import printable
+from qa_jax.training.verdicts import forget_verdicts, stored_verdicts
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--retry", action="store_true", help="forget them, so that the next run tries each again"
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.retry:
+        print(
+            f"Forgot {forget_verdicts()} verdicts. The next run on a GPU tries its kernels again."
+        )
+        return
+    lines = [
+        f"{request['card']}, {request['cases'][0][0].replace('_', ' ')} kernel, "
+        f"{request['rows']} rows of {request['cases'][0][1][0]} tokens: "
+        f"{'used' if verdict.passed else 'not used'}, as {verdict.reason}"
+        for request, verdict in stored_verdicts()
+    ]
+    print(*map(printable, lines or ["No trial has given a final verdict here."]), sep="\n")

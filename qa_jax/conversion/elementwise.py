@@ -1,0 +1,65 @@
+"""JAX's primitives that act on each element alone, as ONNX's ops."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qa_jax.conversion.graph import Equation, Graph, Value, numpy_type, onnx_type
+
+_ALIKE = "Abs Add Ceil Cos Div Erf Exp Floor Log Max Min Mul Neg Pow Round Sign Sin Sqrt Sub Tanh"
+_RENAMED = {
+    "logistic": "Sigmoid",
+    "eq": "Equal",
+    "lt": "Less",
+    "le": "LessOrEqual",
+    "gt": "Greater",
+    "ge": "GreaterOrEqual",
+    "add_any": "Add",
+}
+
+
+def _simply(kind: str) -> Callable[..., str]:
+    return lambda graph, _, *operands: graph.op(kind, *operands)
+
+
+def _logical(kind: str) -> Callable[..., str]:
+    return lambda graph, eqn, *operands: graph.op(
+        kind if _type(eqn) is np.bool_ else f"Bitwise{kind}", *operands
+    )
+
+
+def _type(eqn: Equation) -> Any:
+    return numpy_type(eqn.outvars[0].aval.dtype)
+
+
+def _select(graph: Graph, eqn: Equation, condition: Value, if_false: Value, if_true: Value) -> str:
+    if _type(eqn) is not np.bool_:
+        return graph.op("Where", condition, if_true, if_false)
+    otherwise = graph.op("And", graph.op("Not", condition), if_false)
+    return graph.op("Or", graph.op("And", condition, if_true), otherwise)
+
+
+def _shift_right(graph: Graph, _: Equation, x: Value, bits: Value) -> str:
+    divisor = graph.op("Pow", 2, bits)
+    return graph.op("Div", graph.op("Sub", x, graph.op("Mod", x, divisor)), divisor)
+
+
+ELEMENTWISE: dict[str, Callable[..., str]] = {
+    **{kind.lower(): _simply(kind) for kind in _ALIKE.split()},
+    **{name: _simply(kind) for name, kind in _RENAMED.items()},
+    **{kind.lower(): _logical(kind) for kind in ("And", "Or", "Xor", "Not")},
+    "clamp": lambda g, _, low, x, high: g.op("Min", g.op("Max", x, low), high),
+    "convert_element_type": lambda g, eqn, x: g.op("Cast", x, to=onnx_type(_type(eqn))),
+    "erfc": lambda g, _, x: g.op("Sub", 1.0, g.op("Erf", x)),
+    "expm1": lambda g, _, x: g.op("Sub", g.op("Exp", x), 1.0),
+    "integer_pow": lambda g, eqn, x: g.op("Pow", x, _type(eqn)(eqn.params["y"])),
+    "log1p": lambda g, _, x: g.op("Log", g.op("Add", x, 1.0)),
+    "ne": lambda g, _, x, y: g.op("Not", g.op("Equal", x, y)),
+    "rem": lambda g, _, x, y: g.op("Mod", x, y, fmod=1),
+    "rsqrt": lambda g, _, x: g.op("Reciprocal", g.op("Sqrt", x)),
+    "select_n": _select,
+    "shift_right_arithmetic": _shift_right,
+    "shift_right_logical": _shift_right,
+    "square": lambda g, _, x: g.op("Mul", x, x),
+}

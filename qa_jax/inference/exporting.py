@@ -1,0 +1,95 @@
+"""Writing a reader in each format. An ONNX graph is first checked against the reader itself."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from qa_jax.data.sources.examples import Example
+from qa_jax.errors import UserError, needing_extra
+from qa_jax.files import atomic_write, require_empty
+from qa_jax.inference.decoder import WindowLogits
+from qa_jax.inference.member import Member
+from qa_jax.models.bert import BertConfig
+from qa_jax.models.pure import PureReader
+from qa_jax.storage.export import GRAPH, fill_export
+from qa_jax.storage.saved import SavedReader
+from qa_jax.storage.transformers import write_descriptions, write_for_transformers
+
+log = logging.getLogger(__name__)
+
+_BRIDGE = (
+    "The bridge over the river was finished in 1932, after eight years of work. It is 503 metres "
+    "long, and carries a railway and six lanes of traffic. The city painted it grey, because no "
+    "other colour could be bought in such an amount. Tolls paid off the loan in 1988. "
+)
+_SAMPLES = [
+    Example(str(number), question, context)
+    for number, (question, context) in enumerate(
+        [
+            ("When was the bridge finished?", _BRIDGE),
+            ("How long is the bridge?", _BRIDGE),
+            ("Why was it painted grey?", _BRIDGE),
+            ("Who won the chess tournament?", _BRIDGE),
+            ("What paid off the loan?", "Ferries stop at midnight. " * 25 + _BRIDGE),
+            ("When do ferries stop?", "Ferries stop at midnight."),
+        ]
+    )
+]
+# The mean share of the start's and the end's probability that may move to other positions.
+_TOLERATED = {False: 1e-3, True: 0.15}
+
+
+def export(
+    saved: SavedReader, folder: Path, format: str, common_words: int, vectors: bool, int8: bool
+) -> None:
+    if format not in ("qa_jax", "transformers", "onnx"):
+        raise UserError(f'the format must be "qa_jax", "transformers" or "onnx"; got {format!r}')
+    if int8 and format != "onnx":
+        raise UserError("--int8 needs --format onnx")
+    if common_words < 0:
+        raise UserError(f"--common-words must be from 0; got {common_words}")
+    require_empty(folder)
+    if format == "transformers":
+        return write_for_transformers(saved, folder)
+    words, settings = saved.vocabulary, {"train.kernels": "auto"}
+    words = words.with_common_words(common_words) if vectors else words.without_vectors()
+    if not vectors:  # The source goes by its name, and not by its path on this machine.
+        settings["data.vectors"] = str(words.source)
+    portable = dataclasses.replace(
+        saved, vocabulary=words, config=saved.config.with_settings(settings)
+    )
+    with atomic_write(folder) as draft:
+        draft.mkdir()
+        if format == "onnx":
+            _write_graph(saved, draft, int8)
+        fill_export(portable, draft)
+
+
+def _write_graph(saved: SavedReader, folder: Path, int8: bool) -> None:
+    with needing_extra("onnx", "exporting to ONNX"):
+        import onnx
+
+        from qa_jax.conversion.readers import reader_graph, write_in_8_bits
+
+    source = Member(saved, {"train.precision": "float32"})
+    features, reader = source.features(_SAMPLES), PureReader(saved.config, saved.vocabulary.table)
+    model = reader_graph(reader, saved.weights, features)
+    (write_in_8_bits if int8 else onnx.save)(model, folder / GRAPH)
+    found = Member(dataclasses.replace(saved, graph=folder / GRAPH), {}).predictor.logits(features)
+    moved = np.mean(list(map(_moved, found, source.predictor.logits(features))))
+    if not moved <= _TOLERATED[int8]:
+        raise UserError(
+            f"the ONNX graph disagrees with its source on sample texts, by {moved:.1%} of "
+            f"their probability, so nothing was written{'; try without --int8' * int8}"
+        )
+    if type(saved.config.model) is BertConfig:
+        write_descriptions(saved, folder)
+    log.info("On sample texts, its probabilities are within %.2g%% of its source's", 100 * moved)
+
+
+def _moved(ours: WindowLogits, theirs: WindowLogits) -> float:
+    logits = np.array([ours, theirs])
+    chances = np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))
+    return float(np.abs(chances[0] - chances[1]).sum(-1).mean() / 2)

@@ -1,0 +1,191 @@
+"""A reader in JAX, compiled for a few static shapes."""
+
+import copy
+import dataclasses
+import functools
+import logging
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from qa_jax.config import Config, DataConfig, WordTable
+from qa_jax.data.batching.batch import Batch, Shape
+from qa_jax.data.batching.buckets import (
+    CONTEXT_MULTIPLE,
+    QUESTION_MULTIPLE,
+    assign_buckets,
+    fill,
+    round_up,
+)
+from qa_jax.data.batching.features import Features
+from qa_jax.data.progress import progress_bar
+from qa_jax.errors import first_line, is_out_of_memory
+from qa_jax.inference.decoder import WindowLogits
+from qa_jax.inference.pausing import pause
+from qa_jax.models.contract import Mode
+from qa_jax.models.pure import PureReader, Weights
+from qa_jax.ops.hardware import Hardware, compiled_if_it_fits, peak_bytes
+
+log = logging.getLogger(__name__)
+
+_USUAL_QUESTION = 32
+_SHORTEST_PAIR = 32
+_CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
+_ACCELERATOR_BATCH_TOKENS = 2**15
+_MIDDLE_BATCH = 16
+_LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether it is a CPU, where filler costs as rows do.
+_BATCHES_IN_FLIGHT = 2
+# The commands set this for the whole process; a Reader must not.
+_NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
+
+
+def inference_shapes(window: int, max_question: int) -> list[Shape]:
+    """A ladder that the settings alone decide, so that new texts reuse compiled programs."""
+    top = Shape(round_up(window, CONTEXT_MULTIPLE), round_up(max_question, QUESTION_MULTIPLE))
+    rungs = [64, 128, 192, *(256 * 2**doubling for doubling in range(top.context.bit_length()))]
+    usual = min(_USUAL_QUESTION, top.question)
+    shapes = [Shape(length, usual if length <= 256 else top.question) for length in rungs]
+    return [*(shape for shape in shapes if shape.context < top.context), top]
+
+
+def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
+    """For a pretrained encoder, whose cost is by the pair. The context is padded to hold it all."""
+    question = round_up(data.max_question, QUESTION_MULTIPLE)
+    longest = data.pair_length or data.window + data.max_question + separators
+    lengths = [_SHORTEST_PAIR]
+    while lengths[-1] < longest:  # Each is at most an eighth longer than the last, from 128 on.
+        lengths.append(lengths[-1] + max(CONTEXT_MULTIPLE, 2 ** (lengths[-1].bit_length() - 4)))
+    lengths[-1] = round_up(longest, CONTEXT_MULTIPLE)
+    return [Shape(length, question) for length in lengths]
+
+
+@functools.cache
+def _wide_cpu_options() -> dict[str, Any]:
+    """Eigen multiplies an encoder's matrices sooner than YNNPACK, where XLA offers the choice."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+class XlaEngine:
+    """It needs `with_weights` before it can run."""
+
+    def __init__(self, config: Config, words: WordTable, hardware: Hardware) -> None:
+        encoder, data = words.encoder, config.data
+        self.shapes = (
+            pair_shapes(data, encoder.separators)
+            if encoder
+            else inference_shapes(data.window, data.max_question)
+        )
+        self.reader = PureReader(config, words)
+        self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
+        dtype = hardware.compute_dtype(config.train.precision)
+        self._mode = Mode(None, dtype, config.train.kernels, hardware, bool(encoder))
+        self._weights: Weights = {}
+
+        def pointers(weights: Weights, batch: Batch, mode: Mode) -> tuple[Array, Array]:
+            return self.reader(weights, batch, mode)[:2]
+
+        is_wide = encoder and hardware.is_cpu and dtype == np.float32
+        options = _wide_cpu_options() if is_wide else _NO_AUTOTUNING
+        self._pointers = jax.jit(pointers, compiler_options=options)
+        self._attention = jax.jit(lambda *inputs: self.reader(*inputs).attention)
+
+    def with_weights(self, weights: Weights) -> "XlaEngine":
+        """A copy, which shares the compiled programs."""
+        engine = copy.copy(self)
+        engine._weights = jax.device_put(weights)
+        return engine
+
+    def logits(self, features: Features) -> Iterator[tuple[int, WindowLogits]]:
+        may_use_cudnn = self._hardware.has_tensor_kernels and self._mode.kernels != "reference"
+        try:
+            for row, logits in self._logits(features):
+                if may_use_cudnn and not np.isfinite(logits).all():
+                    raise FloatingPointError("the logits are not finite")
+                yield row, logits
+        except (RuntimeError, ValueError, FloatingPointError) as error:
+            if not may_use_cudnn or is_out_of_memory(error):
+                raise
+            log.warning("Using XLA's attention in place of cuDNN's: %s", first_line(error))
+            self._mode, self._fitting_sizes = (
+                dataclasses.replace(self._mode, kernels="reference"),
+                {},
+            )
+            yield from self._logits(features)
+
+    def attention(self, features: Features, row: int) -> Float[np.ndarray, "ctx qst"]:
+        batch = _batch(features, np.array([row]), self.shapes[-1])
+        return np.asarray(self._attention(self._weights, batch, self._mode)[0], np.float32)
+
+    def warm_up(self, features: Features) -> None:
+        list(self.logits(features))  # Settles whether cuDNN's attention works.
+        jobs = [(shape, size) for shape in self.shapes for size in self._sizes(shape)]
+        for shape, size in progress_bar(jobs, "Compiling", unit=" programs"):
+            self._lower(features, shape, self._size_that_fits(features, shape, size)).compile()
+
+    def _logits(self, features: Features) -> Iterator[tuple[int, WindowLogits]]:
+        running: deque[tuple[np.ndarray, tuple[Array, Array]]] = deque()
+
+        def collected(leave: int) -> Iterator[tuple[int, WindowLogits]]:
+            while len(running) > leave:
+                rows, output = running.popleft()
+                for row, start, end in zip(rows, *jax.device_get(output), strict=False):
+                    length = features.context_lengths[row]
+                    yield row, WindowLogits(start[:length], end[:length])
+
+        for rows, shape, size in self._batches(features):
+            batch = _batch(features, fill(rows, size), shape)
+            if running and (other_work := pause.get()):
+                yield from collected(leave=0)
+                other_work()
+            running.append((rows, self._pointers(self._weights, batch, self._mode)))
+            yield from collected(leave=_BATCHES_IN_FLIGHT)
+        yield from collected(leave=0)
+
+    def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
+        """Each of the largest size that would not have too many filler rows."""
+        lengths, least = features.context_lengths, _LEAST_FILLED[self._hardware.is_cpu]
+        if features.separators:
+            lengths = lengths + features.question_lengths + features.separators
+        buckets = assign_buckets(lengths, features.question_lengths, self.shapes)
+        for bucket in np.unique(buckets):
+            shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
+            while len(rows):
+                size = next(size for size in self._sizes(shape) if len(rows) > int(least * size))
+                size = self._size_that_fits(features, shape, size)
+                yield rows[:size], shape, size
+                rows = rows[size:]
+
+    def _sizes(self, shape: Shape) -> list[int]:
+        tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS
+        full = max(1, tokens // shape.context)
+        return sorted({full, min(full, _MIDDLE_BATCH), 1}, reverse=True)
+
+    def _size_that_fits(self, features: Features, shape: Shape, wanted: int) -> int:
+        size = self._fitting_sizes.get((shape, wanted))
+        if size is None:
+            size = wanted
+            while size > 1 and self._hardware.memory:
+                program = compiled_if_it_fits(self._lower(features, shape, size))
+                if program and peak_bytes(program) <= self._hardware.usable_memory:
+                    break
+                size //= 2
+            self._fitting_sizes[shape, wanted] = size
+        return size
+
+    def _lower(self, features: Features, shape: Shape, size: int) -> Any:
+        batch = _batch(features, features.filler_rows(size), shape)
+        return self._pointers.lower(self._weights, batch, self._mode)
+
+
+def _batch(features: Features, rows: Int[np.ndarray, "batch"], shape: Shape) -> Batch:
+    """Vectors are fetched on the host, so that no program depends on the table's size."""
+    return features.batch(rows, shape).with_vectors(features.vectors)

@@ -25,15 +25,19 @@ from qa_jax.config import Config, load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import peak_bytes
+from qa_jax.ops.hardware import Hardware, peak_bytes
 from qa_jax.training.memory import Split, fit_buckets
 from qa_jax.training.state import state_shapes
 from qa_jax.training.step import AXIS, Signals, make_step
 
 
-def count_step(config: Config, shape: Shape, card: Card, gpus: int = 1) -> dict[str, Any]:
+def count_step(
+    config: Config, shape: Shape, card: Card, gpus: int = 1, hardware: Hardware | None = None
+) -> dict[str, Any]:
+    """`hardware` is the card's, unless some kernels are to count as proven."""
+    hardware = hardware or card.hardware
     reader, loader = PureReader(config, word_table(config)), random_loader(config, shape)
-    step, mesh = make_step(reader, config.train, card.hardware), Mesh(card.devices(gpus), (AXIS,))
+    step, mesh = make_step(reader, config.train, hardware), Mesh(card.devices(gpus), (AXIS,))
     shared, own = PartitionSpec(), PartitionSpec(AXIS)
     # What pmap does, over devices that it cannot be given.
     parallel = jax.shard_map(
@@ -62,9 +66,9 @@ def count_step(config: Config, shape: Shape, card: Card, gpus: int = 1) -> dict[
         return lowered
 
     began, rows = time.process_time(), config.train.batch_size
-    split, program = fit_buckets(
-        lower, [shape], rows * config.train.accumulate, rows, card.hardware
-    )[shape]
+    split, program = fit_buckets(lower, [shape], rows * config.train.accumulate, rows, hardware)[
+        shape
+    ]
     compiling, hlo = time.process_time() - began - tracing, program.as_text()
     launches = list(launches_in(hlo))
     looped = [

@@ -11,9 +11,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import onnx
 import onnxruntime
 import torch
 import transformers
+from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.optimizer import optimize_model
 
 import qa_jax
 from benchmarks.command import run_script
@@ -25,7 +28,7 @@ _BATCH = 16
 _TURN = 20  # Questions that one contender answers before the next has its turn.
 
 
-def with_onnx_runtime(name: str) -> Any:
+def with_onnx_runtime(name: str, *, int8: bool = False, optimised: bool = False) -> Any:
     """Transformers' pipeline, with the model's forward pass replaced as Optimum replaces it."""
     pipeline = transformers.pipeline("question-answering", name)
     inputs = dict(
@@ -44,6 +47,11 @@ def with_onnx_runtime(name: str) -> Any:
             dynamic_axes=dict.fromkeys([*inputs, *outputs], axes),
             dynamo=False,
         )
+        if optimised:
+            optimize_model(path, "bert", opt_level=0).save_model_to_file(path)
+        if int8:
+            known = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+            quantize_dynamic(path, path, per_channel=True, extra_options=known)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(path, options)
@@ -56,6 +64,14 @@ def with_onnx_runtime(name: str) -> Any:
     return pipeline
 
 
+def in_8_bits(name: str) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        qa_jax.Reader.load(name).export(folder, format="onnx", int8=True)
+        pipeline = qa_jax.pipeline("question-answering", folder)
+        pipeline("Who?", "Ada did.")  # Loads the graph.
+    return pipeline
+
+
 def _ask(pipeline: Any, examples: list[Example], **options: Any) -> Any:
     questions, contexts = ([getattr(e, key) for e in examples] for key in ("question", "context"))
     return pipeline(question=questions, context=contexts, **options)
@@ -65,8 +81,11 @@ def speed(name: str, examples: list[Example], rounds: int) -> dict[str, Any]:
     """Milliseconds a question. Contenders take turns, so that a noisy machine slows them alike."""
     pipelines = {
         "qa_jax": qa_jax.pipeline("question-answering", name),
+        "qa_jax, 8-bit export": in_8_bits(name),
         "transformers": transformers.pipeline("question-answering", name),
         "onnxruntime": with_onnx_runtime(name),
+        "onnxruntime, 8 bits": with_onnx_runtime(name, int8=True),
+        "onnxruntime, 8 bits, optimised": with_onnx_runtime(name, int8=True, optimised=True),
     }
     ordered = sorted(examples, key=lambda e: len(e.context))  # This spares the others padding.
     turns = [examples[at : at + _TURN] for at in range(0, len(examples), _TURN)]

@@ -1,7 +1,7 @@
 """Every GPU check and measurement, in one command that stops at its time limit.
 
-The headline comes first: the kernels' trials, the comparisons with PyTorch and one real QANet
-training. A second call takes up whatever the first did not finish.
+The headline comes first: QANet's step beside PyTorch's, one real QANet training, and BiDAF's
+step. A second call takes up whatever the first did not finish.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from qa_jax.sweeps.jobs import Jobs
 from qa_jax.sweeps.plan import read_plan
 from qa_jax.sweeps.results import code_version, write_result
 from qa_jax.sweeps.sweep import Sweep
+from qa_jax.sweeps.table import plan_table
 
 # The references run with three seeds, whose spread is the yardstick for the kernels.
 _PARITY = {
@@ -55,33 +56,34 @@ class Suite:
             link.symlink_to(source)
 
     def headline(self) -> None:
+        """One job at a time, since each is timed, and so are the trials that it begins with."""
         (planned,) = read_plan(plan_path("suite"))
         if self.rehearsal:
             shrunk = (*self._recipe("qanet")[2:], "train.time_limit=2", "data.buckets=1")
             planned = dataclasses.replace(planned, overrides=(*planned.overrides, *shrunk))
-        comparisons = {f"compare_{name}": self._comparison(name) for name in COMPARED_RECIPES}
-        # Trials and compiling take most of the time. They go first, side by side, and are cached.
-        warming = {f"warm_{name}": [*job, "--rounds=1"] for name, job in comparisons.items()}
-        warming["warm_training"] = [
-            *("qa_jax", "train", "--config", planned.recipe, *planned.overrides, self.prepared),
-            *("train.time_limit=1", "--workdir", self._workdir("qanet", "warm", 0)),
-        ]
-        self._side_by_side(warming)
-        commit = code_version()
-        for recipe, (name, job) in zip(COMPARED_RECIPES, comparisons.items(), strict=True):
-            if self._job(name, job) == "done":
-                write_result(
-                    speed_path(self.results, recipe), self._output(name) | {"commit": commit}
-                )
-        sweep = Sweep(self.out, self.out / "runs", self.results, commit, self.jobs)
+        first, *others = COMPARED_RECIPES
+        self._compare(first)
+        print("Starting train_qanet", file=sys.stderr)
+        sweep = Sweep(self.out, self.out / "runs", self.results, code_version(), self.jobs)
         self.states["train_qanet"] = sweep.attempt(planned)
+        print(plan_table([planned], self.results), file=sys.stderr)
+        for recipe in others:
+            self._compare(recipe)
 
     def the_rest(self) -> None:
-        marker = "not gpu" if self.rehearsal else "gpu"
+        marker, trainings = "not gpu" if self.rehearsal else "gpu", self._trainings()
+        for name in [name for name in trainings if "_auto_" in name]:  # Their trials are timed.
+            self._job(name, trainings.pop(name))
         checks = {"kernel_tests": ["pytest", "-q", "-m", marker, "tests/ops/test_kernels.py"]}
-        self._side_by_side(checks | self._trainings())
+        self._side_by_side(checks | trainings)
         for name, job in self._timings().items():
             self._job(name, job)
+
+    def _compare(self, recipe: str) -> None:
+        if self._job(name := f"compare_{recipe}", self._comparison(recipe)) == "done":
+            result = self._output(name) | {"commit": code_version()}
+            write_result(speed_path(self.results, recipe), result)
+            print(f"{recipe}: {result['speedup']:.2f}x PyTorch's step", file=sys.stderr)
 
     def summary(self) -> dict[str, Any]:
         timed = [*(f"compare_{recipe}" for recipe in COMPARED_RECIPES), *self._timings()]

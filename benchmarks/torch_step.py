@@ -11,15 +11,14 @@ from benchmarks.torch_readers import Block, Embedding, Flow, Pointer, Style, twi
 from benchmarks.workload import WORDS, Workload, word_table
 from qa_jax.config import Config, ModelConfig, TrainConfig
 from qa_jax.models import BiDAFConfig, QANetConfig
-from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import present_hardware
-from qa_jax.storage.trees import flatten
+from qa_jax.models.pure import Weights
 
 
 class Form(NamedTuple):
     style: Style
     compiled: bool = False
     graphed: bool = False
+    narrow: bool = False  # Whether it computes in bfloat16, by autocast.
 
 
 def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
@@ -34,6 +33,8 @@ def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
         found["compiled, native convolution"] = Form(native, compiled=True)
     if on_gpu:
         found["compiled, CUDA graph"] = Form(shifted, compiled=True, graphed=True)
+    else:
+        found["eager, bfloat16"] = Form(native, narrow=True)
     return found
 
 
@@ -42,20 +43,18 @@ def as_tensor(array: np.ndarray) -> torch.Tensor:
 
 
 class TorchStep:
-    def __init__(self, config: Config, workload: Workload, form: Form, device: str) -> None:
+    def __init__(
+        self, config: Config, workload: Workload, weights: Weights, form: Form, device: str
+    ) -> None:
         torch.backends.cudnn.benchmark = True
         torch._dynamo.config.recompile_limit = 64  # Each kind and shape of block is compiled once.
-        self._reader = _reader(config, workload, form).to(device)
+        self._reader = _reader(config, workload, weights, form).to(device)
         self._workload = jax.tree.map(lambda array: as_tensor(array).to(device), workload)
         self._weights = list(self._reader.parameters())
         self._average = [weight.detach().clone() for weight in self._weights]
         self._optimizers = _optimizers(self._reader, config.train, form.graphed)
-        self._config, self._device, self._graphed, self._graph = (
-            config.train,
-            device,
-            form.graphed,
-            None,
-        )
+        self._config, self._device, self._graph = config.train, device, None
+        self._graphed, self._narrow = form.graphed, form.narrow
 
     def __call__(self, steps: int) -> None:
         if self._graphed and self._graph is None:
@@ -68,8 +67,9 @@ class TorchStep:
     def _step(self) -> None:
         batch, labels, vectors = self._workload
         self._reader.zero_grad()
-        narrow = present_hardware().compute_dtype(self._config.precision) != "float32"
-        with torch.autocast(self._device, torch.bfloat16, narrow, cache_enabled=not self._graphed):
+        with torch.autocast(
+            self._device, torch.bfloat16, self._narrow, cache_enabled=not self._graphed
+        ):
             start, end = self._reader(batch.with_vectors(vectors))
         loss = F.cross_entropy(start, labels.start.long()) + F.cross_entropy(end, labels.end.long())
         loss.backward()
@@ -93,7 +93,7 @@ class TorchStep:
             self._step()
 
 
-def _reader(config: Config, workload: Workload, form: Form) -> torch.nn.Module:
+def _reader(config: Config, workload: Workload, weights: Weights, form: Form) -> torch.nn.Module:
     if layout := word_table(config).encoder:
         from benchmarks.torch_bert import TransformersBert
 
@@ -101,7 +101,7 @@ def _reader(config: Config, workload: Workload, form: Form) -> torch.nn.Module:
         if form.compiled:
             bert.compile_layers()
         return bert
-    reader = twin(config, WORDS, flatten(PureReader(config, WORDS).initial_weights()), form.style)
+    reader = twin(config, WORDS, weights, form.style)
     for module in reader.modules():
         if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
             module.compile(dynamic=False)

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 TRIAL_COMMAND = (sys.executable, "-m", trial.__name__)
 _SECONDS_TO_START, _SECONDS_PER_CASE = 120, 60  # Any longer is taken for a hang.
-_CUDNN_ROWS = 4  # It is not timed, and shares the card with the run.
+CUDNN_ROWS = 4  # It is not timed, and shares the card with the run.
 
 
 class _Asked:
@@ -94,7 +94,7 @@ def with_cudnn_checked(hardware: Hardware, cases: Sequence[Case]) -> Hardware:
     try:
         for case in longest_of_each(cases):
             trial.checked(
-                case._replace(kernel="attention"), _CUDNN_ROWS, hardware, "auto", "reference"
+                case._replace(kernel="attention"), CUDNN_ROWS, hardware, "auto", "reference"
             )
     except Exception as error:
         problem = first_line(error)

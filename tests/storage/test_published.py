@@ -49,7 +49,9 @@ def hub(model, monkeypatch, tmp_path):
             name = asked[-1].rpartition("/")[2]
             described = tree if "/tree/" in self.path else {"id": "tiny/reader", "sha": commit}
             content = files.get(name) or json.dumps(described).encode()
-            self.send_response(200 if "/tiny/reader" in self.path else 404)
+            is_gated = "/tiny/gated" in self.path
+            self.send_response(200 if "/tiny/reader" in self.path else 403 if is_gated else 404)
+            self.send_header("X-Error-Code", "GatedRepo" * is_gated)
             self.send_header("Content-Length", str(len(content)))
             self.send_header("X-Repo-Commit", commit)
             self.send_header("ETag", ids.get(name, commit))
@@ -78,6 +80,13 @@ def test_a_hub_name_answers_as_its_folder_does(hub, model, tmp_path):
     assert "model.safetensors" in str(hub)
     assert "pytorch_model.bin" not in str(hub)
     assert finish(start(*ask, "tiny/raeder"), 1).startswith("error: tiny/raeder does not exist")
+
+
+@pytest.mark.slow
+def test_a_gated_model_is_said_to_need_a_token(hub, tmp_path):
+    output = finish(start("export", "--checkpoint", "tiny/gated", "--out", tmp_path / "out"), 1)
+    assert "tiny/gated is a gated model" in output
+    assert "HF_TOKEN" in output
 
 
 @pytest.mark.slow

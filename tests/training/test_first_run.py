@@ -56,7 +56,7 @@ def unbuildable_in_the_step(qkv, lengths, heads):
         return jax.ffi.ffi_call("no_such_graph", x)(x)
 
     broken.defvjp(lambda x: (broken(x), None), lambda _, d: (d,))
-    is_trial = len(qkv) == proving._CUDNN_ROWS
+    is_trial = len(qkv) == proving.CUDNN_ROWS
     return attention.reference_attention(qkv if is_trial else broken(qkv), lengths, heads)
 
 
@@ -72,7 +72,7 @@ def test_training_and_scoring_go_on_without_cudnn(on_a_card, cudnn, message, tin
     on_a_card(cudnn)
     finished = cli(*tiny, "train.steps=2", "--workdir", tmp_path / "run")
     assert finished.code == 0, finished.err
-    assert message in finished.out
+    assert message in finished.err
     assert Run(tmp_path / "run").is_finished()
 
 
@@ -194,4 +194,4 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_run(tiny, cli, tmp_path,
     monkeypatch.setenv("QA_JAX_CACHE", str(tmp_path / "file" / "cache"))
     finished = cli(*tiny, "--workdir", tmp_path / "run")
     assert finished.code == 0
-    assert finished.out.count("Nothing will be cached") == 1
+    assert finished.err.count("Nothing will be cached") == 1

@@ -180,4 +180,4 @@ def test_the_cases_tried_are_those_of_the_runs_own_shapes(monkeypatch):
     sizes |= {"projections": (128, False), CUDNN: (8, 16)}
     expected = {Case(name, (length, *rest)) for name, rest in sizes.items() for length in (48, 8)}
     assert set(found) == expected | {Case("convolution", (48, 128, 5))}
-    assert proving.longest_of_each(found) == [case for case in found if case.sizes[0] == 48]
+    assert set(proving.longest_of_each(found)) == {case for case in found if case.sizes[0] == 48}

@@ -1,0 +1,50 @@
+"""Each reader learns in bfloat16 as it does in float32."""
+
+import jax
+import numpy as np
+import pytest
+
+from qa_jax.config import Config, EmbeddingConfig, TrainConfig
+from qa_jax.data.batching.buckets import Sampler
+from qa_jax.data.sources.synthetic import generate
+from qa_jax.data.vectors.vocabulary import build_vocabulary
+from qa_jax.models.pure import PureReader
+from qa_jax.ops.hardware import Hardware
+from qa_jax.training.devices import ParallelStep, replicate
+from qa_jax.training.loader import Loader
+from qa_jax.training.memory import Split
+from qa_jax.training.state import initial_state
+from qa_jax.training.step import Signals, make_step
+from tests.models import test_contract as contract
+from tests.samples import features_of
+
+STEPS, ROWS = 80, 6
+
+
+def losses(model, precision):
+    embedding = EmbeddingConfig(characters=False)
+    features = features_of(
+        generate("synthetic:train")[: 2 * ROWS : 2], embedding
+    )
+    train = TrainConfig(learning_rate=2e-2, precision=precision)
+    reader = PureReader(
+        Config(model=model, embedding=embedding), build_vocabulary(features.corpus, [], None).table
+    )
+    loader = Loader(features, Sampler(features, 1, ROWS, seed=0), seed=0)
+    step = ParallelStep(make_step(reader, train, Hardware()))
+    state = replicate(jax.jit(lambda w: initial_state(reader, w, train))(reader.initial_weights()))
+    vectors, splits = replicate(features.vectors), {loader.sampler.shapes[0]: Split(1, ROWS)}
+    for number in range(STEPS):
+        signals = Signals((number + 0.5) / STEPS, 0, 0)
+        state, metrics = step(state, vectors, loader.at(number, splits), signals)
+        yield float(metrics.loss)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reader", ["BiDAF", "QANet", "TransformerXL", "QANetXL"])
+def test_the_loss_falls_as_far(reader):
+    model = getattr(contract, f"Test{reader}").config.model
+    wide, narrow = (np.array(list(losses(model, name))) for name in ("float32", "bfloat16"))
+    np.testing.assert_allclose(narrow[:8], wide[:8], rtol=0.02)  # Later, rounding parts them.
+    assert (narrow != wide).any()
+    assert max(narrow[-5:].mean(), wide[-5:].mean()) < 0.1 * wide[0]

@@ -33,7 +33,7 @@ from qa_jax.ops.kernels.cases import problem_of
 from qa_jax.training import proving, trial
 
 # What the sampler chooses for SQuAD's training questions, with four buckets.
-_BUCKETS = [Shape(128, 24), Shape(176, 24), Shape(240, 24), Shape(400, 64)]
+_BUCKETS = [Shape(128, 24), Shape(176, 24), Shape(256, 24), Shape(400, 64)]
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

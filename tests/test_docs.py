@@ -13,7 +13,7 @@ from qa_jax import config
 from tests.published import write_published
 from tests.samples import ROOT
 
-GUIDES = ["training", "your-own-data", "documents", "pipeline"]
+GUIDES = ["training", "deploying", "your-own-data", "documents", "pipeline"]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"python train.py": "qa-jax train", "python eval.py": "qa-jax eval"}
 # A path that exists is never looked up on the hub, so these tiny models stand in for the real ones.

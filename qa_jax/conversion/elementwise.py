@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qa_jax.conversion.graph import Equation, Graph, Value, numpy_type, onnx_type
+from qa_jax.ops.masking import MASKED
 
 _ALIKE = "Abs Add Ceil Cos Div Erf Exp Floor Log Max Min Mul Neg Pow Round Sign Sin Sqrt Sub Tanh"
 _RENAMED = {
@@ -34,6 +35,9 @@ def _type(eqn: Equation) -> Any:
 
 
 def _select(graph: Graph, eqn: Equation, condition: Value, if_false: Value, if_true: Value) -> str:
+    if isinstance(if_false, np.ndarray) and (if_false == np.float32(MASKED)).all():
+        # Adding is much quicker than choosing, and so large a number absorbs any score.
+        return graph.op("Add", if_true, graph.op("Where", condition, 0.0, if_false))
     if _type(eqn) is not np.bool_:
         return graph.op("Where", condition, if_true, if_false)
     otherwise = graph.op("And", graph.op("Not", condition), if_false)

@@ -16,6 +16,7 @@ from qa_jax.inference.pausing import pause
 from qa_jax.runtime import usable_cores
 
 _TYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32}
+_SLOWER_FUSIONS = ["SkipLayerNormFusion"]  # It takes several times as long as its parts.
 _LOGITS = ["start_logits", "end_logits"]
 
 
@@ -32,7 +33,9 @@ class OnnxEngine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = usable_cores()  # Its own count ignores taskset and quotas.
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
+        )
         self._inputs = {given.name: _TYPES[given.type] for given in self._session.get_inputs()}
         self._pairs = encoder if "input_ids" in self._inputs else None
 

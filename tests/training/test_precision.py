@@ -23,9 +23,7 @@ STEPS, ROWS = 80, 6
 
 def losses(model, precision):
     embedding = EmbeddingConfig(characters=False)
-    features = features_of(
-        generate("synthetic:train")[: 2 * ROWS : 2], embedding
-    )
+    features = features_of(generate("synthetic:train")[: 2 * ROWS : 2], embedding)
     train = TrainConfig(learning_rate=2e-2, precision=precision)
     reader = PureReader(
         Config(model=model, embedding=embedding), build_vocabulary(features.corpus, [], None).table

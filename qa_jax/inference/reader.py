@@ -182,6 +182,11 @@ def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
     return (found for chunk in _chunks(pairs) for found in reader._candidates(chunk))
 
 
+def saved_readers(reader: Reader) -> list[SavedReader]:
+    """What it was loaded from, with any overrides."""
+    return [member.saved for member in reader._members]
+
+
 def compile_programs(reader: Reader) -> None:
     """All that any question could need, so that none has to wait for one."""
     for member in reader._members:

@@ -4,16 +4,20 @@ import argparse
 import random
 import statistics
 import tempfile
+import time
+from collections.abc import Callable
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 from benchmarks.command import run_script
-from benchmarks.workload import seconds
 from qa_jax.cli.arguments import add_checkpoints, load_reader
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import read_source
-from qa_jax.documents.collection import Collection, holds_answer
+from qa_jax.documents.collection import Collection
 from qa_jax.documents.index import Index
+from qa_jax.documents.passages import Passage
+from qa_jax.documents.scoring import holds_answer
 
 
 def write_documents(folder: Path, examples: list[Example], copies: int) -> None:
@@ -28,7 +32,7 @@ def write_documents(folder: Path, examples: list[Example], copies: int) -> None:
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     examples, reader = read_source(options.data), load_reader(options)
-    sample = examples[:: max(1, len(examples) // options.questions)][: options.questions]
+    sample = examples[:: max(1, len(examples) // max(1, options.questions))][: options.questions]
     rows = [
         {"question": e.question, "context": e.context, "answers": [g.text for g in e.answers]}
         for e in sample
@@ -38,27 +42,22 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as scratch:
             (folder := Path(scratch, "documents")).mkdir()
             write_documents(folder, examples, copies)
-            index, found, times = Index(Path(scratch, "index")), [], []
-            indexing = seconds(index.update, [folder])
-            collection = Collection(reader, index.search, passages=options.passages)
-
-            def search(
-                example: Example, collection: Collection = collection, found: list = found
-            ) -> None:
-                found.append(holds_answer(collection.search(example.question), example))
-
-            searched = examples[:: options.search_every if copies > 1 else 1]
-            searching = statistics.mean(seconds(search, example) for example in searched)
-            f1 = collection.evaluate(rows, threshold=1.0)["f1"]  # This also compiles.
-            times = [seconds(collection.answer, e.question) for e in sample[: options.timed]]
-        results[f"{copies} times"] = {
-            "indexing_seconds": round(indexing, 1),
-            "searches": len(searched),
-            "recall": round(100 * statistics.mean(found), 1),
-            "search_milliseconds": round(1000 * searching, 1),
-            "f1": round(f1, 1),
-            "seconds_a_question": round(statistics.mean(times), 2),
-        }
+            index, searched = Index(Path(scratch, "index")), examples[:: options.search_every]
+            _, indexing = with_cpu_seconds(index.update, [folder])
+            found, searching = with_cpu_seconds(
+                list, map(index.search, (e.question for e in searched), repeat(10))
+            )
+            results[f"{copies} times"] = figures = {
+                "indexing_cpu_seconds": round(indexing, 1),
+                "searches": len(searched),
+                "search_cpu_milliseconds": round(1000 * searching / len(searched), 1),
+                **{f"recall_at_{k}": recall(found, searched, k) for k in (1, 3, 10)},
+            }
+            if rows:
+                collection = Collection(reader, index, passages=options.passages)
+                scores, reading = with_cpu_seconds(collection.evaluate, rows, threshold=1.0)
+                figures["f1"] = round(scores["f1"], 1)
+                figures["cpu_seconds_a_question"] = round(reading / len(rows), 2)
     if options.whole:
         results["f1_reading_the_right_document"] = round(
             reader.evaluate(rows, threshold=1.0)["f1"], 1
@@ -66,13 +65,24 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     return results
 
 
+def recall(found: list[list[Passage]], examples: list[Example], k: int) -> float:
+    hits = map(holds_answer, (passages[:k] for passages in found), examples)
+    return round(100 * statistics.mean(hits), 1)
+
+
+def with_cpu_seconds(
+    function: Callable[..., Any], *arguments: Any, **options: Any
+) -> tuple[Any, float]:
+    began = time.process_time()
+    return function(*arguments, **options), time.process_time() - began
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_checkpoints(parser)
     parser.add_argument("--data", required=True, help="answerable questions on whole documents")
     parser.add_argument("--questions", type=int, default=100, help="how many are read and scored")
-    parser.add_argument("--timed", type=int, default=10, help="how many of those are timed")
-    parser.add_argument("--search-every", type=int, default=1, help="on the larger collections")
+    parser.add_argument("--search-every", type=int, default=1, help="search for every Nth question")
     parser.add_argument("--passages", type=int, default=10)
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 100], help="collection sizes")
     parser.add_argument("--whole", action="store_true", help="also read each right document whole")

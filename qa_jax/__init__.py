@@ -7,6 +7,7 @@ from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
     from qa_jax.documents.collection import Collection
+    from qa_jax.documents.extraction.table import extract
     from qa_jax.documents.passages import Passage
     from qa_jax.inference.answers import Answer
     from qa_jax.inference.pipelines import pipeline
@@ -22,6 +23,7 @@ __all__ = [
     "Reader",
     "UserError",
     "__version__",
+    "extract",
     "pipeline",
     "train",
     "write_report",
@@ -33,6 +35,7 @@ _HOMES = {
     "Collection": "qa_jax.documents.collection",
     "Passage": "qa_jax.documents.passages",
     "Reader": "qa_jax.inference.reader",
+    "extract": "qa_jax.documents.extraction.table",
     "pipeline": "qa_jax.inference.pipelines",
     "train": "qa_jax.training.api",
     "write_report": "qa_jax.report.results",

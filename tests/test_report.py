@@ -9,7 +9,7 @@ from qa_jax.cli import main
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.inference.answers import Answer
 from qa_jax.inference.evaluation import Evaluation
-from qa_jax.report.analysis import Outcome, breakdowns
+from qa_jax.report.analysis import Outcome, breakdowns, outcomes_of
 from qa_jax.report.page import write_page
 from tests.inference.test_reader import FACTS
 from tests.samples import write_squad
@@ -82,9 +82,8 @@ def case(id_, question, context, gold, best, no_answer=0.1):
 
 def open_report(page, folder, cases):
     evaluation = Evaluation(*zip(*cases, strict=True))
-    write_page(
-        folder / "report.html", title="t", evaluation=evaluation, threshold=0.5, history=[], maps=[]
-    )
+    results = {"scores": evaluation.scores(0.5), "outcomes": outcomes_of(evaluation, 0.5)}
+    write_page(folder / "report.html", title="t", evaluation=evaluation, **results)
     page.goto((folder / "report.html").as_uri())
 
 

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="PATH",
-        help="text files, which are read whole; or folders, PDF, Word or HTML files or an index, "
+        help="text files, which are read whole; or folders, PDF, Office or HTML files or an index, "
         "which are searched (default: standard input)",
     )
     parser.add_argument(

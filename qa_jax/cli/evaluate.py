@@ -87,12 +87,13 @@ def _score_checkpoint(options: argparse.Namespace) -> dict[str, float]:
         "threshold": 1.0 if options.no_abstain else options.threshold,
         "tune_threshold": options.tune_threshold,
     }
-    if options.documents:
-        if options.out or not options.data:
-            raise UserError("--documents needs --data, and takes no --out")
-        collection = load_collection(options, options.documents, options.overrides)
-        return collection.evaluate(options.data, **abstaining)
-    reader = load_reader(options, options.overrides)
+    if options.documents and not options.data:
+        raise UserError("--documents needs --data")
+    reader = (
+        load_collection(options, options.documents, options.overrides)
+        if options.documents
+        else load_reader(options, options.overrides)
+    )
     if options.out is None:
         return reader.evaluate(options.data, **abstaining)
 

@@ -19,13 +19,6 @@ class PassageAnswer(Answer):
     heading: str = ""
     passages_read: int = 0  # None at all, if the search found nothing.
 
-    @classmethod
-    def of(cls, answer: Answer, passages: Sequence[Passage]) -> "PassageAnswer":
-        if not isinstance(answer.document, int):
-            return cls(**vars(answer))
-        found = passages[answer.document]
-        return cls(**vars(answer), passage=found.text, file=found.file, page=found.page)
-
     @property
     def source(self) -> str:
         return f"{self.file}, page {self.page}" if self.page else self.file or ""

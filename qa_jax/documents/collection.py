@@ -1,19 +1,19 @@
 """Answering from many documents: search first, and read only the best passages."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
 from qa_jax.data.progress import progress_bar
-from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.sources.names import read_source
 from qa_jax.documents.answers import PassageAnswer, PassagePool
 from qa_jax.documents.index import Index
+from qa_jax.documents.naming import as_read
 from qa_jax.documents.passages import Passage
+from qa_jax.documents.scoring import Searched
 from qa_jax.documents.sources import Patterns, matcher
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import Evaluation
@@ -84,33 +84,31 @@ class Collection:
         self, data: LabelledData, *, threshold: float | None = None, tune_threshold: bool = False
     ) -> dict[str, float]:
         """As `Reader.evaluate`, with how often search found an answer. Contexts are not needed."""
-        level = checked_threshold(threshold, self.reader.threshold)
-        if isinstance(data, str | os.PathLike):
-            examples = read_source(os.fspath(data), needs_context=False)
-        else:
-            examples = read_rows(data or (), needs_context=False)
-        answers, found = [], []
-        pools = self._pools((example.question for example in examples), None)
-        for example, pool in zip(
-            progress_bar(examples, "Answering", unit=" questions"), pools, strict=True
-        ):
-            answers.append(pool.best())
-            found.append(holds_answer(pool.passages, example))
-        evaluation = Evaluation(examples, answers)
-        level = evaluation.tuned_threshold() if tune_threshold else level
-        scores = evaluation.scores(level)
-        if "HasAns_total" in scores:
-            scores["search_recall"] = 100 * sum(found) / scores["HasAns_total"]
-        if any(found):
-            reached = Evaluation([*compress(examples, found)], [*compress(answers, found)])
-            scores["f1_when_found"] = reached.scores(level)["f1"]
-        return scores
+        return score(self, data, threshold, tune_threshold).scores()
 
     def _pools(self, questions: Iterable[str], files: Patterns) -> Iterator[PassagePool]:
         waiting = iter(questions)
         while batch := list(islice(waiting, _QUESTIONS_AT_ONCE)):
-            searched = [(question, self.search(question, files=files)) for question in batch]
-            yield from read_passages(self.reader, searched)
+            found = ((question, self.search(question, files=files)) for question in batch)
+            yield from read_passages(self.reader, [(as_read(q, some), some) for q, some in found])
+
+
+def score(
+    collection: Collection, data: LabelledData, threshold: float | None, tune_threshold: bool
+) -> Searched:
+    """What `Collection.evaluate` sums up, question by question, for reports."""
+    level = checked_threshold(threshold, collection.reader.threshold)
+    if isinstance(data, str | os.PathLike):
+        examples = read_source(os.fspath(data), needs_context=False)
+    else:
+        examples = read_rows(data or (), needs_context=False)
+    pools = collection._pools((example.question for example in examples), None)
+    answers, passages = [], []
+    for pool in progress_bar(pools, "Answering", total=len(examples), unit=" questions"):
+        answers.append(pool.best())
+        passages.append(pool.passages)
+    evaluation = Evaluation(examples, answers)
+    return Searched(evaluation, evaluation.tuned_threshold() if tune_threshold else level, passages)
 
 
 def read_passages(
@@ -119,14 +117,3 @@ def read_passages(
     """For each question and its passages, all read together."""
     found = candidates(reader, ((q, p.context) for q, passages in searched for p in passages))
     return [PassagePool(passages, islice(found, len(passages))) for _, passages in searched]
-
-
-def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
-    """Whether one has a gold answer's words in a row, whatever their case and punctuation."""
-    golds = [words for gold in example.answers if (words := _spaced_words(gold.text)).strip()]
-    texts = [_spaced_words(passage.text) for passage in passages]
-    return any(gold in text for gold in golds for text in texts)
-
-
-def _spaced_words(text: str) -> str:
-    return " ".join(["", *re.findall(r"\w+", text.casefold()), ""])

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -132,6 +132,21 @@ def search(database: Connection, question: str, k: int, files: Patterns = None) 
             Passage(text, file, page, heading, tuple(map(tuple, json.loads(turns))))
             for text, file, page, heading, turns in rows
         ]
+
+
+def best_passages(
+    passages: Sequence[Passage], questions: Iterable[str], k: int
+) -> list[Sequence[Passage]]:
+    """For each question, `k` of one document's: those that match best, and then its first."""
+    if len(passages) <= k:
+        return [passages for _ in questions]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(SCHEMA)
+        with database:
+            database.execute("INSERT INTO files (path, name) VALUES (x'', ?)", [passages[0].file])
+            replace_passages(database, b"", passages)
+        found = (search(database, question, k) for question in questions)
+        return [list(dict.fromkeys([*best, *passages[:k]]))[:k] for best in found]
 
 
 def _terms_in_format_1(question: str) -> list[str]:

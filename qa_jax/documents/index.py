@@ -18,6 +18,7 @@ from qa_jax.documents.database import (
     search,
     upgrade,
 )
+from qa_jax.documents.naming import about_those_named
 from qa_jax.documents.passages import Passage
 from qa_jax.documents.sources import Listing, Patterns, find_documents
 from qa_jax.documents.updating import Summary, Update
@@ -63,7 +64,7 @@ class Index:
 
     def search(self, question: str, k: int, files: Patterns = None) -> list[Passage]:
         with connected(self._file) as database:
-            return search(database, question, k, files)
+            return about_those_named(question, search(database, question, k, files))
 
     def update(self, sources: Sequence[Path], encoding: str | None = None) -> Summary:
         """Make it hold these files and no others. Each is committed alone, so a kill loses one."""

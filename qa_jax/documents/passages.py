@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from qa_jax.documents.blocks import BETWEEN_BLOCKS, Block, Heading, Paragraph, Row
+from qa_jax.documents.rows import as_labelled, as_sentences
 from qa_jax.documents.terms import UNSPACED
 from qa_jax.inference.sentences import SENTENCE_BREAK
 
@@ -34,6 +35,7 @@ class Passage:
 
 
 def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Passage]:
+    """Prose runs on through its headings. Each row under a table's header is a passage alone."""
     trail = [Heading(title, 0)]
     prose: list[tuple[Paragraph, str]] = []  # Each with the headings that it is under.
     for block in blocks:
@@ -41,8 +43,10 @@ def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Pa
             trail = [above for above in trail if above.level < block.level]
             prose.append((Paragraph(block.text, block.page), _joined(trail)))
             trail.append(block)
+        elif isinstance(block, Row) and block.columns:
+            yield from _cut([(Paragraph(as_sentences(block), block.page), _joined(trail))], file)
         elif isinstance(block, Row):
-            prose.append((Paragraph(" ".join(block.cells), block.page), _joined(trail)))
+            prose.append((Paragraph(as_labelled(block.cells), block.page), _joined(trail)))
         else:
             prose.append((block, _joined(trail)))
     yield from _cut(prose, file)

@@ -1,9 +1,11 @@
 """Which files the named files and folders hold, and which of them a pattern means."""
 
 import fnmatch
+import logging
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +15,13 @@ from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.formats import is_document
 from qa_jax.errors import UserError
 
+log = logging.getLogger(__name__)
+
 Patterns: TypeAlias = str | Sequence[str] | None
 
+_MOST_KINDS = 8
 _MOST_FOLDERS_IN_A_TITLE = 2
+_COUNTER = re.compile(r"\d{1,2}")  # As a name, it says nothing, and would match "COVID-19".
 _JOINING_WORDS = re.compile(r"_+|(?<=[^\W\d])-(?=[^\W\d])")  # But not the hyphen of INV-204.
 
 
@@ -41,6 +47,7 @@ class Listing:
     documents: dict[bytes, Document] = field(default_factory=dict)  # Under their real paths.
     unlisted: dict[Folder, str] = field(default_factory=dict)  # Each with the reason.
     empty: dict[Folder, str] = field(default_factory=dict)  # Each with its identity on the disk.
+    others: Counter[str] = field(default_factory=Counter)  # Files of other kinds, by their ending.
     filled: set[str] = field(default_factory=set)  # The identities of all other folders.
 
     @classmethod
@@ -82,10 +89,13 @@ class Listing:
                     self.unlisted[Folder(path, path)] = f"{path} links to a folder that it is in"
                 else:
                     inner.append(Folder(path, real, titles))
+            else:
+                self.others[path.suffix.lower() or path.name] += 1
         return inner
 
     def _add(self, path: Path, real: Path, folders: Sequence[str]) -> None:
-        title = _JOINING_WORDS.sub(" ", " > ".join([*folders, path.stem]))
+        names = (name for name in (*folders, path.stem) if not _COUNTER.fullmatch(name))
+        title = _JOINING_WORDS.sub(" ", " > ".join(names))
         self.documents.setdefault(os.fsencode(real), Document(path, without_surrogates(title)))
 
 
@@ -98,6 +108,10 @@ def find_documents(sources: Sequence[Path]) -> Listing:
         given = ", ".join(map(str, sources))
         cause = f"{given} holds no text, Markdown, HTML, PDF or Office file"
         raise UserError(next(iter(listing.unlisted.values()), cause))
+    if listing.others:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in listing.others.most_common(_MOST_KINDS))
+        more = " and more" * (len(listing.others) > _MOST_KINDS)
+        log.info("Passing over files of other kinds: %s%s", kinds, more)
     return listing
 
 

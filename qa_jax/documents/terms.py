@@ -63,6 +63,8 @@ def _folded(character: str) -> str:
         return " "
     if category == "Cf":  # Soft hyphens and joiners, which cannot be seen.
         return ""
+    if unicodedata.decomposition(character).startswith("<super>"):  # Such as a footnote's mark.
+        return "."
     if category[0] in "LM" or category in ("Nd", "Nl") or "\u2080" <= character <= "\u2089":
         return _ACCENT.sub("", unicodedata.normalize("NFKD", character)).replace("\u0131", "i")
     return character if character in "+#" else "."

@@ -47,30 +47,27 @@ class Update:
         self.changed = False
 
     def take(self, key: bytes, document: Document) -> None:
+        before = self._unseen.get(key, _Record())
         try:
             stamp = _stamp(document, self._encoding)
-            before = self._unseen.pop(key, _Record())
             is_current = (before.stamp, before.extraction) == (stamp, EXTRACTION)
             with self._database:
                 record = before if is_current else self._read_again(key, document, stamp)
-                if (record := record._replace(name=document.name)) != before:
-                    self._database.execute(
-                        "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (key, *record)
-                    )
-                    self.changed = True
-        except (OSError, UnreadableForNowError) as error:
-            # Nothing is recorded, so it is tried again next time, and keeps any passages till then.
-            if not isinstance(error, FileNotFoundError):
-                self._unseen.pop(key, None)
-            cause = error.strerror if isinstance(error, OSError) else error
-            record = _Record(problem=f"cannot read {document.name}: {cause}")
+                self._store(key, record._replace(name=document.name), before)
+        except FileNotFoundError as error:  # A broken link, or just deleted, so it is removed.
+            return self._skip(f"cannot read {document.name}: {error.strerror}")
+        # After these, nothing is recorded. It keeps its passages, and is tried again next time.
+        except OSError as error:
+            record = _Record(problem=f"cannot read {document.name}: {error.strerror}")
+        except MemoryError:
+            record = _Record(problem=f"cannot read {document.name}: there is too little memory")
+        except UnreadableForNowError as error:
+            record = _Record(problem=str(error))
+        self._unseen.pop(key, None)
         if record.problem:
-            self._warn(f"Skipped: {record.problem}")
-            self._skipped += 1
-        elif is_current:
-            self._unchanged += 1
-        else:
-            self._read += 1
+            return self._skip(record.problem)
+        self._unchanged += is_current
+        self._read += not is_current
         for omission in json.loads(record.omissions):
             self._warn(f"{document.name}: {omission}")
 
@@ -107,6 +104,15 @@ class Update:
             record = record._replace(problem=without_surrogates(str(error)))
         replace_passages(self._database, key, make_passages(blocks, document.title, document.name))
         return record._replace(omissions=json.dumps(omissions))
+
+    def _store(self, key: bytes, record: _Record, before: _Record) -> None:
+        if record != before:
+            self._database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (key, *record))
+            self.changed = True
+
+    def _skip(self, problem: str) -> None:
+        self._warn(f"Skipped: {problem}")
+        self._skipped += 1
 
     def _keep(self, folder: Folder) -> bool:
         """Spare the files that were in it. Whether there were any."""

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import locate_first
 from qa_jax.inference.answers import Answer
+from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.metrics import grade
 
 _QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how", "other")
 _QUESTION_WORD = re.compile(r"\b(what|who|when|where|which|why|how)(?:m|se)?\b")
@@ -21,14 +23,27 @@ class Outcome(NamedTuple):
     answered: bool
     exact: float
     f1: float
+    found: bool | None = None  # Whether a search, if there was one, found a gold answer.
 
     @property
     def fault(self) -> str:
+        if self.found is False and self.example.answers:
+            return "missed by the search"
         if not self.answered:
             return "abstained"
         if not self.example.answers:
             return "answered the unanswerable"
         return "wrong bounds" if self.f1 else "wrong span"
+
+
+def outcomes_of(evaluation: Evaluation, threshold: float) -> list[Outcome]:
+    given = evaluation.predictions(threshold).values()
+    return [
+        Outcome(example, answer, bool(text), *grade(example, text))
+        for example, answer, text in zip(
+            evaluation.examples, evaluation.answers, given, strict=True
+        )
+    ]
 
 
 class Group(NamedTuple):
@@ -48,7 +63,7 @@ class Breakdown(NamedTuple):
 def breakdowns(outcomes: Sequence[Outcome]) -> list[Breakdown]:
     return [
         Breakdown(key, title, _groups(outcomes, classify))
-        for key, (title, classify) in _BREAKDOWNS.items()
+        for key, (title, classify) in _breakdowns_for(outcomes[0]).items()
     ]
 
 
@@ -73,7 +88,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         return [len(prefix) // 2 for prefix in prefixes]
 
     gold = locate_first(example)
-    groups = {key: classify(outcome)[1] for key, (_, classify) in _BREAKDOWNS.items()}
+    groups = {key: classify(outcome)[1] for key, (_, classify) in _breakdowns_for(outcome).items()}
     return {
         "id": example.id,
         "question": example.question,
@@ -119,6 +134,12 @@ def _decision(outcome: Outcome) -> tuple[int, str]:
     return 2 * unanswerable + abstained, f"{kind}, {'abstained' if abstained else 'answered'}"
 
 
+def _search(outcome: Outcome) -> tuple[int, str]:
+    if not outcome.example.answers:
+        return 2, "no answer to find"
+    return (0, "found the answer") if outcome.found else (1, "missed the answer")
+
+
 def _by_length(text_of: Callable[[Example], str], edges: list[int], lowest: str) -> _Classifier:
     middle = [
         str(low) if high == low + 1 else f"{low} to {high - 1}"
@@ -140,3 +161,10 @@ _BREAKDOWNS: dict[str, tuple[str, _Classifier]] = {
     ),
     "decision": ("Answering and abstaining", _decision),
 }
+
+
+def _breakdowns_for(outcome: Outcome) -> dict[str, tuple[str, _Classifier]]:
+    if outcome.found is None:
+        return _BREAKDOWNS
+    others = {key: kind for key, kind in _BREAKDOWNS.items() if key != "passage"}
+    return {"found": ("The search", _search), **others}

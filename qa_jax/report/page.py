@@ -1,6 +1,6 @@
 """Filling the page. Jinja escapes every value, so users' text stays text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import jinja2
 
 from qa_jax.files import atomic_write
 from qa_jax.inference.evaluation import Evaluation
-from qa_jax.inference.metrics import grade, threshold_curve
+from qa_jax.inference.metrics import threshold_curve
 from qa_jax.report.analysis import Outcome, breakdowns, error_records
 from qa_jax.report.attention import AttentionMap
 from qa_jax.report.charts import Chart, line_chart
@@ -21,17 +21,11 @@ def write_page(
     *,
     title: str,
     evaluation: Evaluation,
-    threshold: float,
-    history: Sequence[dict[str, Any]],
-    maps: Sequence[AttentionMap],
+    scores: Mapping[str, float],
+    outcomes: Sequence[Outcome],
+    history: Sequence[dict[str, Any]] = (),
+    maps: Sequence[AttentionMap] = (),
 ) -> None:
-    given = evaluation.predictions(threshold).values()
-    outcomes = [
-        Outcome(example, answer, bool(text), *grade(example, text))
-        for example, answer, text in zip(
-            evaluation.examples, evaluation.answers, given, strict=True
-        )
-    ]
     thresholds, f1 = threshold_curve(evaluation.examples, evaluation.texts, evaluation.no_answer)
     curve = {"F1": list(zip(thresholds, f1, strict=True))}
     templates = jinja2.Environment(
@@ -44,10 +38,10 @@ def write_page(
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = templates.get_template("page.html").render(
         title=title,
-        scores=evaluation.scores(threshold),
+        scores=scores,
         charts=[
             *_training_charts(history),
-            line_chart("F1 by threshold", "threshold", curve, threshold),
+            line_chart("F1 by threshold", "threshold", curve, scores["threshold"]),
         ],
         breakdowns=breakdowns(outcomes),
         faults=sorted({outcome.fault for outcome in outcomes if not outcome.exact}),

@@ -1,0 +1,61 @@
+"""Ask the same questions of each document, and write the answers as a table."""
+
+import argparse
+from pathlib import Path
+
+from qa_jax.cli.arguments import (
+    add_checkpoints,
+    add_search,
+    add_settings,
+    add_threshold,
+    load_reader,
+)
+from qa_jax.cli.terminal import printable
+from qa_jax.documents.extraction.table import Extraction
+from qa_jax.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_checkpoints(parser)
+    parser.add_argument("documents", nargs="+", metavar="PATH", help="files and folders")
+    parser.add_argument(
+        "--fields", required=True, metavar="FILE", help="a table with columns name and question"
+    )
+    parser.add_argument(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="the table: .csv, .xlsx or .jsonl; give the same one again to resume",
+    )
+    reviewing = parser.add_mutually_exclusive_group()
+    reviewing.add_argument(
+        "--cut-off", type=float, metavar="SCORE", help="mark cells with a lower score for review"
+    )
+    reviewing.add_argument(
+        "--labels",
+        metavar="FILE",
+        help="right values to choose a cut-off by, in a table like the one that is written",
+    )
+    parser.add_argument(
+        "--precision",
+        type=float,
+        metavar="P",
+        help="with --labels, the share of unmarked cells that should be right (default: 0.95)",
+    )
+    add_search(parser)
+    add_settings(parser)
+    add_threshold(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.precision is not None and options.labels is None:
+        raise UserError("--precision needs --labels")
+    precision = 0.95 if options.precision is None else options.precision
+    extraction = Extraction(
+        options.documents, options.fields, options.out, options.labels, precision, options.cut_off
+    )
+    reader = load_reader(options, options.set)
+    table = extraction.run(reader, options.passages, options.threshold, options.encoding)
+    marked = "" if table.review is None else f" Cells marked for review: {table.review:.0%}."
+    print(printable(f"Rows in {options.out}: {len(table.rows):,}.{marked}"))

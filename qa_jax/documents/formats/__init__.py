@@ -1,0 +1,118 @@
+"""A file of any kind that we read, to blocks of the text that a person would see in it."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+from qa_jax.data.sources.reading import decode, read_bytes
+from qa_jax.data.text.tokenizer import without_surrogates
+from qa_jax.documents.blocks import Block, Content, Paragraph, Row
+from qa_jax.documents.formats.office import read_csv, read_office
+from qa_jax.documents.formats.pdf import read_pdf
+from qa_jax.documents.formats.web import decode_page, read_html, read_markdown
+from qa_jax.errors import UserError, first_line, needing_extra
+
+# An index records this. Raise it when a file's passages or terms change, to have files read again.
+EXTRACTION = 2
+MOST_TEXT_BYTES = 20 * 10**6
+MOST_BINARY_BYTES = 200 * 10**6  # Most of a large PDF or Office file is pictures.
+
+
+class UnreadableForNowError(UserError):
+    """The cause, such as a missing permission, is not in the file."""
+
+
+def _read_text(text: str) -> Content:
+    return Content([Paragraph(text)])
+
+
+_PLAIN: dict[str, Callable[[str], Content]] = {
+    **dict.fromkeys([".txt", ".text", ".rst"], _read_text),
+    **dict.fromkeys([".md", ".markdown"], read_markdown),
+    ".csv": read_csv,
+}
+_WEB = (".html", ".htm")
+_BINARY: dict[str, Callable[[bytes], Content]] = {
+    ".pdf": read_pdf,
+    **dict.fromkeys([".docx", ".docm", ".pptx", ".xlsx", ".xlsm", ".xls", ".ods"], read_office),
+}
+# anydoc reads these too, but we could not keep a footnote's mark from joining the number before it.
+_UNREAD = (".doc", ".rtf", ".odt", ".ppt", ".odp")
+_UNSEEN = re.compile("[\u00ad\u2060\ufeff\0]")
+_LIGATURE = re.compile("[\ufb00-\ufb06]")
+
+
+def is_document(path: Path) -> bool:
+    """Whether a file in a folder is read, or at least named as skipped."""
+    return path.suffix.lower() in (*_PLAIN, *_WEB, *_BINARY, *_UNREAD)
+
+
+def is_plain(path: Path) -> bool:
+    """Whether a file that is named by itself can be read as it is."""
+    return path.suffix.lower() not in (*_WEB, *_BINARY, *_UNREAD) and not path.is_dir()
+
+
+def read_document(path: Path, encoding: str | None = None) -> Content:
+    """Raises UserError, naming the file, for one that cannot be read or has no text."""
+    if (suffix := path.suffix.lower()) in _UNREAD:
+        raise UserError(
+            f"{path} is in a format that cannot be read; save it as .docx, .pptx or PDF"
+        )
+    try:
+        content = _bytes_of(path, MOST_BINARY_BYTES if suffix in _BINARY else MOST_TEXT_BYTES)
+        with needing_extra("documents", f"reading {path.name}"):
+            if suffix in _BINARY:
+                found = _BINARY[suffix](content)
+            elif suffix in _WEB:
+                found = read_html(decode_page(content) or _decoded(content, path, encoding))
+            else:
+                found = _PLAIN.get(suffix, _read_text)(_decoded(content, path, encoding))
+    except UserError:
+        raise
+    except MemoryError as error:
+        raise UnreadableForNowError(f"cannot read {path}: there is too little memory") from error
+    except Exception as error:  # Each library has its own, and damaged files bring out others.
+        raise UserError(f"{path} cannot be read ({first_line(error)})") from error
+    blocks = [block for block in map(_as_seen, found.blocks) if _text_of(block).strip()]
+    if not blocks:
+        hint = "; if it is a scan, run OCR on it first" * (suffix == ".pdf")
+        raise UserError(f"{path} has no text{hint}")
+    lost = sum(_text_of(block).count("\ufffd") for block in blocks)
+    undecoded = [f"{lost:,} of its characters could not be decoded"] if lost else []
+    return Content(blocks, [*found.omissions, *undecoded])
+
+
+def _bytes_of(path: Path, limit: int) -> bytes:
+    try:
+        if path.stat().st_size <= limit and len(content := read_bytes(path)) <= limit:
+            return content
+    except OSError as error:
+        raise UnreadableForNowError(f"cannot read {path}: {error.strerror}") from error
+    except UserError as error:
+        if getattr(error.__cause__, "errno", None):
+            raise UnreadableForNowError(error) from error
+        raise
+    raise UserError(f"{path} is over the limit of {limit // 10**6} MB for its kind; split it")
+
+
+def _decoded(content: bytes, path: Path, encoding: str | None) -> str:
+    return decode(content, path, encoding, remedy="give its --encoding")
+
+
+def _as_seen(block: Block) -> Block:
+    if isinstance(block, Row):
+        return Row(tuple(map(_plain, block.cells)), tuple(map(_plain, block.columns)), block.page)
+    return block._replace(text=_plain(block.text))
+
+
+def _plain(text: str) -> str:
+    """Letters as a reader has met them: accents composed, and no ligatures or soft hyphens."""
+    if text.isascii():
+        return text
+    text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", without_surrogates(text)))
+
+
+def _text_of(block: Block) -> str:
+    return "".join(block.cells) if isinstance(block, Row) else block.text

@@ -1,0 +1,35 @@
+"""What a page shows by position or by counting, written as plain text."""
+
+import re
+import string
+
+# As in "Page 2", "Page 2 of 9" and "2 of 9".
+PAGE_NUMBER = re.compile(r"(?i)\bpage\s*\d+(?:\s*(?:of|/)\s*\d+)?\b|^\d+\s+of\s+\d+$")
+
+_RAISED = str.maketrans("0123456789+-\u2212\u2013()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾")
+_RAISED_LETTERS = str.maketrans("abcdefghijkmnx", "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏᵐⁿˣ")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_NUMERALS = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
+_NUMERALS |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
+
+
+def raised(text: str) -> str:
+    """A power or a footnote's mark, which must not become a digit of the number before it."""
+    return text.translate(_RAISED_LETTERS if text.isalpha() and len(text) == 1 else _RAISED)
+
+
+def lowered(text: str) -> str:
+    return text.translate(_LOWERED)
+
+
+def list_marker(number: int, style: str) -> str:
+    """`style` is the first marker of such a list: 1, a, A, i or I."""
+    label = str(number)
+    if style in ("a", "A") and 1 <= number <= 26:
+        label = string.ascii_lowercase[number - 1]
+    elif style in ("i", "I") and 1 <= number < 4000:
+        label = ""
+        for numeral, value in _NUMERALS.items():
+            count, number = divmod(number, value)
+            label += numeral * count
+    return f"{label.upper() if style.isupper() else label}."

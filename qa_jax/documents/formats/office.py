@@ -1,0 +1,95 @@
+"""Word, Excel, PowerPoint and CSV files to blocks, through anydoc's model of a document."""
+
+import io
+import itertools
+import zipfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row
+from qa_jax.documents.formats.marks import list_marker
+from qa_jax.documents.formats.office_xml import as_shown, margin_texts
+from qa_jax.documents.formats.tables import table_blocks
+
+_LIST_STYLES = {
+    "decimal": "1",
+    "lower_alpha": "a",
+    "upper_alpha": "A",
+    "lower_roman": "i",
+    "upper_roman": "I",
+}
+
+
+def read_office(content: bytes) -> Content:
+    import anydoc
+
+    margins = []
+    if content.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(content)) as package:
+            content, margins = as_shown(package), margin_texts(package)
+    document = anydoc.to_document(content)
+    notes = (block for note in document.notes for block in note.blocks)
+    return Content([*map(Paragraph, margins), *_blocks(itertools.chain(document.blocks, notes))])
+
+
+def read_csv(text: str) -> Content:
+    import anydoc
+
+    return Content(list(_blocks(anydoc.to_document(text.encode(), "csv").blocks)))
+
+
+def _blocks(parts: Iterable[Any]) -> Iterator[Block]:
+    for part in parts:
+        if part.kind == "heading":
+            yield Heading(_text(part.content).strip(), part.level)
+        elif part.kind == "list":
+            yield from _list(part.list)
+        elif part.kind == "table":
+            yield from _table(part.table)
+        elif part.kind == "block_quote":
+            yield from _blocks(part.blocks)
+        elif text := (part.text or _text(part.content or ())).strip():
+            yield Paragraph(text)
+
+
+def _list(listed: Any) -> Iterator[Block]:
+    style = _LIST_STYLES.get(listed.marker)
+    for number, item in enumerate(listed.items, listed.start):
+        marker = style and (item.marker_label or list_marker(number, style))
+        for block in _blocks(item.blocks):
+            if marker and not isinstance(block, Row):
+                block, marker = block._replace(text=f"{marker} {block.text}"), None
+            yield block
+
+
+def _table(table: Any) -> Iterator[Block]:
+    grid = table.grid
+    cells = [[slot.cell and list(_blocks(slot.cell.blocks)) for slot in row] for row in grid]
+    inner = [block for row in cells for cell in row for block in cell or ()]
+    if table.kind == "layout" or any(isinstance(block, Row) for block in inner):
+        yield from inner
+        return
+
+    def text(row: int, column: int) -> str:
+        if (slot := grid[row][column]).kind == "covered":
+            row, column = slot.origin_row, slot.origin_col
+        return " ".join(word for block in cells[row][column] for word in block.text.split())
+
+    rows = [Row(tuple(text(at, n) for n in range(len(row)))) for at, row in enumerate(grid)]
+    # anydoc calls the first row of almost any table a header.
+    yield from table_blocks(rows, table.header_rows if table.header_rows > 1 else 0)
+
+
+def _text(inlines: Iterable[Any]) -> str:
+    """Without pictures, the marks of footnotes, or what is struck out."""
+    return "".join(map(_inline_text, inlines))
+
+
+def _inline_text(inline: Any) -> str:
+    if inline.kind == "link":
+        return _text(inline.content)
+    if inline.kind == "checkbox":
+        return "☒" if inline.checked else "☐"
+    if inline.kind == "line_break":
+        return "\n"
+    return "" if inline.style and inline.style.strike else inline.text or ""

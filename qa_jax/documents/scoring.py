@@ -1,0 +1,46 @@
+"""A collection's answers to labelled questions, with the search's misses told from the reader's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+from qa_jax.data.sources.examples import Example
+from qa_jax.documents.passages import Passage
+from qa_jax.documents.terms import UNSPACED
+from qa_jax.inference.evaluation import Evaluation
+
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+
+
+@dataclass(frozen=True)
+class Searched:
+    evaluation: Evaluation
+    threshold: float
+    passages: Sequence[Sequence[Passage]]  # Those that were read for each question.
+
+    @property
+    def found(self) -> list[bool]:
+        return list(map(holds_answer, self.passages, self.evaluation.examples))
+
+    def scores(self) -> dict[str, float]:
+        evaluation, found = self.evaluation, self.found
+        scores = evaluation.scores(self.threshold)
+        if "HasAns_total" in scores:
+            scores["search_recall"] = 100 * sum(found) / scores["HasAns_total"]
+        if any(found):
+            examples, answers = evaluation.examples, evaluation.answers
+            reached = Evaluation([*compress(examples, found)], [*compress(answers, found)])
+            scores["f1_when_found"] = reached.scores(self.threshold)["f1"]
+        return scores
+
+
+def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
+    """Whether one has a gold answer's words in a row, whatever their case and punctuation."""
+    golds = [words for gold in example.answers if (words := _spaced_words(gold.text)).strip()]
+    texts = [_spaced_words(passage.text) for passage in passages]
+    return any(gold in text for gold in golds for text in texts)
+
+
+def _spaced_words(text: str) -> str:
+    return " ".join(["", *_WORD.findall(text.casefold()), ""])

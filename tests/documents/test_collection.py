@@ -1,0 +1,129 @@
+"""Answering from a folder, and scoring that."""
+
+import csv
+import json
+import re
+
+import pytest
+
+from qa_jax import Collection, Passage, Reader, write_report
+from tests.documents.samples import write, write_pdf
+from tests.inference.test_reader import FACTS, OTHERS
+
+QUESTIONS = (
+    "question,answer\nWhen was Dorfiju born?,1931\nWhen was Selbanu born?,1960\nWhom?,nurse\n"
+)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = write(
+        tmp_path / "docs", {"others.txt": OTHERS, "broken.docx": b"PK\x03\x04 and no more"}
+    )
+    write_pdf(folder / "facts.pdf", [["A cover"], re.findall(r".*?\.", FACTS)])
+    write_pdf(folder / "scan.pdf", [[]])
+    return folder
+
+
+def test_ask_names_the_file_and_page_and_what_it_skipped(demo_run, folder, cli):
+    ask = ["ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?"]
+    finished = cli(*ask, folder)
+    assert re.match(
+        r"1931  \(score .*facts.pdf, page 2\)\n    Dorfiju was born in \[1931\]\.\n", finished.out
+    )
+    skipped = finished.err.splitlines()
+    assert len(skipped) == 2
+    assert "broken.docx cannot be read" in skipped[0]
+    assert "scan.pdf has no text; if it is a scan" in skipped[1]
+    assert cli("index", folder, "--out", folder.parent / "index").code == 0
+    answer = cli(*ask, "--json", folder.parent / "index").json()
+    assert (answer["file"], answer["page"]) == (str(folder / "facts.pdf"), 2)
+    assert answer["passage"][answer["start"] : answer["end"]] == "1931"
+
+
+def test_a_search_function_of_ones_own(demo_run):
+    def search(question, k):
+        return [OTHERS, Passage(FACTS, "facts", 7), "Dorfiju was born in 1999."]
+
+    collection = Collection(Reader.load(demo_run), search, passages=2)
+    answer = collection.answer("When was Dorfiju born?")
+    assert (answer.text, answer.passage, answer.source) == ("1931", FACTS, "facts, page 7")
+    assert collection.top_answers("When was Dorfiju born?", 2)[0] == answer
+    assert collection.answer("Where does Dorfiju live?").text == ""
+    assert [passage.file for passage in collection.search("Who?", files="fact*")] == ["facts"]
+
+
+def test_the_reader_sees_a_heading_but_never_answers_from_it(demo_run):
+    passage = Passage("Selbanu was born in 1960.", heading="Dorfiju was born in 1931.")
+    collection = Collection(Reader.load(demo_run), lambda *_: [passage])
+    answers = collection.top_answers("When was Dorfiju born?", 5)
+    assert answers
+    for answer in answers:
+        assert answer.text == passage.text[answer.start : answer.end] != "1931"
+        assert (answer.sentence, answer.sentence_start) == (passage.text, 0)
+    whole = collection.reader.top_answers("When was Dorfiju born?", passage.context, 5)
+    same = next(one for one in whole if one.text == answers[0].text)
+    assert whole[0].text == "1931"
+    assert answers[0].score > same.score
+
+
+def test_many_questions_get_the_answers_that_each_gets_alone(demo_run, folder):
+    collection = Collection(Reader.load(demo_run), folder)
+    questions = ["When was Dorfiju born?", "Zebras?", "When was Selbanu born?"]
+    answers = collection.answer_many(iter(questions))
+    assert [answer.text for answer in answers] == ["1931", "", "1960"]
+    assert [a.score for a in answers] == pytest.approx(
+        [collection.answer(q).score for q in questions], abs=1e-4
+    )
+    assert (answers[1].score, answers[1].passages_read) == (0, 0)
+    assert collection.answer_many(questions, files="*.txt")[0].text == ""
+    with pytest.raises(TypeError):
+        collection.answer_many("Who?")
+
+
+def test_ask_can_be_limited_to_some_files(demo_run, folder, cli):
+    write(folder, {"copy.txt": FACTS.replace("1931", "1944")})
+    ask = ["ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?", folder, "--files"]
+    assert [cli(*ask, files).out[:4] for files in ("*.pdf", "copy.*")] == ["1931", "1944"]
+    assert "error: no document matches" in cli(*ask, "*.md").err
+
+
+def test_eval_tells_a_failed_search_from_a_failed_reading(demo_run, folder, cli, tmp_path):
+    write(tmp_path, {"questions.csv": f"{QUESTIONS}When was Dorfiju born?,Kamora\n"})
+    command = ["eval", "--checkpoint", demo_run, "--data", tmp_path / "questions.csv"]
+    scores = cli(*command, "--documents", folder, "--out", tmp_path / "out").json()
+    assert [scores[key] for key in ("search_recall", "f1", "f1_when_found")] == pytest.approx(
+        [75, 50, 200 / 3]
+    )
+    assert '"context" is missing (only eval --documents' in cli(*command).refusal()
+
+    rows = list(csv.DictReader((tmp_path / "out/answers.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["Found by the search"] for row in rows] == ["1", "1", "0", "1"]
+    assert rows[0]["Source"].endswith("facts.pdf, page 2")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    records = json.loads(re.search(r'id="records">(.*?)</script>', page)[1])
+    missed, misread = records["errors"]
+    assert [e["groups"]["fault"] for e in (missed, misread)] == [
+        "missed by the search",
+        "wrong span",
+    ]
+    shown = records["passages"][misread["passage"]]
+    assert [shown[slice(*misread[span])] for span in ("bestSpan", "goldSpan")] == ["1931", "Kamora"]
+    collection = Collection(Reader.load(demo_run), folder)
+    assert write_report(collection, tmp_path / "again", tmp_path / "questions.csv") == scores
+
+
+def test_ask_says_when_the_search_found_nothing(demo_run, folder, cli):
+    command = ["ask", "--checkpoint", demo_run, "--top=2", folder, "-q"]
+    assert "found no passage" in cli(*command, "Zebras?").err
+    assert "found no passage" not in cli(*command, "When was Dorfiju born?").err
+
+
+def test_an_answer_has_its_sentence_and_shows_users_text_as_text(demo_run):
+    text = FACTS.replace("in 1931.", "in 1931 <img>.")
+    answer = Reader.load(demo_run).answer_from("When was Dorfiju born?", {"<b>": text}, threshold=1)
+    assert answer.sentence == "Dorfiju was born in 1931 <img>."
+    assert json.loads(json.dumps(answer.to_dict()))["sentence"] == answer.sentence
+    shown = answer._repr_html_()
+    assert "born in <mark>1931</mark> &lt;img&gt;." in shown
+    assert "&lt;b&gt;" in shown

@@ -1,0 +1,168 @@
+"""HTML, Markdown and plain text, and the tables that all formats share."""
+
+import pytest
+
+from qa_jax import UserError
+from qa_jax.documents import formats
+from qa_jax.documents.blocks import Row
+from qa_jax.documents.formats import read_document
+from qa_jax.documents.formats.tables import table_blocks
+from tests.documents.samples import passages_of, texts_of, write
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda name, content, encoding=None: texts_of(
+        write(tmp_path, {name: content}) / name, encoding
+    )
+
+
+@pytest.mark.parametrize(
+    ("markup", "seen"),
+    [
+        (
+            "<style>p {}</style><script>x()</script><!-- no --><p>Ask <b>Malm&ouml;</b>\n now",
+            "Ask Malmö now",
+        ),
+        ("<title>Fees</title><h1>Fees</h1>a<br>b<pre>c  d</pre>", "Fees\n\na\nb\n\nc  d"),
+        ("10<sup>-3</sup> of H<sub>2</sub>O on the 4<sup>th</sup>", "10⁻³ of H₂O on the 4th"),
+        ("$45<sup>2</sup>, $6<sup>a</sup>", "$45², $6ᵃ"),
+        ("$45<sup><a href=#n2>2</a></sup>, $6<a href=#n3><sup>3</sup></a>", "$45, $6"),
+        ("<span style='DISPLAY: none'>0007</span>7 <i hidden>old</i><del>9</del>euros", "7 euros"),
+        ("<div hidden><p hidden>a</p><script>b</script></div>c", "c"),
+        (
+            "<style>.k {display:none} @media print {p {display:none}}</style><p><b class=k>0</b>7",
+            "7",
+        ),
+        (
+            "<style>.tab {display:none} .tab:target {display:block}</style><p class=tab>A tab",
+            "A tab",
+        ),
+        ("<details><summary>Who</summary>Ada</details>", "Who\n\nAda"),
+        ("<h3>Is it free?</h3> <p style=display:none>Yes", "Is it free?\n\nYes"),
+        ("<h3><button>Fees</button></h3><p hidden>None", "Fees\n\nNone"),
+        ("<a aria-controls=more>More</a><hr><p id=more hidden>Tea", "More\n\nTea"),
+        ("<nav><a>Home</a> | <a>Help</a></nav><p>Open", "Open"),
+        ("<nav><a>Home</a><p>Ask <a>the porter</a>.", "Ask the porter."),
+        (
+            "<ol start=3><li>Pay<ol type=i><li>now<li>later</ol><li>Go</ol>",
+            "3. Pay\n\ni. now\n\nii. later\n\n4. Go",
+        ),
+        ("<table><tr><td><h1>News</h1><p>None<td>Today</table>", "News\n\nNone\n\nToday"),
+        ("ther&shy;mo&shy;stat o\ufb03ce Zu\u0308rich", "thermostat office Zürich"),
+        pytest.param("<span>" * 5000 + "Deep", "Deep", id="unclosed tags"),
+    ],
+)
+def test_a_page_gives_what_a_browser_shows(markup, seen, read):
+    assert read("a.html", markup) == [seen]
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("<meta charset=latin1>", "cp1252", "It’s €3"),
+        ("<meta charset='gb2312'>", "gbk", "朱镕基"),
+        ("<meta http-equiv=Content-Type content='text/html; charset=Shift_JIS'>", "cp932", "①日本"),
+        ("<?xml version='1.0' encoding='euc-kr'?>", "cp949", "똠방"),
+        ("<!-- <meta charset=koi8-r> --><meta charset=utf-16>", "utf-8", "Malmö"),
+        ("<meta charset=latin1>", "utf-16", "Malmö"),
+        ("<meta charset=no-such-thing>", "utf-8", "Malmö"),
+    ],
+)
+def test_an_encodings_label_means_what_it_means_to_a_browser(label, codec, text, read):
+    assert read("a.htm", f"{label}<p>{text}".encode(codec)) == [text]
+
+
+def test_bytes_that_do_not_fit_their_label_are_reported(tmp_path):
+    write(tmp_path, {"a.html": b"<meta charset=utf-8>Malm\xf6"})
+    assert read_document(tmp_path / "a.html").omissions == [
+        "1 of its characters could not be decoded"
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md", "a.html"])
+def test_text_in_another_encoding_needs_its_name(name, read):
+    with pytest.raises(UserError, match="give its --encoding"):
+        read(name, "Malmö".encode("cp1252"))
+    assert read(name, "Malmö".encode("cp1252"), "cp1252") == ["Malmö"]
+    assert read(name, "Zoë said ”so”", "cp1252") == ["Zoë said ”so”"]
+
+
+@pytest.mark.parametrize(
+    ("markdown", "seen"),
+    [
+        (
+            "---\nlayout: page\n---\n# Keys\n<!-- 30 -->\nFor <b>90</b> [days](x).",
+            "Keys\n\nFor 90 days.",
+        ),
+        (
+            "Use <script> and <name> tags.\n\nAda does.",
+            "Use <script> and <name> tags.\n\nAda does.",
+        ),
+        ("It is ~~$50~~ $45[^1].\n\n[^1]: With tax.", "It is $45.\n\n1. With tax."),
+    ],
+)
+def test_markdown_gives_what_it_renders_as(markdown, seen, read):
+    assert read("a.md", markdown) == [seen]
+
+
+def test_a_file_past_the_limit_is_refused_by_name(read, monkeypatch):
+    monkeypatch.setattr(formats, "MOST_TEXT_BYTES", 10**6)
+    with pytest.raises(UserError, match=r"a\.txt is over the limit of 1 MB"):
+        read("a.txt", "a " * 500_001)
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("a.md", "|Town|Bus fare|VAT|\n|-|-|-|\n|Leeds||£2|\n|York|£2||"),
+        (
+            "a.html",
+            "<table><tr><th>Town<th>Bus fare<th>VAT<tr><th>Leeds<td><td>£2<tr><td>York<td>£2",
+        ),
+        (
+            "a.html",
+            "<table><tr><td>Town<td>Bus fare<td>VAT<tr><td>Leeds<td><td>£2<tr><td>York<td>£2",
+        ),
+        ("a.csv", "Town;Bus fare;VAT\nLeeds;;£2\nYork;£2;\n"),
+    ],
+)
+def test_a_value_keeps_its_row_and_column_and_an_empty_cell_stays_empty(name, table, read):
+    assert read(name, table) == [
+        "Town: Leeds. The VAT for Leeds is £2.",
+        "Town: York. The bus fare for York is £2.",
+    ]
+
+
+def test_every_row_of_a_long_table_without_end_tags_has_its_names(tmp_path):
+    rows = "".join(f"<tr><td>Pier {n}<td>{n}" for n in range(2000))
+    write(tmp_path, {"a.html": f"<table><caption>Piers</caption><tr><th>Name<th>Berths{rows}"})
+    *passages, _caption = passages_of(tmp_path / "a.html")
+    assert [(p.heading, p.text) for p in passages] == [
+        ("Piers", f"Name: Pier {n}. The berths for Pier {n} is {n}.") for n in range(2000)
+    ]
+
+
+def test_merged_cells_name_all_that_they_cover(read):
+    table = """<table><tr><th rowspan=2>Town<th colspan=2>Fare<tr><th>by day<th>by night
+        <tr><td rowspan=2>Leeds<td colspan=2>£2<tr><td>£3<td>£4"""
+    assert read("a.html", table) == [
+        "Town: Leeds. The fare by day for Leeds is £2. The fare by night for Leeds is £2.",
+        "Town: Leeds. The fare by day for Leeds is £3. The fare by night for Leeds is £4.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("grid", "columns"),
+    [
+        ([("Town", "Fare"), ("Leeds", "£2"), ("York", "£3")], ("Town", "Fare")),
+        ([("Fares", "", ""), ("", "2030", "2031"), ("Leeds", "£2", "£3")], ("", "2030", "2031")),
+        ([("Seller", "Acme"), ("Date", "3 May 2031"), ("Total", "£3")], ()),
+        ([("Number", "A-1"), ("Total", "£3")], ()),
+        ([("Name:", "Ada", "Town:", "York"), ("Age:", "36", "Job:", "cook")], ()),
+        ([("Leeds", "£2", "£3"), ("York", "£4", "£5")], ()),
+    ],
+)
+def test_an_unmarked_header_is_told_from_labels_and_values(grid, columns):
+    *_, last = table_blocks(list(map(Row, grid)))
+    assert last == Row(grid[-1], columns)

@@ -1,12 +1,14 @@
 """A table's row as text. Readers have learned from prose, and lose their way in bare values."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 from qa_jax.documents.blocks import Row
 
 _LONGEST_SUBJECT = 100
-_PREPOSITIONS = (" after", " at", " by", " for", " from", " in", " on", " until")
+_PREPOSITIONS = (" after", " at", " by", " for", " from", " in", " on", " to", " until")
+_PHRASE = re.compile(r"[A-Z]?[a-z]+( [a-z]+){1,3}")  # Such as "Due date", but no proper name.
 
 
 def as_sentences(row: Row) -> str:
@@ -26,7 +28,9 @@ def as_labelled(cells: Sequence[str]) -> str:
     """A row with no header, which is most often a label and its value, or several such."""
     filled = [cell for cell, _ in itertools.groupby(cells) if cell]
     if len(filled) == 2:
-        return _finished(f"{filled[0].rstrip(':')}: {filled[1]}")
+        label, value = filled[0].rstrip(":"), filled[1]
+        is_a_phrase = _PHRASE.fullmatch(label) and not label.endswith(_PREPOSITIONS)
+        return _finished(f"The {label.lower()} is {value}" if is_a_phrase else f"{label}: {value}")
     return _finished("".join(c + (" " if c.endswith(":") else "; ") for c in filled).rstrip("; "))
 
 

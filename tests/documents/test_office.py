@@ -59,7 +59,7 @@ def test_word_gives_numbering_fields_equations_and_its_margins_once(read):
     ("grid", "seen"),
     [
         ([["Drink", "Price"], ["Tea", "3"]], "Drink: Tea. The price for Tea is 3."),
-        ([["Number", "A-1"], ["Due", "3 May"]], "Number: A-1.\n\nDue: 3 May."),
+        ([["No.", "A-1"], ["Due date", "3 May"]], "No.: A-1.\n\nThe due date is 3 May."),
     ],
 )
 def test_a_word_table(grid, seen, read):

@@ -72,7 +72,7 @@ def _bare_steps(run: Run) -> tuple[int, int, float]:
     config = run.record().config
     corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
     reader = PureReader(config, run.vocabulary().table)
-    state = replicate(initial_state(reader, reader.initial_weights(), config.train))
+    state = replicate(initial_state(reader, reader.initial_weights(), config))
     loop = build_loop(run, config, corpus, state, Progress(), present_hardware())
     with loop.programs:
         loop.programs.wait()

@@ -37,7 +37,7 @@ def count_step(
     """`hardware` is the card's, unless some kernels are to count as proven."""
     hardware = hardware or card.hardware
     reader, loader = PureReader(config, word_table(config)), random_loader(config, shape)
-    step, mesh = make_step(reader, config.train, hardware), Mesh(card.devices(gpus), (AXIS,))
+    step, mesh = make_step(reader, config, hardware), Mesh(card.devices(gpus), (AXIS,))
     shared, own = PartitionSpec(), PartitionSpec(AXIS)
     # What pmap does, over devices that it cannot be given.
     parallel = jax.shard_map(
@@ -59,7 +59,7 @@ def count_step(
     def lower(shape: Shape, split: Split) -> Any:
         nonlocal tracing
         began = time.process_time()
-        constant = placed((state_shapes(reader, config.train), loader.features.vectors), shared)
+        constant = placed((state_shapes(reader, config), loader.features.vectors), shared)
         varying = placed((loader.filler(shape, split), Signals(*np.zeros((3, 1), np.float32))), own)
         lowered = jax.jit(parallel, donate_argnums=0).lower(*constant, *varying)
         tracing += time.process_time() - began

@@ -32,8 +32,7 @@ from qa_jax.ops.hardware import CUDNN, Case
 from qa_jax.ops.kernels.cases import problem_of
 from qa_jax.training import proving, trial
 
-# What the sampler chooses for SQuAD's training questions, with four buckets.
-_BUCKETS = [Shape(128, 24), Shape(176, 24), Shape(256, 24), Shape(400, 64)]
+_LONGEST = Shape(400, 64)  # Of the buckets for SQuAD's training questions.
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         load_recipe(options.config).with_overrides(options.overrides),
         CARDS[options.card],
     )
-    batches = [proving.filler_batches(random_loader(config, shape))[0] for shape in _BUCKETS]
+    batches = [proving.longest_batch(random_loader(config, _LONGEST))]
     began = time.process_time()
     cases = proving.cases_in(
         PureReader(config, word_table(config)), config.train, card.hardware, batches
@@ -52,8 +51,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         _compile_trial(case, config.train.batch_size, card)
     children = {case.kernel for case in tried} - {CUDNN}
     seconds = {"trials": time.process_time() - began, "children": len(children) * _start_up()}
-    proven = dataclasses.replace(card.hardware, proven=frozenset(cases))
-    step = count_step(config, max(_BUCKETS), card, hardware=proven)
+    proven = dataclasses.replace(card.hardware, proven=proving.AtAnyLength(cases))
+    step = count_step(config, _LONGEST, card, hardware=proven)
     seconds["first_bucket"] = step["trace_cpu_seconds"] + step["compile_cpu_seconds"]
     return {
         "recipe": options.config,

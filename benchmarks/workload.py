@@ -137,8 +137,8 @@ class OurStep:
         self.hardware = prove_kernels(
             reader, config.train, present_hardware(), self._loader, self._rows
         )
-        self._step = ParallelStep(make_step(reader, config.train, self.hardware))
-        self._state = replicate(initial_state(reader, reader.initial_weights(), config.train))
+        self._step = ParallelStep(make_step(reader, config, self.hardware))
+        self._state = replicate(initial_state(reader, reader.initial_weights(), config))
         self._vectors = replicate(self._loader.features.vectors)
         self._inputs = self._program = None
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
+    from qa_jax.distilling.api import distill
     from qa_jax.documents.collection import Collection
     from qa_jax.documents.extraction.table import extract
     from qa_jax.documents.passages import Passage
@@ -23,6 +24,7 @@ __all__ = [
     "Reader",
     "UserError",
     "__version__",
+    "distill",
     "extract",
     "pipeline",
     "train",
@@ -35,6 +37,7 @@ _HOMES = {
     "Collection": "qa_jax.documents.collection",
     "Passage": "qa_jax.documents.passages",
     "Reader": "qa_jax.inference.reader",
+    "distill": "qa_jax.distilling.api",
     "extract": "qa_jax.documents.extraction.table",
     "pipeline": "qa_jax.inference.pipelines",
     "train": "qa_jax.training.api",

@@ -50,8 +50,10 @@ def test_the_guide_to_a_reader_of_ones_own(installed, examples):
     commands, contract = re.findall(r"```sh\n(.*?)```", guide, re.S)
     assert "born in [1931]" in installed(commands, examples)
     assert "5 passed" in installed(contract, examples)
-    (examples / "program.py").write_text(re.search(r"```python\n(.*?)```", guide, re.S)[1])
-    f1, answer = installed("python program.py", examples).split()
+    for number, program in enumerate(re.findall(r"```python\n(.*?)```", guide, re.S)):
+        (examples / f"program{number}.py").write_text(program)
+    assert "train/loss/certainty" in installed("python program1.py", examples)
+    f1, answer = installed("python program0.py", examples).split()
     assert float(f1) > 90
     assert answer == "1931"
     assert "--include" in installed("! qa-jax eval --checkpoint runs/gated 2>&1", examples)
@@ -60,7 +62,8 @@ def test_the_guide_to_a_reader_of_ones_own(installed, examples):
 def test_the_wheel_has_the_shipped_reader_and_runs_a_sweep(installed, tmp_path):
     assert "squad2-small" in installed("qa-jax compare squad2-small", tmp_path)
     (tmp_path / "plan.toml").write_text("[runs]\na = 'demo train.steps=1 train.batch_size=2'")
-    assert installed("qa-jax sweep plan.toml --out mine", tmp_path) == "plan.a.0: done\n"
+    assert installed("qa-jax sweep plan.toml --out mine", tmp_path).startswith("plan.a.0: done\n")
+    assert "not built" not in (tmp_path / "runs/plan.a.0.log").read_text()
     assert json.loads((tmp_path / "mine/plan.a.0.json").read_text())["total"] == 900
 
 

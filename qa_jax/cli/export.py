@@ -25,6 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="carry no word vectors, and take them from their source wherever the export is loaded",
     )
     parser.add_argument(
+        "--compact",
+        action="store_true",
+        help="carry only --common-words vectors in all, at the reader's own width and in 8 bits",
+    )
+    parser.add_argument(
         "--format",
         choices=["qa_jax", "transformers", "onnx"],
         default="qa_jax",
@@ -49,6 +54,7 @@ def run(options: argparse.Namespace) -> None:
         vectors=not options.no_vectors,
         format=options.format,
         int8=options.int8,
+        compact=options.compact,
     )
     if options.data:
         exported = type(reader).load(options.out)

@@ -7,8 +7,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from qa_jax.config.sections import SOURCE_SETTINGS, Config, ModelConfig, is_adjustable, stated
+from qa_jax.config.parts import ModelConfig
 from qa_jax.config.values import Changes
+from qa_jax.config.whole import OPTIONAL_PARTS, SOURCE_SETTINGS, Config, is_adjustable, stated
 from qa_jax.errors import UserError
 
 # What a trained reader may change without being trained again.
@@ -25,7 +26,7 @@ INFERENCE_SETTINGS = (
     "train.kernels",
 )
 # These change neither the reader nor its schedule, so a resumed run may change them. The training
-# data is known by its content, and the global batch is the run's own however it is split.
+# data and the teacher are known by their content, and the batch is the run's however it is split.
 _FREE_SETTINGS = (
     "train.checkpoint_every",
     "train.profile",
@@ -33,6 +34,7 @@ _FREE_SETTINGS = (
     "train.precision",
     "data.train",
     "data.prepared",
+    "train.teacher",
 )
 _BATCH_SETTINGS = ("train.batch_size", "train.accumulate")
 _LENGTH_SETTINGS = ("train.epochs", "train.steps", "train.time_limit")
@@ -71,6 +73,10 @@ def resolve(
         raise UserError(
             f"the recipe's model is a {type(config.model).__name__}, which has no `build`; "
             "use a reader's own config, such as QANetConfig()"
+        )
+    if prepared and any(one.train.teacher or one.data.varied for one in config.by_stage()):
+        raise UserError(
+            "train.teacher and data.varied need text, which data.prepared does not keep"
         )
     if prepared and any("data.train" in own for own in config.stages.values()):
         raise UserError("data.prepared has one training set, but the stages name their own")
@@ -154,8 +160,10 @@ def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:
     stored, edited = begun.config, _edited_keys(recipe, begun)
     if stored.train.init_from:
         recipe = _inheriting(recipe, stored)
-    if (was := stored.model.reader_name) != (now := recipe.model.reader_name):
-        raise _refusal(begun, {"model": (was, now)})
+    for kind in ("model", *OPTIONAL_PARTS):
+        was, now = (getattr(getattr(one, kind), "stored_name", None) for one in (stored, recipe))
+        if was != now:
+            raise _refusal(begun, {kind: (was, now)})
     edits = {key: value for key, value in recipe.settings().items() if key in edited}
     if "data.train" in {*edits, *changes}:
         edits["data.prepared"] = recipe.data.prepared

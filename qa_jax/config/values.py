@@ -23,6 +23,7 @@ Odd = Annotated[int, Rule("an odd number from 1", lambda n: n > 0 and n % 2 == 1
 Positive = Annotated[float, Rule("a number above 0", lambda x: 0 < x < math.inf)]
 NonNegative = Annotated[float, Rule("a number from 0", lambda x: 0 <= x < math.inf)]
 Fraction = Annotated[float, Rule("a number from 0 to below 1", lambda x: 0 <= x < 1)]
+Share = Annotated[float, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
 Name = Annotated[str, Rule("a name or path", lambda text: bool(text.strip(", ")))]
 Switch = Annotated[bool, Rule("true or false", lambda _: True)]
 

@@ -52,7 +52,7 @@ def _translate(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value
     values |= dict(zip(jaxpr.constvars, map(np.asarray, constants), strict=True))
 
     def read(var: Any) -> Value:
-        return np.asarray(var.val, var.aval.dtype) if isinstance(var, Literal) else values[var]
+        return np.asarray(var.val, var.aval.dtype) if _is_literal(var) else values[var]
 
     for eqn in _needed(jaxpr):
         try:
@@ -64,6 +64,10 @@ def _translate(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value
         for var, result in zip(eqn.outvars, results, strict=True):
             values[var] = Tensor(result, var.aval.shape) if isinstance(result, str) else result
     return list(map(read, jaxpr.outvars))
+
+
+def _is_literal(var: Any) -> bool:
+    return isinstance(var, Literal)
 
 
 def _needed(jaxpr: Any) -> list[Equation]:

@@ -19,6 +19,11 @@ def is_hub_name(source: str) -> bool:
     return bool(_HUB_NAME.fullmatch(source)) and not Path(source).exists()
 
 
+def public_name(source: str) -> str:
+    """Without any path on this machine."""
+    return source if is_hub_name(source) else Path(source).name
+
+
 def model_folder(source: str, files: Sequence[str]) -> Path:
     """A folder with those of `files` that the model has."""
     if not is_hub_name(source):

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa_jax.config import DataConfig
-from qa_jax.config.sections import SOURCE_SETTINGS
+from qa_jax.config.whole import SOURCE_SETTINGS
 from qa_jax.data.cache import cached
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import identify, read_source, short_name, split_sources
 from qa_jax.data.sources.offsets import Located
+from qa_jax.data.sources.records import Labelled
+from qa_jax.data.sources.varying import vary_some
 from qa_jax.data.spacy_models import spacy_model_identity
 from qa_jax.data.text.corpus import UNANSWERABLE, Corpus, build_corpus
 from qa_jax.data.text.subwords import Subwords
@@ -83,21 +85,36 @@ def set_path(folder: Path, number: int) -> Path:
     return folder / "sets" / f"{number}.npz"
 
 
-def prepare(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer = WORDS) -> Prepared:
+def prepare(
+    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer = WORDS, *, taught: bool = False
+) -> Prepared:
+    """Training data that is `taught` keeps its text, and may lack labels."""
     prepared = (
         _load_prepared(data.prepared, tags, tokenizer)
         if data.prepared
-        else _prepare_sources(data, tags, tokenizer)
+        else _prepare_sources(data, tags, tokenizer, taught)
     )
     _summarise(prepared, data)
     return prepared
 
 
-def training_corpus(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer) -> Corpus:
+def training_corpus(
+    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, *, taught: bool = False
+) -> Corpus:
     """All that a resumed run needs beyond its own folder."""
     if data.prepared:
         return _load_prepared(data.prepared, tags, tokenizer).train
-    return load_corpus(split_sources(data.train), tags, data.ner_model, tokenizer, keep_text=False)
+    sources = split_sources(data.train)
+    labelled: Labelled = "if given" if taught else True
+    return load_corpus(
+        sources,
+        tags,
+        data.ner_model,
+        tokenizer,
+        keep_text=taught,
+        labelled=labelled,
+        varied=data.varied,
+    )
 
 
 def relocated_training_corpus(
@@ -115,6 +132,8 @@ def load_corpus(
     tokenizer: Tokenizer = WORDS,
     *,
     keep_text: bool = True,
+    labelled: Labelled = True,
+    varied: float = 0.0,
 ) -> Corpus:
     def write(folder: Path) -> None:
         log.info("Tokenising %s", ", ".join(sources))
@@ -122,11 +141,12 @@ def load_corpus(
         starts = []
         for source in sources:
             starts.append(len(examples))
-            examples += read_source(source)
+            examples += read_source(source, labelled=labelled)
+        examples = vary_some(examples, varied)
         corpus = dataclasses.replace(build_corpus(examples, tokenizer), source_starts=starts)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
-    inputs = [keep_text, tokenizer.identity, *map(identify, sources)]
+    inputs = [keep_text, labelled, varied, tokenizer.identity, *map(identify, sources)]
     corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
 
@@ -145,7 +165,9 @@ def _load_prepared(folder: str, tags: Sequence[str], tokenizer: Tokenizer) -> Pr
     return prepared
 
 
-def _prepare_sources(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer) -> Prepared:
+def _prepare_sources(
+    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, taught: bool
+) -> Prepared:
     if isinstance(tokenizer, Subwords) and (data.vectors or tags):
         unwanted = "data.vectors=none" if data.vectors else f"embedding.{tags[0]}=off"
         raise UserError(f"a pretrained encoder reads pieces of words, so it needs {unwanted}")
@@ -154,7 +176,7 @@ def _prepare_sources(data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    train = training_corpus(data, tags, tokenizer)
+    train = training_corpus(data, tags, tokenizer, taught=taught)
     scored = {
         name: load_corpus([source], tags, data.ner_model, tokenizer)
         for name, source in names.items()
@@ -186,8 +208,10 @@ def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
 
 def _summarise(prepared: Prepared, data: DataConfig) -> None:
     train, vocabulary = prepared.train, prepared.vocabulary
-    unanswerable = int((train.spans[:, 0] == UNANSWERABLE).sum())
+    unlabelled = sum(not example.is_labelled for example in train.examples)
+    unanswerable = int((train.spans[:, 0] == UNANSWERABLE).sum()) - unlabelled
     parts = [f"Training data: {len(train):,} questions, {unanswerable:,} unanswerable"]
+    parts += [f"{unlabelled:,} with no label, for the teacher to answer"] * bool(unlabelled)
     for ids, what in (
         (train.moved, "repaired, with a wrong answer_start"),
         (train.guessed, "guessed, with an answer that could be in several places"),

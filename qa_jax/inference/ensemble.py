@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from qa_jax.data.text.corpus import covering_tokens
 from qa_jax.inference.answers import Candidates
 
 _NEARLY_CERTAIN = 1e-6
@@ -35,8 +36,7 @@ def _odds_for(lead: Candidates, view: Candidates) -> Float[np.ndarray, "token le
         return np.full_like(lead.odds, -np.inf)
     firsts = lasts = np.arange(len(ours))
     if not np.array_equal(ours, theirs):
-        firsts = theirs[:, 1].searchsorted(ours[:, 0], "right").clip(max=len(theirs) - 1)
-        lasts = theirs[:, 0].searchsorted(ours[:, 1]) - 1
+        firsts, lasts = covering_tokens(theirs, ours[:, 0], ours[:, 1])
     ends = np.arange(len(ours))[:, None] + np.arange(lead.odds.shape[1])
     extra = (lasts.take(ends, mode="clip") - firsts[:, None]).clip(min=0)
     within = extra < view.odds.shape[1]

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from qa_jax.storage.transformers import write_descriptions, write_for_transforme
 
 log = logging.getLogger(__name__)
 
+_PROJECTION = "embedding.projection.kernel"
 _BRIDGE = (
     "The bridge over the river was finished in 1932, after eight years of work. It is 503 metres "
     "long, and carries a railway and six lanes of traffic. The city painted it grey, because no "
@@ -42,21 +44,33 @@ _TOLERATED = {False: 1e-3, True: 0.15}
 
 
 def export(
-    saved: SavedReader, folder: Path, format: str, common_words: int, vectors: bool, int8: bool
+    saved: SavedReader,
+    folder: Path,
+    format: str,
+    common_words: int,
+    vectors: bool,
+    int8: bool,
+    compact: bool,
 ) -> None:
     if format not in ("qa_jax", "transformers", "onnx"):
         raise UserError(f'the format must be "qa_jax", "transformers" or "onnx"; got {format!r}')
     if int8 and format != "onnx":
         raise UserError("--int8 needs --format onnx")
+    if compact and not (vectors and common_words):
+        raise UserError("--compact keeps --common-words vectors, so it cannot be given none")
     if common_words < 0:
         raise UserError(f"--common-words must be from 0; got {common_words}")
     require_empty(folder)
     if format == "transformers":
         return write_for_transformers(saved, folder)
-    words, settings = saved.vocabulary, {"train.kernels": "auto"}
-    words = words.with_common_words(common_words) if vectors else words.without_vectors()
-    if not vectors:  # The source goes by its name, and not by its path on this machine.
-        settings["data.vectors"] = str(words.source)
+    words = saved.vocabulary
+    settings: dict[str, Any] = {"train.kernels": "auto"}
+    if compact:
+        words = words.compacted(common_words, _word_projection(saved))
+    else:
+        words = words.with_common_words(common_words) if vectors else words.without_vectors()
+    if compact or not vectors:  # The source goes by its name, and not by its path on this machine.
+        settings["data.vectors"] = words.source
     portable = dataclasses.replace(
         saved, vocabulary=words, config=saved.config.with_settings(settings)
     )
@@ -65,6 +79,14 @@ def export(
         if format == "onnx":
             _write_graph(saved, draft, int8)
         fill_export(portable, draft)
+
+
+def _word_projection(saved: SavedReader) -> np.ndarray:
+    """All that a reader does with a word's vector is to multiply it by this."""
+    kernels = [array for name, array in saved.weights.items() if name.endswith(_PROJECTION)]
+    if len(kernels) != 1 or not saved.vocabulary.table.width:
+        raise UserError("--compact is for a reader with pretrained word vectors and one Embedding")
+    return kernels[0][: saved.vocabulary.table.width]
 
 
 def _write_graph(saved: SavedReader, folder: Path, int8: bool) -> None:

@@ -111,11 +111,13 @@ class Reader:
         vectors: bool = True,
         format: Literal["qa_jax", "transformers", "onnx"] = "qa_jax",
         int8: bool = False,
+        compact: bool = False,
     ) -> None:
         """Write this reader, with its present threshold and overrides, as a new folder.
 
         It carries the vectors of its own words and of the source's `common_words` first, or else
-        none at all, and then needs their source wherever it is loaded. The format
+        none at all, and then needs their source wherever it is loaded. If it is `compact`, it
+        carries `common_words` vectors in all, at the reader's own width and in 8 bits. The format
         "transformers" is for a fine-tuned encoder, and holds no threshold. The format "onnx"
         answers without JAX, and `int8` gives it weights of 8 bits.
         """
@@ -131,7 +133,9 @@ class Reader:
             saved = dataclasses.replace(saved, config=config)
         from qa_jax.inference.exporting import export
 
-        export(saved, folder := Path(folder).expanduser(), format, common_words, vectors, int8)
+        export(
+            saved, folder := Path(folder).expanduser(), format, common_words, vectors, int8, compact
+        )
         log.info("Exported %s to %s", _described(saved), folder)
 
     def _score(self, data: LabelledData, threshold: float | None, tune_threshold: bool) -> Scored:

@@ -1,6 +1,6 @@
 """The readers, and the blocks to build another from. See docs/your-own-reader.md."""
 
-from qa_jax.data.batching.batch import Batch, Text
+from qa_jax.data.batching.batch import Batch, Labels, Text
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.bert import BertBiDAFConfig, BertConfig, PretrainedConfig
 from qa_jax.models.bidaf import BiDAFConfig
@@ -9,6 +9,7 @@ from qa_jax.models.embedding import Embedding
 from qa_jax.models.encoder import Encoder, EncoderConfig
 from qa_jax.models.families import pretrained_encoder
 from qa_jax.models.layers import BiLSTM, Dense, Highway, LayerNorm, Pointer
+from qa_jax.models.losses import span_losses
 from qa_jax.models.qanet import QANetConfig, QANetXLConfig
 from qa_jax.models.transformer_xl import TransformerXLConfig
 from qa_jax.ops.masking import length_mask, masked_softmax
@@ -26,6 +27,7 @@ __all__ = [
     "EncoderConfig",
     "Frozen",
     "Highway",
+    "Labels",
     "LayerNorm",
     "Logits",
     "Mode",
@@ -39,4 +41,5 @@ __all__ = [
     "length_mask",
     "masked_softmax",
     "pretrained_encoder",
+    "span_losses",
 ]

@@ -14,6 +14,7 @@ class Stage:
     minutes: float  # With compiling and scoring.
     device: str
     changes: dict[str, Any] = field(default_factory=dict)  # To its recipe's settings.
+    teachers: list[str] = field(default_factory=list)
 
 
 def stages_of(stored: list[dict[str, Any]]) -> list[Stage]:

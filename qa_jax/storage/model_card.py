@@ -3,8 +3,8 @@
 import json
 import re
 
-from qa_jax.config.sections import SHIPPED_READERS
-from qa_jax.data.hub import is_hub_name
+from qa_jax.config.parts import SHIPPED_READERS
+from qa_jax.data.hub import public_name
 from qa_jax.data.sources.names import short_name
 from qa_jax.storage.history import Stage
 from qa_jax.storage.saved import SavedReader
@@ -18,10 +18,12 @@ def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     held = "not included" if vocabulary.signature else f"{len(vocabulary.words):,} words"
     facts = {
         "Parameters": f"{saved.parameters:,}",
-        "Started from": _as_text(_public_name(start)) if start else "random weights",
+        "Started from": _as_text(public_name(start)) if start else "random weights",
         "Word vectors": f"{source}, {held}",
         "No-answer threshold": f"{saved.threshold:.4g}",
     }
+    if teachers := dict.fromkeys(name for stage in provenance.stages for name in stage.teachers):
+        facts["Taught by"] = ", ".join(map(_as_text, teachers))
     if is_onnx:
         facts["Engine"] = "ONNX Runtime. Any scores below are of the reader that it was made from"
     elif name not in SHIPPED_READERS:
@@ -77,10 +79,6 @@ def _stages(stages: list[Stage]) -> str:
         ]
         lines.append(f"| {' | '.join(cells)} | {stage.steps:,} | {stage.minutes:.1f} |")
     return "\n".join([*lines, ""])
-
-
-def _public_name(source: str) -> str:
-    return source if is_hub_name(source) else short_name(source)
 
 
 def _as_text(name: str) -> str:

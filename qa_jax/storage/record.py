@@ -1,7 +1,7 @@
 """The description of a run."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class RunRecord:
     fixed_threshold: float | None  # None where the dev set tunes it.
     first_format: int  # The format that the run was begun in.
     inherited: list[Stage]  # Those that the reader of train.init_from had.
+    teachers: list[str | None] = field(default_factory=list)  # The identity of each stage's.
 
     @property
     def config(self) -> Config:

@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from qa_jax.data.hub import public_name
 from qa_jax.data.prepared import Prepared, SetName, set_path
 from qa_jax.data.sources.names import identify, short_name, split_sources
 from qa_jax.data.text.corpus import Corpus
@@ -20,9 +21,18 @@ from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Checkpoints, Mark, Progress
 from qa_jax.storage.history import Stage
 from qa_jax.storage.record import RunRecord
-from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, Provenance, SavedReader
+from qa_jax.storage.saved import (
+    NEVER_ABSTAIN,
+    UNTUNED_THRESHOLD,
+    Provenance,
+    SavedReader,
+    config_of,
+    for_answering,
+)
 
 log = logging.getLogger(__name__)
+
+_NAMING = ("data.train", "train.teacher")  # Their values may be paths on this machine.
 
 
 class Run:
@@ -52,7 +62,7 @@ class Run:
 
     def best_reader(self) -> SavedReader:
         record = self.record()
-        configs = record.config.by_stage()
+        configs = config_of(for_answering(record.settings)).by_stage()
         for progress in self.checkpoints.ranked():
             try:
                 weights = self.checkpoints.restore(progress.step, "average")
@@ -147,7 +157,10 @@ def stages_until(record: RunRecord, progress: Progress) -> list[Stage]:
             steps=end.step - start.step,
             minutes=end.minutes - start.minutes,
             device=record.device,
-            changes={key: value for key, value in changes.items() if key != "data.train"},
+            changes={key: value for key, value in changes.items() if key not in _NAMING},
+            teachers=list(
+                map(public_name, split_sources((settings | changes).get("train.teacher")))
+            ),
         )
         for (name, changes), (start, end) in zip(planned, itertools.pairwise(marks), strict=False)
     ]

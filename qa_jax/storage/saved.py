@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from qa_jax.config import Config, ModelConfig
-from qa_jax.config.sections import DEFINED_READERS, stated
+from qa_jax.config.parts import DEFINED
 from qa_jax.config.values import settings_of
+from qa_jax.config.whole import OPTIONAL_PARTS, stated
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.storage.checkpoints import Arrays
@@ -66,27 +67,38 @@ def describe(config: Config) -> dict[str, Any]:
     return {"model": config.model.reader_name, **stated(config)}
 
 
+def for_answering(described: dict[str, Any]) -> dict[str, Any]:
+    """Without a loss or an optimiser of the user's, whose files then need not be at hand."""
+    kept = {k: v for k, v in described.items() if k.partition(".")[0] not in OPTIONAL_PARTS}
+    if "stages" in kept:
+        kept["stages"] = {name: for_answering(own) for name, own in kept["stages"].items()}
+    return kept
+
+
 def config_of(described: dict[str, Any], *, with_reader: bool = True) -> Config:
     """An ONNX graph does without its reader's class, and so without JAX."""
-    own = {key: value for key, value in described.items() if key.startswith("model.")}
-    others = {key: described[key] for key in described.keys() - {*own, "model", "stages"}}
-    model = _reader_config(described["model"], own) if with_reader else OnnxConfig()
-    config = Config(model=model).with_settings(others)
+    kinds = [kind for kind in ("model", *OPTIONAL_PARTS) if kind in described]
+    parts = (
+        {kind: _part(kind, described) for kind in kinds} if with_reader else {"model": OnnxConfig()}
+    )
+    others = {k: v for k, v in described.items() if k.partition(".")[0] not in (*kinds, "stages")}
+    config = Config(**parts).with_settings(others)
     return dataclasses.replace(config, stages=described.get("stages", {}))
 
 
-def _reader_config(name: str, settings: dict[str, Any]) -> ModelConfig:
-    """The reader is found among the classes already imported: a stored file never runs code."""
+def _part(kind: str, described: dict[str, Any]) -> Any:
+    """It is found among the classes already imported: a stored file never runs code."""
     from qa_jax import models  # noqa: F401 (defines the shipped readers)
 
-    if name not in DEFINED_READERS:
+    name, noun = described[kind], "reader" if kind == "model" else kind
+    if (kind, name) not in DEFINED:
         raise UserError(
-            f"unknown reader {name!r}; give the file or module that defines it with "
+            f"unknown {noun} {name!r}; give the file or module that defines it with "
             "--include FILE_OR_MODULE, or in Python import it first"
         )
-    # Together, since a reader may have settings without a default, or that depend on each other.
-    kind = DEFINED_READERS[name]
-    known, values = settings_of(kind), {k.removeprefix("model."): v for k, v in settings.items()}
+    # Together, since a part may have settings without a default, or that depend on each other.
+    known = settings_of(DEFINED[kind, name])
+    values = {k.partition(".")[2]: v for k, v in described.items() if k.startswith(f"{kind}.")}
     if unknown := [key for key in values if key not in known]:
-        raise UserError(f"the stored {name} reader has model.{unknown[0]}, which its class lacks")
-    return kind(**{key: known[key].convert(value) for key, value in values.items()})
+        raise UserError(f"the stored {name} {noun} has {kind}.{unknown[0]}, which its class lacks")
+    return DEFINED[kind, name](**{key: known[key].convert(value) for key, value in values.items()})

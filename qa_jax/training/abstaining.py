@@ -20,12 +20,13 @@ log = logging.getLogger(__name__)
 def fixed_threshold(prepared: Prepared, config: Config, base: SavedReader | None) -> float | None:
     """None where the dev set can tune one: both it and training need both kinds of question."""
     unanswerable = prepared.train.spans[:, 0] == UNANSWERABLE
-    teaches = unanswerable.any() or config.data.mismatched > 0
+    teaches = unanswerable.any() or config.data.mismatched > 0 or bool(config.train.teacher)
+    has_both = teaches and (bool(config.train.teacher) or not unanswerable.all())
     dev_kinds = {bool(example.answers) for example in next(iter(prepared.scored.values())).examples}
-    if teaches and not unanswerable.all() and len(dev_kinds) == 2:
+    if has_both and len(dev_kinds) == 2:
         log.info("The dev set will tune the no-answer threshold")
         return None
-    lacking = "dev set" if teaches and not unanswerable.all() else "training data"
+    lacking = "dev set" if has_both else "training data"
     reason = (
         f"The {lacking} does not have both answerable and unanswerable questions, so the reader"
     )

@@ -24,11 +24,13 @@ def train(
     dev_data: str | Path | Iterable[Mapping[str, Any]] | None = None,
     on_score: Callable[[int, dict[str, float]], object] | None = None,
     progress: bool = True,
+    on_metrics: Callable[[int, dict[str, float]], object] | None = None,
 ) -> Reader:
     """Train a config or a recipe in `workdir`, resuming any run there, and return its best reader.
 
     `train_data` and `dev_data` are a source or rows, in place of `data.train` and `data.dev`.
     `on_score` is called with the step and the scores, once each scored checkpoint is saved.
+    `on_metrics` is called with each entry of the log, under names such as "train/loss".
     """
     if isinstance(config, str | os.PathLike):
         recipe, name = load_recipe(config), Path(config).stem
@@ -42,5 +44,5 @@ def train(
             changes[key] = as_source(data)
     set_xla_flags()
     folder = Path("runs", name) if workdir is None else Path(workdir)
-    run_training(recipe, changes, folder, name, Watcher(progress, on_score))
+    run_training(recipe, changes, folder, name, Watcher(progress, on_score, on_metrics))
     return Reader.load(folder)

@@ -10,6 +10,7 @@ from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.mismatches import with_mismatches
+from qa_jax.data.sources.names import read_source, split_sources
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.predictor import Predictor
 from qa_jax.inference.xla_engine import XlaEngine
@@ -22,11 +23,13 @@ from qa_jax.training import devices
 from qa_jax.training.abstaining import Abstaining
 from qa_jax.training.budget import Budget
 from qa_jax.training.compiling import Programs
+from qa_jax.training.lessons import Lessons, taught
 from qa_jax.training.loader import Loader
 from qa_jax.training.loop import Loop
 from qa_jax.training.memory import Split
 from qa_jax.training.proving import prove_kernels
 from qa_jax.training.state import TrainState
+from qa_jax.training.teacher import Teacher
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,9 @@ def build_loop(
         config.train.seed + start.stage * _SEEDS_APART,
         record.global_batch_of(start.stage),
     )
+    lessons = None
+    if config.train.teacher:
+        corpus, lessons = _taught(config, corpus)
     corpus = with_mismatches(corpus, data.mismatched, seed)
     # An excerpt's size counts the no-answer slot, as a window's does.
     windows = excerpts(corpus, data.excerpt - 1, seed) if data.excerpt else None
@@ -49,7 +55,11 @@ def build_loop(
     abstaining = Abstaining.on(corpus, record.fixed_threshold)
     sampler = Sampler(features, data.buckets, batch, seed, data.empty_windows)
     loader = Loader(
-        features, sampler, seed, abstaining.spans_only(features, config.train.mask_no_answer)
+        features,
+        sampler,
+        seed,
+        abstaining.spans_only(features, config.train.mask_no_answer),
+        lessons,
     )
     budget = Budget.of(config.train, sampler.steps_per_epoch, start.marks[-1].step)
     _introduce(run, record, sampler, budget, batch)
@@ -58,7 +68,7 @@ def build_loop(
     shapes = loader.shapes_in(budget.steps_after(start.step))
     rows = Split.of(devices.share_of(batch), config.train.batch_size, hardware).rows
     proven = prove_kernels(reader, config.train, hardware, loader, rows)
-    programs = Programs(reader, config.train, proven, loader, shapes, (state, vectors))
+    programs = Programs(reader, config, proven, loader, shapes, (state, vectors))
     if hardware.memory:  # Scoring has what the training state leaves.
         resident = sum(array.nbytes for array in jax.tree.leaves((state, vectors)))
         hardware = dataclasses.replace(hardware, memory=hardware.memory - resident)
@@ -80,6 +90,14 @@ def build_loop(
         evaluate=evaluate,
         steps_between_scores=len(dev) // batch,
     )
+
+
+def _taught(config: Config, corpus: Corpus) -> tuple[Corpus, Lessons]:
+    teacher = Teacher(str(config.train.teacher))
+    # The corpus's own questions may have been varied, and the teacher does best on the originals.
+    sources = split_sources(config.data.train)
+    examples = [one for source in sources for one in read_source(source, labelled="if given")]
+    return taught(corpus, examples, teacher, config.train.teacher_weight)
 
 
 def _introduce(run: Run, record: RunRecord, sampler: Sampler, budget: Budget, batch: int) -> None:

@@ -1,6 +1,5 @@
 """The step's programs, one for each bucket, and when each is compiled."""
 
-import dataclasses
 import logging
 import threading
 import time
@@ -11,7 +10,7 @@ import jax
 from jaxtyping import Array
 from tqdm import tqdm
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError, first_line
 from qa_jax.models.pure import PureReader
@@ -37,7 +36,7 @@ class Programs:
     def __init__(
         self,
         reader: PureReader,
-        config: TrainConfig,
+        config: Config,
         hardware: Hardware,
         loader: Loader,
         shapes: Sequence[Shape],
@@ -55,11 +54,11 @@ class Programs:
         try:
             self._compile_in_view(first)
         except Exception as error:
-            uses_kernels = hardware.has_tensor_kernels and config.kernels != "reference"
+            uses_kernels = hardware.has_tensor_kernels and config.train.kernels != "reference"
             if isinstance(error, UserError) or not (uses_kernels and is_alone):
                 raise
             log.warning("Using plain XLA, as the step cannot be built: %s", first_line(error))
-            plain = dataclasses.replace(config, kernels="reference")
+            plain = config.with_settings({"train.kernels": "reference"})
             self.take_step = devices.ParallelStep(make_step(reader, plain, hardware))
             self._compile_in_view(first)
         self._waiting = [shape for shape in shapes if shape not in first]
@@ -109,6 +108,9 @@ class Programs:
             state, vectors = self._outline
             return self.take_step.lower(state, vectors, self._loader.filler(shape, split))
 
-        share, rows = devices.share_of(self._loader.sampler.batch_size), self._config.batch_size
+        share, rows = (
+            devices.share_of(self._loader.sampler.batch_size),
+            self._config.train.batch_size,
+        )
         fitted = fit_buckets(lower, shapes, share, rows, self._hardware, devices.least_among_hosts)
         self.splits |= {shape: fit.split for shape, fit in fitted.items()}

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Int
 from qa_jax.data.batching.batch import Batch, Shape
 from qa_jax.data.batching.buckets import Sampler, fill, round_up
 from qa_jax.data.batching.features import Features
+from qa_jax.training.lessons import Lessons
 from qa_jax.training.memory import Split
 from qa_jax.training.step import Inputs
 
@@ -30,9 +31,10 @@ class Loader:
         sampler: Sampler,
         seed: int,
         spans_only: Bool[np.ndarray, "row"] | None = None,
+        lessons: Lessons | None = None,
     ) -> None:
         self.features, self.sampler = features, sampler
-        self._seed, self._spans_only = seed, spans_only
+        self._seed, self._spans_only, self._lessons = seed, spans_only, lessons
         self._capacities = functools.cache(self._measure_capacities)
 
     def shapes_in(self, steps: range) -> list[Shape]:
@@ -73,7 +75,10 @@ class Loader:
                 batch = Batch(
                     *map(self.features.with_distinct_words, batch, capacities, word_seeds)
                 )
-            return Inputs(batch, self.features.labels(rows, self._spans_only), seeds)
+            labels = self.features.labels(rows, self._spans_only)
+            if self._lessons:
+                labels = self._lessons.added_to(labels, self.features.windows, rows, shape.context)
+            return Inputs(batch, labels, seeds)
 
         own = (
             array.reshape(jax.process_count(), -1, split.rows)[jax.process_index()]

@@ -27,25 +27,12 @@ class Watcher(NamedTuple):
 
     wants_bar: bool | None = None  # None for one on a terminal, and plain lines elsewhere.
     on_score: Callable[[int, dict[str, float]], object] | None = None
+    on_metrics: Callable[[int, dict[str, float]], object] | None = None
 
 
-class Silent:
-    """The logs of every host but host 0."""
+class Logs:
+    """Kept by host 0 alone."""
 
-    def step(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
-        pass
-
-    def scores(self, step: int, scores: Mapping[str, float]) -> None:
-        pass
-
-    def saved(self, step: int, scores: Mapping[str, float]) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-class Logs(Silent):
     def __init__(self, run: Run, step: int, done: float, watcher: Watcher) -> None:
         self._run, self._watcher = run, watcher
         # Steps after the checkpoint are about to be taken again.
@@ -83,6 +70,9 @@ class Logs(Silent):
             "learning_rate": float(metrics.learning_rate),
             "questions_per_second": rows / sum(seconds for _, seconds in self._window),
         }
+        for name in metrics.loss_parts:
+            total = sum(float(m.loss_parts[name] * m.rows) for m, _ in self._window)
+            values[f"loss/{name}"] = total / rows
         self._window.clear()
         self._record(step, "train", values)
         self._show(step, values, done)
@@ -119,10 +109,11 @@ class Logs(Silent):
 
     def _record(self, step: int, kind: str, values: Mapping[str, float]) -> None:
         self._lines.write(json.dumps({"step": step, "kind": kind, **values}).encode() + b"\n")
-        scalars = [
-            summary_pb2.Summary.Value(tag=f"{kind}/{k}", simple_value=v) for k, v in values.items()
-        ]
+        named = {f"{kind}/{key}": value for key, value in values.items()}
+        scalars = [summary_pb2.Summary.Value(tag=k, simple_value=v) for k, v in named.items()]
         self._event(step=step, summary=summary_pb2.Summary(value=scalars))
+        if self._watcher.on_metrics:
+            self._watcher.on_metrics(step, named)
 
     def _event(self, **fields: object) -> None:
         self._events.add_event(event_pb2.Event(wall_time=time.time(), **fields))

@@ -22,7 +22,7 @@ from qa_jax.training.compiling import Programs
 from qa_jax.training.devices import is_lead_host
 from qa_jax.training.interrupts import InterruptedRunError, held_signals
 from qa_jax.training.loader import Loader
-from qa_jax.training.logs import Logs, Silent, Watcher
+from qa_jax.training.logs import Logs, Watcher
 from qa_jax.training.state import TrainState, to_arrays
 from qa_jax.training.step import Metrics, Signals
 
@@ -34,7 +34,7 @@ _PROFILED_STEPS = range(5, 10)  # Counted from where this process starts.
 class LateMetrics:
     """Reads each step's metrics only once the next step is queued behind it."""
 
-    def __init__(self, logs: Silent, budget: Budget, start: Progress) -> None:
+    def __init__(self, logs: Logs | None, budget: Budget, start: Progress) -> None:
         self.signals = Signals(0.0, start.clock, 0)  # The latest that all hosts agreed on.
         self._logs, self._budget = logs, budget
         self._pending: deque[tuple[int, Metrics, float]] = deque()
@@ -56,7 +56,8 @@ class LateMetrics:
             self.signals, since = metrics.signals, self._timer
             self._timer = ended if ended > since else time.perf_counter()
             done = self._budget.share(step, float(self.signals.clock))
-            self._logs.step(step, metrics, self._timer - since, done)
+            if self._logs:
+                self._logs.step(step, metrics, self._timer - since, done)
 
     def restart_timer(self) -> None:
         self._timer = time.perf_counter()
@@ -82,8 +83,9 @@ class Loop:
             stack.callback(self.run.checkpoints.wait)
             stack.enter_context(self.programs)
             done, scored_step = self.budget.share(start.step, start.clock), start.scored_step
-            logs = Logs(self.run, start.step, done, watcher) if is_lead_host() else Silent()
-            stack.callback(logs.close)
+            logs = Logs(self.run, start.step, done, watcher) if is_lead_host() else None
+            if logs:
+                stack.callback(logs.close)
             batches = stack.enter_context(
                 contextlib.closing(
                     self.loader.batches(self.budget.steps_after(start.step), self.programs.splits)
@@ -115,7 +117,8 @@ class Loop:
                     progress = dataclasses.replace(
                         start, step=step, clock=clock, finished=done == 1, scored_step=scored_step
                     )
-                    self._checkpoint(state, progress, logs, watch, score=score)
+                    if logs:
+                        self._checkpoint(state, progress, logs, watch, score=score)
                     metrics.restart_timer()
                 if done == 1:
                     break
@@ -124,10 +127,8 @@ class Loop:
         return max(interrupts, default=0)
 
     def _checkpoint(
-        self, state: TrainState, progress: Progress, logs: Silent, watch: Stopwatch, *, score: bool
+        self, state: TrainState, progress: Progress, logs: Logs, watch: Stopwatch, *, score: bool
     ) -> None:
-        if not is_lead_host():
-            return
         average, training = to_arrays(state)
         if not all(np.isfinite(array).all() for array in training.values()):
             raise _diverged(progress.step)

@@ -1,21 +1,34 @@
 """Optimisers and learning-rate schedules."""
 
-from typing import Any
+from typing import Any, cast
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config, TrainConfig
+from qa_jax.training.stacking import Stacked
 
 _LOGARITHMIC_WARMUP_STEPS = 1000
 
 
-def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """For `Stacked` weights, at a learning rate of 1.
+def optimizer_at(config: Config, rate: Float[Array, ""]) -> optax.GradientTransformationExtraArgs:
+    """For `Stacked` weights. It is built within the step, since a schedule may follow the clock."""
+    if config.optimizer:
+        clipping = optax.clip_by_global_norm(config.train.clip_norm)
+        return optax.chain(clipping, _one_by_one(config.optimizer.build(rate)))
+    ours = optax.with_extra_args_support(make_optimizer(config.train))
 
-    The step scales its updates, since a schedule may follow the clock.
-    """
+    def update(*arguments: Any, **extras: Any) -> tuple[Any, Any]:
+        updates, state = ours.update(*arguments, **extras)
+        return optax.tree.scale(rate, updates), state
+
+    return optax.GradientTransformationExtraArgs(ours.init, update)
+
+
+def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
+    """At a learning rate of 1. These rules act on each element or matrix alone, so suit stacks."""
     b1, b2, eps, decay = config.beta1, config.beta2, config.epsilon, config.weight_decay
     l2 = optax.add_decayed_weights(decay)
     match config.optimizer:
@@ -50,6 +63,35 @@ def learning_rate(
         decayed = jnp.clip((done - config.warmup) / (1 - config.warmup), 0, 1)
         factor *= (1 + jnp.cos(jnp.pi * decayed)) / 2
     return config.learning_rate * factor
+
+
+def _one_by_one(rule: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
+    """A rule that looks at a whole array, as LAMB does, would mix the layers of a stack."""
+    rule = optax.with_extra_args_support(rule)
+
+    def update(
+        gradients: Any, state: Any, weights: Any = None, **extras: Any
+    ) -> tuple[Stacked, Any]:
+        like = jax.eval_shape(rule.init, weights.unstack())
+        state = jax.tree.map(
+            lambda x, k: jax.random.wrap_key_data(x) if _is_key(k) else x, state, like
+        )
+        updates, state = rule.update(gradients.unstack(), state, weights.unstack(), **extras)
+        return gradients.restack(cast(dict, updates)), _storable(state)
+
+    def init(weights: Any) -> Any:
+        return _storable(rule.init(weights.unstack()))
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _storable(state: Any) -> Any:
+    """With any random keys as plain integers."""
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, state)
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def _matrices(weights: Any) -> Any:

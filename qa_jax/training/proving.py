@@ -49,20 +49,27 @@ class _Asked:
         return False
 
 
+class AtAnyLength(frozenset[Case]):
+    """Cases that differ only in length run the same code, and a trial has short rows as well."""
+
+    def __contains__(self, case: Any) -> bool:
+        return any((one.kernel, one.sizes[1:]) == (case.kernel, case.sizes[1:]) for one in self)
+
+
 def prove_kernels(
     reader: PureReader, config: TrainConfig, hardware: Hardware, loader: Loader, rows: int
 ) -> Hardware:
     """The hardware, with the outcome of each trial that the loader's buckets call for."""
     if config.kernels == "reference" or not hardware.has_tensor_kernels:
         return hardware
-    cases = cases_in(reader, config, hardware, filler_batches(loader))
+    cases = cases_in(reader, config, hardware, [longest_batch(loader)])
     hardware = with_cudnn_checked(hardware, [case for case in cases if case.kernel == CUDNN])
     return with_proven_kernels(hardware, [case for case in cases if case.kernel != CUDNN], rows)
 
 
-def filler_batches(loader: Loader) -> list[Batch]:
-    features, filler = loader.features, loader.features.filler_rows(1)
-    return [features.batch(filler, s).with_vectors(features.vectors) for s in loader.sampler.shapes]
+def longest_batch(loader: Loader) -> Batch:
+    features, shape = loader.features, max(loader.sampler.shapes)
+    return features.batch(features.filler_rows(1), shape).with_vectors(features.vectors)
 
 
 def cases_in(
@@ -84,7 +91,6 @@ def cases_in(
 
 
 def longest_of_each(cases: Iterable[Case]) -> list[Case]:
-    """Cases that differ only in length run the same code, and a trial has short rows as well."""
     return list({(case.kernel, case.sizes[1:]): case for case in sorted(cases)}.values())
 
 
@@ -103,7 +109,7 @@ def with_cudnn_checked(hardware: Hardware, cases: Sequence[Case]) -> Hardware:
     log.warning(
         "Using XLA's attention in place of cuDNN's: %s", problem or "it failed on another host"
     )
-    return dataclasses.replace(hardware, rejected=frozenset(cases))
+    return dataclasses.replace(hardware, rejected=AtAnyLength(cases))
 
 
 def with_proven_kernels(hardware: Hardware, cases: Sequence[Case], rows: int) -> Hardware:
@@ -117,7 +123,7 @@ def with_proven_kernels(hardware: Hardware, cases: Sequence[Case], rows: int) ->
         using = "Using" if is_used else "Not using"
         log.info("%s our %s kernel: %s", using, group[0].kernel.replace("_", " "), reason)
         proven.update(group if is_used else ())
-    return dataclasses.replace(hardware, proven=frozenset(proven))
+    return dataclasses.replace(hardware, proven=AtAnyLength(proven))
 
 
 def verdict_on(cases: Sequence[Case], rows: int, hardware: Hardware) -> Verdict:

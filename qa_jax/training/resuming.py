@@ -13,6 +13,7 @@ from qa_jax.data.text.corpus import Corpus
 from qa_jax.errors import UserError
 from qa_jax.storage import migrations
 from qa_jax.storage.run import Run
+from qa_jax.training.teacher import teacher_identity
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,12 @@ def resumed_settings(run: Run, recipe: Config, changes: Changes) -> Config:
 def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
     record, tokenizer = run.record(), run.vocabulary().tokenizer
     config, expected = config.by_stage()[stage], record.train_fingerprints[stage]
-    corpus = training_corpus(config.data, config.embedding.tags, tokenizer)
+    teacher, began_with = config.train.teacher, record.teachers[stage] if record.teachers else None
+    if teacher_identity(teacher) != began_with:
+        raise UserError(
+            f"train.teacher has changed since {run.folder} began; use another --workdir"
+        )
+    corpus = training_corpus(config.data, config.embedding.tags, tokenizer, taught=bool(teacher))
     is_same = corpus.fingerprint() == expected
     if not is_same and record.first_format == 1 and not config.data.prepared:
         as_begun = relocated_training_corpus(config.data, tokenizer, migrations.nearest_occurrence)

@@ -24,6 +24,7 @@ from qa_jax.storage.run import Run, short_names
 from qa_jax.storage.saved import SavedReader, count_parameters, describe
 from qa_jax.training import devices
 from qa_jax.training.abstaining import fixed_threshold
+from qa_jax.training.teacher import teacher_identity
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +59,12 @@ def start_run(
 ) -> Weights:
     """Write a new run's folder, with a vocabulary for all of its stages, and give its weights."""
     stages = config.by_stage()
-    sources = {stage.data.train: stage for stage in stages}
-    prepared = {source: prepare_for(stage, base) for source, stage in sources.items()}
+    teachers = [teacher_identity(stage.train.teacher) for stage in stages]
+    kinds = [(stage.data.train, stage.data.varied, bool(stage.train.teacher)) for stage in stages]
+    prepared = {
+        kind: prepare_for(stage, base)
+        for kind, stage in dict(zip(kinds, stages, strict=True)).items()
+    }
     first, *later = prepared.values()
     if base:
         log.info("Fine-tuning %s", base.name)
@@ -68,21 +73,21 @@ def start_run(
         first = dataclasses.replace(first, vocabulary=first.vocabulary.extended(other.vocabulary))
     readers = [PureReader(stage, first.vocabulary.table) for stage in stages]  # Checks each.
     weights = starting_weights(readers[0], stages[0], base)
-    corpora = [prepared[stage.data.train].train for stage in stages]
     record = RunRecord(
         recipe=name,
         based_on=recipe.origin.name if recipe.origin else None,
         own_settings=own_settings(recipe),
         settings=describe(config),
-        train_data=list(dict.fromkeys(short_names(",".join(sources)))),
-        train_fingerprints=[corpus.fingerprint() for corpus in corpora],
+        train_data=list(dict.fromkeys(short_names(",".join(stage.data.train for stage in stages)))),
+        train_fingerprints=[prepared[kind].train.fingerprint() for kind in kinds],
         sets=[list(set_name) for set_name in first.scored],
         global_batch=stages[0].train.batch_size * stages[0].train.accumulate * jax.device_count(),
         parameters=count_parameters(weights),
         device=devices.describe_devices(),
-        fixed_threshold=fixed_threshold(prepared[stages[-1].data.train], stages[-1], base),
+        fixed_threshold=fixed_threshold(prepared[kinds[-1]], stages[-1], base),
         first_format=FORMAT,
         inherited=base.provenance.stages if base else [],
+        teachers=teachers,
     )
     if devices.is_lead_host():
         run.create(record, first)
@@ -96,13 +101,13 @@ def prepare_for(config: Config, base: SavedReader | None) -> Prepared:
         tokenizer = base.vocabulary.tokenizer
     elif config.model.pretrained:
         tokenizer = read_encoder(config.model.pretrained)
-    return prepare(config.data, config.embedding.tags, tokenizer)
+    return prepare(config.data, config.embedding.tags, tokenizer, taught=bool(config.train.teacher))
 
 
 def inherit_vocabulary(prepared: Prepared, base: SavedReader) -> Prepared:
     """The base's words, and the vectors of any new ones."""
     old, new = base.vocabulary, prepared.vocabulary
-    if new.table.width != old.table.width and (new.table.width or old.signature):
+    if new.table.width != old.table.width and (new.table.width or old.needs_source):
         raise UserError(
             f"train.init_from was trained with {old.table.width}-wide pretrained vectors, "
             f"but these are {new.table.width} wide"
@@ -129,7 +134,7 @@ def starting_weights(reader: PureReader, config: Config, base: SavedReader | Non
 def _vectors_at_hand(base: SavedReader) -> str | None:
     """The base's source of vectors, unless that is on another machine and it can do without."""
     source = base.vocabulary.source
-    if source and not base.vocabulary.signature:
+    if source and not base.vocabulary.needs_source:
         with contextlib.suppress(UserError, ImportError):
             source_identity(source)
             return source

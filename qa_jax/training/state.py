@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.storage.checkpoints import Arrays
 from qa_jax.storage.trees import flatten, unflatten
-from qa_jax.training.optimizer import make_optimizer
+from qa_jax.training.optimizer import optimizer_at
 from qa_jax.training.stacking import Stacked, restack_all, unstack_all
 
 
@@ -23,14 +23,14 @@ class TrainState(NamedTuple):
     optimizer: optax.OptState
 
 
-def initial_state(reader: PureReader, weights: Weights, config: TrainConfig) -> TrainState:
+def initial_state(reader: PureReader, weights: Weights, config: Config) -> TrainState:
     trained = Stacked.of({name: weights[name] for name in reader.trained})
     untrained = {name: array for name, array in weights.items() if name not in reader.trained}
-    optimizer = make_optimizer(config).init(trained)
+    optimizer = optimizer_at(config, jnp.float32(config.train.learning_rate)).init(trained)
     return TrainState(jnp.zeros((), jnp.int32), trained, trained, untrained, optimizer)
 
 
-def state_shapes(reader: PureReader, config: TrainConfig) -> TrainState:
+def state_shapes(reader: PureReader, config: Config) -> TrainState:
     return jax.eval_shape(lambda weights: initial_state(reader, weights, config), reader.shapes)
 
 

@@ -1,6 +1,6 @@
 """One update, as each device computes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, UInt32
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config, LossConfig, TrainConfig
 from qa_jax.data.batching.batch import Batch, Labels, Tensor
+from qa_jax.errors import UserError
 from qa_jax.models.contract import Logits, Mode
+from qa_jax.models.losses import span_losses
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware
-from qa_jax.ops.masking import MASKED
-from qa_jax.training.optimizer import learning_rate, make_optimizer
+from qa_jax.training.optimizer import learning_rate, optimizer_at
 from qa_jax.training.state import TrainState
 
 AXIS = "devices"
@@ -42,62 +43,67 @@ class Metrics(NamedTuple):
     learning_rate: Float[Array, ""]
     rows: Float[Array, ""]
     signals: Signals
+    loss_parts: dict[str, Float[Array, ""]]  # Where there are several.
 
 
 Step: TypeAlias = Callable[[TrainState, Array, Inputs, Signals], tuple[TrainState, Metrics]]
 
 
+def summed_losses(
+    logits: Logits, labels: Labels, loss: LossConfig | None = None
+) -> dict[str, Float[Array, ""]]:
+    """Each part of the loss, over the rows that are not filler."""
+    parts = (loss or span_losses)(logits, labels)
+    shapes = {jnp.shape(part) for part in parts.values()} if isinstance(parts, Mapping) else None
+    if shapes != {labels.weight.shape}:
+        raise UserError(
+            "a loss must return a dict of named parts, each with one number for each row"
+        )
+    return {name: jnp.where(labels.weight > 0, part, 0).sum() for name, part in parts.items()}
+
+
 def summed_loss(logits: Logits, labels: Labels) -> Float[Array, ""]:
-    left_out = labels.spans_only[:, None] & (jnp.arange(logits.start.shape[1]) == 0)
-    start, end = (
-        optax.softmax_cross_entropy_with_integer_labels(jnp.where(left_out, MASKED, side), target)
-        for side, target in ((logits.start, labels.start), (logits.end, labels.end))
-    )
-    return ((start + end) * labels.weight).sum()
+    return summed_losses(logits, labels)["spans"]
 
 
 def training_mode(config: TrainConfig, hardware: Hardware, seeds: UInt32[Array, "batch"]) -> Mode:
     return Mode(seeds, hardware.compute_dtype(config.precision), config.kernels, hardware)
 
 
-def make_step(reader: PureReader, config: TrainConfig, hardware: Hardware) -> Step:
-    optimizer = make_optimizer(config)
-
+def make_step(reader: PureReader, config: Config, hardware: Hardware) -> Step:
     def train_step(
         state: TrainState, vectors: Float[Array, "row width"], inputs: Inputs, signals: Signals
     ) -> tuple[TrainState, Metrics]:
-        def loss_of(weights: Weights, part: Inputs) -> tuple[Float[Array, ""], Weights]:
-            batch, mode = (
-                part.batch.with_vectors(vectors),
-                training_mode(config, hardware, part.seeds),
-            )
+        def loss_of(weights: Weights, part: Inputs) -> tuple[Float[Array, ""], Any]:
+            batch = part.batch.with_vectors(vectors)
+            mode = training_mode(config.train, hardware, part.seeds)
             logits, statistics = reader.with_statistics(state.untrained | weights, batch, mode)
-            return summed_loss(logits, part.labels), statistics
+            losses = summed_losses(logits, part.labels, config.loss)
+            return optax.tree.sum(losses), (losses, statistics)
 
         def sums_of(part: Inputs) -> Any:
-            differentiate = jax.value_and_grad(loss_of, has_aux=True)
-            (loss, statistics), gradients = differentiate(state.weights.unstack(), part)
-            rows = part.labels.weight.sum()
-            return rows, (
-                loss,
-                state.weights.restack(gradients),
-                optax.tree.scale(rows, statistics),
-            )
+            differentiate = jax.grad(loss_of, has_aux=True)
+            gradients, (losses, statistics) = differentiate(state.weights.unstack(), part)
+            rows, gradients = part.labels.weight.sum(), state.weights.restack(gradients)
+            return rows, (losses, gradients, optax.tree.scale(rows, statistics))
 
         rows, totals = jax.lax.psum(_sum_over_micro_batches(sums_of, inputs), AXIS)
-        loss, gradients, statistics = jax.tree.map(lambda total: total / rows, totals)
-        signals = jax.lax.pmax(signals, AXIS)
+        losses, gradients, statistics = jax.tree.map(lambda total: total / rows, totals)
+        loss, signals = optax.tree.sum(losses), jax.lax.pmax(signals, AXIS)
 
         step = state.step + 1
-        rate = learning_rate(config, step, signals.done)
+        rate = learning_rate(config.train, step, signals.done)
         with jax.named_scope("OPTIMISER"):
-            updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.weights)
-            weights = optax.tree.add_scale(state.weights, rate, updates)
+            updates, optimizer_state = optimizer_at(config, rate).update(
+                gradients, state.optimizer, state.weights, value=loss
+            )
+            weights: Any = optax.apply_updates(state.weights, updates)
         # Ramped, or a short run's average would be mostly its initial weights.
-        decay = jnp.minimum(config.average_decay, (1 + step) / (10 + step))
+        decay = jnp.minimum(config.train.average_decay, (1 + step) / (10 + step))
         average: Any = optax.incremental_update(weights, state.average, 1 - decay)
 
-        metrics = Metrics(loss, optax.tree.norm(gradients), rate, rows, signals)
+        parts = losses if len(losses) > 1 else {}
+        metrics = Metrics(loss, optax.tree.norm(gradients), rate, rows, signals, parts)
         untrained = state.untrained | statistics
         return TrainState(step, weights, average, untrained, optimizer_state), metrics
 

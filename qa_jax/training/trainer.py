@@ -80,5 +80,5 @@ def _state(run: Run, config: Config, weights: Weights, training: Arrays) -> Trai
     """With a fresh optimiser, unless `training` has the rest of a checkpoint."""
     reader = PureReader(config, run.vocabulary().table)
     if training:
-        return from_arrays(weights, training, state_shapes(reader, config.train))
-    return jax.jit(lambda weights: initial_state(reader, weights, config.train))(weights)
+        return from_arrays(weights, training, state_shapes(reader, config))
+    return jax.jit(lambda weights: initial_state(reader, weights, config))(weights)

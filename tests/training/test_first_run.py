@@ -165,9 +165,9 @@ def test_each_readers_step_lowers_for_a_tpu_as_plain_bfloat16(recipe, tmp_path):
     if config.model.pretrained:
         config = config.with_settings({"model.encoder": write_published(tmp_path)})
     reader, loader = PureReader(config, word_table(config)), random_loader(config, Shape(32, 8))
-    step = jax.vmap(make_step(reader, config.train, TPU), (None, None, 0, 0), axis_name=AXIS)
+    step = jax.vmap(make_step(reader, config, TPU), (None, None, 0, 0), axis_name=AXIS)
     inputs = loader.filler(Shape(32, 8), Split(1, 4)), Signals(*np.zeros((3, 1), np.float32))
-    arguments = state_shapes(reader, config.train), loader.features.vectors, *inputs
+    arguments = state_shapes(reader, config), loader.features.vectors, *inputs
     flat = jax.jit(lambda *leaves: jax.tree.leaves(step(*jax.tree.unflatten(tree, leaves))))
     leaves, tree = jax.tree.flatten(arguments)
     program = jax.export.export(flat, platforms=["tpu"])(*leaves).mlir_module()

@@ -25,12 +25,11 @@ def losses(model, precision):
     embedding = EmbeddingConfig(characters=False)
     features = features_of(generate("synthetic:train")[: 2 * ROWS : 2], embedding)
     train = TrainConfig(learning_rate=2e-2, precision=precision)
-    reader = PureReader(
-        Config(model=model, embedding=embedding), build_vocabulary(features.corpus, [], None).table
-    )
+    config = Config(model=model, embedding=embedding, train=train)
+    reader = PureReader(config, build_vocabulary(features.corpus, [], None).table)
     loader = Loader(features, Sampler(features, 1, ROWS, seed=0), seed=0)
-    step = ParallelStep(make_step(reader, train, Hardware()))
-    state = replicate(jax.jit(lambda w: initial_state(reader, w, train))(reader.initial_weights()))
+    step = ParallelStep(make_step(reader, config, Hardware()))
+    state = replicate(jax.jit(lambda w: initial_state(reader, w, config))(reader.initial_weights()))
     vectors, splits = replicate(features.vectors), {loader.sampler.shapes[0]: Split(1, ROWS)}
     for number in range(STEPS):
         signals = Signals((number + 0.5) / STEPS, 0, 0)

@@ -146,8 +146,9 @@ def test_a_right_and_quicker_kernel_is_used_and_tried_again_only_when_something_
     plant, monkeypatch
 ):
     plant("y")
-    shorter = Case("attention", (8, 1, 16))
-    assert proving.with_proven_kernels(Hardware(), [shorter, CASE], 4).proven == {shorter, CASE}
+    proven = proving.with_proven_kernels(Hardware(), [CASE], rows=4).proven
+    assert Case("attention", (8, 1, 16)) in proven
+    assert Case("attention", (16, 2, 16)) not in proven
     monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
     proving.verdict_on([CASE], 4, Hardware())  # The first was kept only if this machine was quiet.
     monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(False, "tried again"))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config, TrainConfig
 from qa_jax.data.batching.batch import Labels, Shape
-from qa_jax.models import Logits
+from qa_jax.models import Logits, QANetConfig
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training.budget import Budget
 from qa_jax.training.devices import ParallelStep, replicate
@@ -32,12 +32,13 @@ def test_the_first_update_equals_adamw_by_hand_and_ignores_filler():
         clip_norm=0.1,
         epsilon=0.01,
     )
+    whole = Config(model=QANetConfig(), train=config)
     before = np.random.default_rng(0).normal(size=(2, 4)).astype(np.float32)
     features = features_of(passages()[:3])
     labels = Labels(*np.array([[1, 2, 0], [3, 2, 0]]), np.float32([1, 1, 0]), np.zeros(3, bool))
     inputs = Inputs(features.batch(np.arange(3), Shape(48, 16)), labels, np.zeros(3, np.uint32))
-    state, metrics = ParallelStep(make_step(reader, config, Hardware()))(
-        replicate(initial_state(reader, {"kernel": before}, config)),
+    state, metrics = ParallelStep(make_step(reader, whole, Hardware()))(
+        replicate(initial_state(reader, {"kernel": before}, whole)),
         replicate(features.vectors),
         jax.tree.map(lambda x: x[None, None], inputs),
         Signals(0.5, 0, 0),

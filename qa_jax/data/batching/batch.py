@@ -60,6 +60,9 @@ class Labels(NamedTuple):
     end: Int[Tensor, "batch"]
     weight: Float[Tensor, "batch"]  # 0 on filler rows.
     spans_only: Bool[Tensor, "batch"]  # Where the loss leaves out the no-answer slot.
+    # With a teacher: its distributions over starts and ends, and its share of each row's loss.
+    teacher: Float[Tensor, "batch 2 ctx"] = None
+    teacher_weight: Float[Tensor, "batch"] = None
 
 
 class Shape(NamedTuple):

@@ -18,7 +18,8 @@ class Example(NamedTuple):
     id: str
     question: str
     context: str
-    answers: tuple[Gold, ...] = ()  # Empty for an unanswerable or unlabelled question.
+    answers: tuple[Gold, ...] = ()  # Empty for an unanswerable question.
+    is_labelled: bool = True  # False where a teacher is to supply the answer.
 
     @property
     def gold_text(self) -> str:

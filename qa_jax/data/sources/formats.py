@@ -9,7 +9,7 @@ from qa_jax.data.sources import tables
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.nodes import Node
 from qa_jax.data.sources.reading import decode, json_values, read_bytes, read_text
-from qa_jax.data.sources.records import Contents, read_records
+from qa_jax.data.sources.records import Contents, Labelled, read_records
 from qa_jax.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -52,12 +52,21 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
     raise UserError(f"{name} is not a data file that can be read: {_KINDS}")
 
 
+def has_questions(path: str | Path) -> bool:
+    """Whether it is a kind of file that holds questions, where it could also be a document."""
+    try:
+        next(open_records(path), None)
+    except UserError:
+        return False
+    return True
+
+
 def read_contents(path: str | Path) -> Contents:
     return read_records(open_records(path), labelled=True)
 
 
 def read_examples(
-    path: str | Path, *, labelled: bool = True, needs_context: bool = True
+    path: str | Path, *, labelled: Labelled = True, needs_context: bool = True
 ) -> list[Example]:
     contents = read_records(open_records(path), labelled=labelled, needs_context=needs_context)
     return _all_or_nothing(contents, str(path), "; qa-jax check lists")

@@ -11,6 +11,7 @@ from typing import Any
 from qa_jax.data.sources import reading, squad, synthetic
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.formats import open_records, read_examples, read_rows
+from qa_jax.data.sources.records import Labelled
 from qa_jax.errors import UserError
 from qa_jax.files import atomic_write, cache_folder, fingerprint
 
@@ -22,7 +23,9 @@ def split_sources(sources: str | None) -> list[str]:
     return [source.strip() for source in (sources or "").split(",") if source.strip()]
 
 
-def read_source(source: str, *, labelled: bool = True, needs_context: bool = True) -> list[Example]:
+def read_source(
+    source: str, *, labelled: Labelled = True, needs_context: bool = True
+) -> list[Example]:
     if source in squad.SPLITS:
         return squad.read_squad(source)
     if source in synthetic.PASSAGES:
@@ -35,7 +38,7 @@ def identify(source: str) -> str:
     if source in squad.SPLITS:
         return source
     if source in synthetic.PASSAGES:
-        return fingerprint(synthetic.generate(source))
+        return _fingerprint(synthetic.generate(source))
     if Path(source).is_fifo():
         raise UserError(f"{source} is a pipe, which can be read only once; save it as a file")
     require_known_kind(source)
@@ -55,13 +58,13 @@ def as_source(data: str | Path | Iterable[Mapping[str, Any]]) -> str:
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
     examples = read_rows(data)
-    path = cache_folder() / "rows" / fingerprint(examples) / "rows.jsonl"
+    path = cache_folder() / "rows" / _fingerprint(examples) / "rows.jsonl"
     write_rows(path, examples)
     return str(path)
 
 
-def write_rows(path: Path, examples: Iterable[Example]) -> None:
-    """As JSON Lines in Hugging Face's form."""
+def write_rows(path: Path, examples: Iterable[Example], **notes: str) -> None:
+    """As JSON Lines in Hugging Face's form, with the `notes` in every row."""
     with (
         atomic_write(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
@@ -69,9 +72,14 @@ def write_rows(path: Path, examples: Iterable[Example]) -> None:
         for example in examples:
             golds = example.answers
             answers = {"text": [g.text for g in golds], "answer_start": [g.start for g in golds]}
-            print(
-                json.dumps(example._asdict() | {"answers": answers}, ensure_ascii=False), file=file
-            )
+            row = {"id": example.id, "question": example.question, "context": example.context}
+            labels = {"answers": answers} if example.is_labelled else {}
+            print(json.dumps(row | labels | notes, ensure_ascii=False), file=file)
+
+
+def _fingerprint(examples: Iterable[Example]) -> str:
+    """Of the fields that the first release had, since stored runs know their data by it."""
+    return fingerprint([example[:4] for example in examples])
 
 
 def short_name(source: str) -> str:

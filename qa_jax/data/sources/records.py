@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from qa_jax.data.sources import annotations
 from qa_jax.data.sources.cells import answer_as_written
@@ -19,6 +20,11 @@ from qa_jax.errors import UserError
 _CONTEXT_KEYS = ("context", "passage", "paragraph", "text", "data")  # The last is doccano's.
 _CONTEXT_HINT = "only eval --documents takes questions without one"
 _ANSWER_HINT = 'in a table, call that column "answer"'
+_LABEL_KEYS = {"answer", "answers", "detected_answers", "is_impossible", "label", "labels"}
+_LABEL_KEYS |= {"annotation_id", "annotations", "completions", "entities"}
+
+# Whether each question must have a label, or all labels are ignored; or either will do.
+Labelled: TypeAlias = bool | Literal["if given"]
 
 
 @dataclass
@@ -41,18 +47,19 @@ class Contents:
 
 
 def read_records(
-    roots: Iterable[Node | UserError], *, labelled: bool, needs_context: bool = True
+    roots: Iterable[Node | UserError], *, labelled: Labelled, needs_context: bool = True
 ) -> Contents:
-    """Without `labelled`, answers are ignored. A question without an id gets its number, from 0."""
+    """A question without an id gets its number, from 0."""
     contents, numbers = Contents(), dict[str, int]()  # Where each id is among the examples.
     for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
             question, text = _question_of(row), context.text(MAX_CONTEXT_CHARACTERS)
-            answers = _answers(labels, text, contents) if labelled else ()
-            if answers is None:
+            is_bare = labelled == "if given" and _LABEL_KEYS.isdisjoint(labels.value)
+            answers = None if is_bare else _answers(labels, text, contents) if labelled else ()
+            if answers is None and labelled != "if given":
                 contents.unlabelled.append(labels.place)
                 continue
-            example = Example(_id_of(labels), question, text, answers)
+            example = Example(_id_of(labels), question, text, answers or (), answers is not None)
             if example.id and example.id in numbers:
                 number = numbers[example.id]
                 contents.examples[number] = _merged(contents.examples[number], example, labels)

@@ -77,7 +77,8 @@ class Corpus:
             "words": self.words,
             "paragraphs": list(paragraphs),
             "examples": [
-                (e.id, e.question, paragraphs[e.context], e.answers) for e in self.examples
+                (e.id, e.question, paragraphs[e.context], e.answers, e.is_labelled)
+                for e in self.examples
             ],
             "moved": self.moved,
             "not_found": self.not_found,
@@ -92,8 +93,8 @@ class Corpus:
         with reading(path):
             paragraphs = record.pop("paragraphs")
             record["examples"] = [
-                Example(id_, question, paragraphs[at], tuple(Gold(*gold) for gold in answers))
-                for id_, question, at, answers in record["examples"]
+                Example(id_, question, paragraphs[at], tuple(Gold(*g) for g in answers), *later)
+                for id_, question, at, answers, *later in record["examples"]
             ]
             record |= {name: arrays.pop(name) for name in _ARRAYS}
             return cls(**record, tags=arrays)
@@ -142,6 +143,14 @@ def build_corpus(
         guessed=outcomes["guessed"],
         not_found=not_found,
     )
+
+
+def covering_tokens(
+    offsets: Int[np.ndarray, "token 2"], starts: Int[np.ndarray, "*n"], ends: Int[np.ndarray, "*n"]
+) -> tuple[Int[np.ndarray, "*n"], Int[np.ndarray, "*n"]]:
+    """The first and last of the fewest tokens that cover each range of characters."""
+    firsts = offsets[:, 1].searchsorted(starts, "right").clip(max=len(offsets) - 1)
+    return firsts, offsets[:, 0].searchsorted(ends) - 1
 
 
 def _forms(words: list[str], tokenizer: Tokenizer) -> Int[np.ndarray, "word 3"]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -51,8 +52,14 @@ class Vocabulary:
     source: str | None  # Where to look for the vectors of other words.
     bits: int = 16
     subwords: Subwords | None = None  # Where the words are a pretrained encoder's tokens.
-    # Where the source must supply the vectors: the lengths of some, by which it is recognised.
+    # Where it lacks some of its vectors, or all: the lengths of a few, to know their source by.
     signature: dict[str, float] | None = None
+    # Where the vectors are stored by their parts along these orthonormal directions alone.
+    basis: Float[np.ndarray, "direction width"] | None = None
+
+    @property
+    def needs_source(self) -> bool:
+        return bool(self.signature) and not self.words
 
     @property
     def table(self) -> WordTable:
@@ -94,7 +101,8 @@ class Vocabulary:
             self,
             words=self.words + [other.words[row] for row in new],
             vectors=np.concatenate([self.vectors, other.vectors[new]]),
-            source=other.source,
+            source=other.source or self.source,
+            basis=None if new else self.basis,
         )
 
     def with_common_words(self, count: int) -> "Vocabulary":
@@ -102,29 +110,54 @@ class Vocabulary:
         if self.source is None or self._index is None or not count:
             return self
         try:
-            words = list(dict.fromkeys(first_words(self.source, count)))
+            words = first_words(self.source, count)
         except UserError as error:
             log.warning("No further words are added: %s", error)
             return self
-        return self.extended(Vocabulary(words, self._index.look_up(words)[1], {}, self.source))
+        words = list(dict.fromkeys([*words, *(self.counts if self.needs_source else ())]))
+        found, vectors = self._index.look_up(words)
+        return self.extended(
+            Vocabulary(list(itertools.compress(words, found)), vectors, {}, self.source)
+        )
+
+    def compacted(self, count: int, projection: Float[np.ndarray, "width narrow"]) -> "Vocabulary":
+        """This with `count` common words, in 8 bits, and only what `projection` keeps of each.
+
+        It needs no source. The words that training saw most come first, and then the source's.
+        """
+        whole = self.with_common_words(count)
+        common = first_words(self.source, count) if self._index and self.source else []
+        ranks = {word: rank for rank, word in reversed(list(enumerate(common)))}
+        # Words that training saw once say less of what will be met than the source's order does.
+        order = sorted(
+            whole.words, key=lambda w: (-max(self.counts.get(w, 0), 1), ranks.get(w, count))
+        )
+        words, basis = order[:count], np.linalg.qr(projection)[0].T
+        return dataclasses.replace(
+            whole,
+            words=words,
+            vectors=whole.vectors[[whole._rows[word] for word in words]],
+            source=None,
+            bits=8,
+            signature=self._signature(),
+            basis=basis,
+        )
 
     def without_vectors(self) -> "Vocabulary":
         """This with none of its vectors, and their source under a name that suits any machine."""
         if self.source is None:
             raise UserError("this reader has no pretrained word vectors to leave out")
-        sample = np.unique(np.linspace(0, len(self.words) - 1, _SIGNATURE_WORDS, dtype=int))
         return dataclasses.replace(
             self,
             words=[],
             vectors=self.vectors[:0],
             source=portable_source(self.source),
-            signature=self.signature
-            or {self.words[row]: float(_lengths(self.vectors[row])) for row in sample},
+            signature=self._signature(),
         )
 
     def require_source(self) -> None:
-        """Refuse now, and not at the first answer, if vectors that it needs cannot be had."""
-        if self.signature and self._index is None:
+        """Refuse now, and not at the first answer, vectors that are wrong or cannot be had."""
+        if self.signature and self._index is None and self.needs_source:
             raise UserError(
                 "this reader holds no word vectors, so it cannot take data.vectors=none"
             )
@@ -132,10 +165,11 @@ class Vocabulary:
     def save(self, path: Path) -> None:
         arrays = {"vectors": self.vectors}
         if self.bits == 8:
-            scales = (
-                np.abs(self.vectors.astype(np.float32)).max(1, keepdims=True, initial=1e-6) / 127
-            )
-            arrays = {"vectors": np.rint(self.vectors / scales).astype(np.int8), "scales": scales}
+            vectors = self.vectors.astype(np.float32)
+            vectors = vectors if self.basis is None else vectors @ self.basis.T
+            scales = np.abs(vectors).max(1, keepdims=True, initial=1e-6) / 127
+            arrays = {"vectors": np.rint(vectors / scales).astype(np.int8), "scales": scales}
+            arrays |= {} if self.basis is None else {"basis": self.basis}
         record = {
             name: getattr(self, name) for name in ("words", "counts", "source", "bits", "signature")
         }
@@ -152,10 +186,18 @@ class Vocabulary:
             vectors = (
                 arrays["vectors"] * arrays["scales"] if "scales" in arrays else arrays["vectors"]
             )
+            if "basis" in arrays:
+                vectors, record["basis"] = vectors @ arrays["basis"], arrays["basis"]
             if "encoder" in record:
                 layout = EncoderLayout(**record.pop("encoder"))
                 record["subwords"] = Subwords(record.pop("tokenizer"), layout)
             return cls(vectors=vectors.astype(np.float16), **record)
+
+    def _signature(self) -> dict[str, float]:
+        sample = np.unique(np.linspace(0, len(self.words) - 1, _SIGNATURE_WORDS, dtype=int))
+        return self.signature or {
+            self.words[at]: float(_lengths(self.vectors[at])) for at in sample
+        }
 
     @functools.cached_property
     def _rows(self) -> dict[str, int]:
@@ -165,8 +207,8 @@ class Vocabulary:
     def _index(self) -> VectorIndex | None:
         if self.source is None:
             return None
-        if self.signature:
-            return _matching_index(self.source, self.signature)
+        if self.signature and self.needs_source:
+            return _matching(open_vectors(self.source), self.source, self.signature)
         try:
             index = open_vectors(self.source, download=False)
             if index.width != self.table.width:
@@ -174,7 +216,7 @@ class Vocabulary:
         except (UserError, ImportError, OSError) as error:
             log.warning("New words get no pretrained vector: %s", error)
             return None
-        return index
+        return _matching(index, self.source, self.signature) if self.signature else index
 
 
 def build_vocabulary(
@@ -202,8 +244,7 @@ def count_words(corpus: Corpus) -> Counter[str]:
     return Counter(dict(zip(corpus.words, occurrences, strict=True)))
 
 
-def _matching_index(source: str, signature: Mapping[str, float]) -> VectorIndex:
-    index = open_vectors(source)
+def _matching(index: VectorIndex, source: str, signature: Mapping[str, float]) -> VectorIndex:
     found, vectors = index.look_up(list(signature))
     if not found.all() or not np.allclose(_lengths(vectors), list(signature.values()), rtol=0.01):
         raise UserError(

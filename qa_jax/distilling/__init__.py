@@ -1,0 +1,1 @@
+"""Teaching a small reader from text that has no labels."""

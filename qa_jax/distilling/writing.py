@@ -1,0 +1,83 @@
+"""A set of generated questions on some passages, answerable and not, of at most a given size."""
+
+import itertools
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from qa_jax.data.sources.examples import Example
+from qa_jax.distilling.questions import questions_about
+from qa_jax.distilling.twists import twisted
+from qa_jax.inference.sentences import SENTENCE_BREAK
+
+_TWISTED, _MISPLACED = 0.25, 0.15  # Shares of the questions.
+_WHOLE = 0.15  # The share that come with all of their passage. The others cost the teacher less.
+_MOST_SENTENCES_AROUND = 2
+_LONGEST_SENTENCE = 600
+
+
+def write_questions(
+    passages: Sequence[str], given: Mapping[str, Sequence[str]], most: int, name: str
+) -> list[Example]:
+    """`given` has people's own questions on a passage, which make the best ones to twist.
+
+    Passages take turns, so that the limit leaves none out before another has had two.
+    """
+    chance = random.Random(name)
+    order = chance.sample(range(len(passages)), min(len(passages), most))
+    streams = [_on_passage(passages, at, given.get(passages[at], ()), chance) for at in order]
+    in_turns = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
+    return [
+        Example(f"{name}-{number}", question, context, is_labelled=False)
+        for number, (question, context) in enumerate(itertools.islice(in_turns, most))
+    ]
+
+
+def _on_passage(
+    passages: Sequence[str], number: int, given: Sequence[str], chance: random.Random
+) -> Iterator[tuple[str, str]]:
+    passage = passages[number]
+    # A neighbour is usually on the same subject, so it is the harder to tell from this passage.
+    neighbour = passages[(number + chance.choice([-1, 1])) % len(passages)]
+    written = _written(passage, chance)
+    for question, own in itertools.zip_longest(written, chance.sample(given, len(given))):
+        if own and (twist := twisted(own, passage, chance)):
+            yield twist, passage
+        if not question:
+            continue
+        text, excerpt = question
+        if (draw := chance.random()) < _MISPLACED:
+            yield text, _excerpt(neighbour, chance.randrange(len(neighbour)), chance)
+        else:
+            twist = twisted(text, passage, chance) if draw < _MISPLACED + _TWISTED else None
+            yield twist or text, excerpt
+
+
+def _written(passage: str, chance: random.Random) -> Iterator[tuple[str, str]]:
+    """Each with an excerpt that holds its sentence. Sentences take turns."""
+    spans = _sentences(passage)
+    by_sentence = [
+        [(question, start) for question in questions_about(passage[start:end], chance)]
+        for start, end in chance.sample(spans, len(spans))
+        if end - start <= _LONGEST_SENTENCE
+    ]
+    for question, start in filter(None, itertools.chain(*itertools.zip_longest(*by_sentence))):
+        yield question, _excerpt(passage, start, chance)
+
+
+def _excerpt(passage: str, around: int, chance: random.Random) -> str:
+    if chance.random() < _WHOLE:
+        return passage
+    spans = _sentences(passage)
+    middle = max(at for at, (start, _) in enumerate(spans) if start <= around)
+    before, after = (chance.randint(0, _MOST_SENTENCES_AROUND) for _ in range(2))
+    chosen = spans[max(0, middle - before) : middle + after + 1]
+    return passage[chosen[0][0] : chosen[-1][1]]
+
+
+def _sentences(passage: str) -> list[tuple[int, int]]:
+    edges = [
+        0,
+        *(at for gap in SENTENCE_BREAK.finditer(passage) for at in gap.span()),
+        len(passage),
+    ]
+    return list(zip(edges[::2], edges[1::2], strict=True))

@@ -1,0 +1,94 @@
+"""What a teacher makes of each question, by character offset, so that any student can use it."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from qa_jax.data.cache import cached
+from qa_jax.data.progress import progress_bar
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.names import split_sources
+from qa_jax.files import fingerprint, read_arrays, write_arrays
+from qa_jax.inference.answers import Candidates
+from qa_jax.inference.reader import Reader, candidates
+from qa_jax.storage.loading import load_saved
+from qa_jax.storage.saved import SavedReader, describe
+
+log = logging.getLogger(__name__)
+
+_KEPT = 12  # The likeliest starts and ends, which are scaled up to stand for all of them.
+_QUESTIONS_AT_ONCE = 256  # No more than this is lost when a run is stopped.
+_NEARLY_CERTAIN = 1e-9
+
+
+class Targets(NamedTuple):
+    """Axis 1 is the start and then the end. What the chances lack of 1 is that of no answer."""
+
+    offsets: Int[np.ndarray, "example 2 kept"]
+    chances: Float[np.ndarray, "example 2 kept"]
+    answer: Int[np.ndarray, "example 2"]  # The teacher's own, or -1 where it abstains.
+
+
+class Teacher:
+    def __init__(self, names: str) -> None:
+        """One reader's name, or several with commas for an ensemble."""
+        saved = [load_saved(name) for name in split_sources(names)]
+        self.reader = Reader(saved)
+        self.identity = fingerprint(*map(_identity, saved))
+        self.parameters = sum(one.parameters for one in saved)
+
+    def targets(self, examples: Sequence[Example]) -> Targets:
+        starts = range(0, len(examples), _QUESTIONS_AT_ONCE)
+        parts = [
+            self._cached(examples[start : start + _QUESTIONS_AT_ONCE], start, len(examples))
+            for start in progress_bar(starts, "Asking the teacher", unit=" batches")
+        ]
+        return Targets(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _cached(self, examples: Sequence[Example], done: int, total: int) -> Targets:
+        pairs = [(example.question, example.context) for example in examples]
+
+        def write(folder: Path) -> None:
+            log.info("The teacher has answered %s of %s questions", f"{done:,}", f"{total:,}")
+            found = (
+                targets_of(one, self.reader.threshold) for one in candidates(self.reader, pairs)
+            )
+            arrays = Targets(*map(np.stack, zip(*found, strict=True)))
+            write_arrays(folder / "targets.npz", {}, arrays._asdict())
+
+        def read(folder: Path) -> Targets:
+            return Targets(**read_arrays(folder / "targets.npz")[1])
+
+        return cached("teachers", [self.identity, pairs], write, read)
+
+
+def teacher_identity(names: str | None) -> str | None:
+    return Teacher(names).identity if names else None
+
+
+def targets_of(found: Candidates, threshold: float) -> Targets:
+    """Of one question. Odds are shifted so that the teacher's own threshold is at even odds."""
+    level = np.clip(threshold, _NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN)
+    odds = found.odds.astype(np.float64) + np.log(level / (1 - level))
+    spans = np.exp(odds - np.logaddexp.reduce(odds, None, initial=0))
+    firsts, extras = np.indices(spans.shape)
+    characters = found.corpus.context_offsets(found.example)
+    offsets, chances = np.zeros((2, _KEPT), np.int32), np.zeros((2, _KEPT), np.float32)
+    for side, tokens in enumerate((firsts, firsts + extras)):
+        by_token = np.bincount(tokens.ravel(), spans.ravel())[: len(spans)]
+        kept = np.argsort(-by_token)[:_KEPT]
+        offsets[side, : len(kept)] = characters[kept, side]
+        chances[side, : len(kept)] = by_token[kept] * spans.sum() / (by_token[kept].sum() or 1)
+    best = found.best(threshold)
+    return Targets(offsets, chances, np.array((best.start, best.end) if best.text else (-1, -1)))
+
+
+def _identity(saved: SavedReader) -> str:
+    content = [np.fromfile(saved.graph, np.uint8)] if saved.graph else saved.weights.values()
+    # Not the paths in its settings, since it may have moved.
+    settings = {k: v for k, v in describe(saved.config).items() if not isinstance(v, str)}
+    return fingerprint(settings, saved.threshold, *content)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qa_jax.documents.collection import Collection
     from qa_jax.inference.reader import Reader
 
+DEFAULT_READER = "deepset/tinyroberta-squad2"
 _CHECKPOINT = "a run's folder, an export, squad2-small, or a published model's hub name or folder"
 
 
@@ -56,6 +57,11 @@ def add_checkpoints(parser: argparse.ArgumentParser, *, required: bool = True) -
     add_include(parser)
 
 
+def add_checkpoints_or_default(parser: argparse.ArgumentParser) -> None:
+    add_checkpoints(parser, required=False)
+    parser.epilog = f"Without --checkpoint, the reader is {DEFAULT_READER}."
+
+
 def add_include(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--include",
@@ -77,6 +83,12 @@ def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> "
     from qa_jax.inference.reader import Reader
     from qa_jax.storage.export import is_onnx_export
 
+    if not options.checkpoint:
+        options.checkpoint = [DEFAULT_READER]
+        print(
+            f"Using {DEFAULT_READER}, a 330 MB download the first time; --checkpoint names another",
+            file=sys.stderr,
+        )
     names = [options.checkpoint] if isinstance(options.checkpoint, str) else options.checkpoint
     if not all(is_onnx_export(Path(name).expanduser()) for name in names):
         configure_jax()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from qa_jax.cli.arguments import (
-    add_checkpoints,
+    add_checkpoints_or_default,
     add_search,
     add_settings,
     add_threshold,
@@ -31,7 +31,7 @@ Asker: TypeAlias = Callable[[str], list[tuple[Answer, str]]]  # To each answer a
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoints(parser)
+    add_checkpoints_or_default(parser)
     parser.add_argument(
         "files",
         nargs="*",

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from qa_jax.cli.arguments import (
-    add_checkpoints,
+    add_checkpoints_or_default,
     add_search,
     add_settings,
     add_threshold,
@@ -15,7 +15,7 @@ from qa_jax.errors import UserError, needing_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoints(parser)
+    add_checkpoints_or_default(parser)
     parser.add_argument(
         "documents",
         nargs="*",

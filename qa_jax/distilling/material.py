@@ -14,6 +14,7 @@ from qa_jax.documents.index import Index, is_index
 from qa_jax.errors import UserError
 
 _ASIDE = 0.1
+_PROSE = (".md", ".rst", ".txt")  # Even if they open with the word "Questions".
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Material:
     @classmethod
     def of(cls, sources: Sequence[Path], encoding: str | None) -> "Material":
         """A question that comes with no context is asked of the passage that search finds."""
-        asking = [source for source in sources if source.is_file() and has_questions(source)]
+        asking = [
+            source
+            for source in sources
+            if source.is_file() and source.suffix.lower() not in _PROSE and has_questions(source)
+        ]
         others = [source for source in sources if source not in asking]
         stored = [[source] for source in others if is_index(source)]
         documents = [source for source in others if not is_index(source)]

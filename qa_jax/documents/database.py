@@ -66,6 +66,7 @@ _SEARCH = """
     ) AS found
     JOIN passages ON id = found.rowid JOIN files USING (path) ORDER BY found.rank, id
 """
+_ALL = "SELECT text, name, page, {headings} FROM passages JOIN files USING (path) ORDER BY path, id"
 # The plus sign keeps SQLite from running the search once for each of those passages.
 _AMONG = "AND +rowid IN (SELECT id FROM files JOIN passages USING (path) WHERE is_wanted(name))"
 
@@ -124,14 +125,27 @@ def search(database: Connection, question: str, k: int, files: Patterns = None) 
         database.execute("BEGIN")  # So that the format cannot change between here and the search.
         is_first = _version(database) == 1
         wanted = (_terms_in_format_1 if is_first else question_terms)(question)[:_MOST_TERMS]
-        statement = _SEARCH.format(
-            headings="'', '[]'" if is_first else "heading, turns", among=_AMONG if files else ""
-        )
+        statement = _SEARCH.format(headings=_headings(database), among=_AMONG if files else "")
         rows = database.execute(statement, (" OR ".join(f'"{term}"' for term in wanted) or '""', k))
-        return [
-            Passage(text, file, page, heading, tuple(map(tuple, json.loads(turns))))
-            for text, file, page, heading, turns in rows
-        ]
+        return _as_passages(rows)
+
+
+def all_passages(database: Connection) -> list[Passage]:
+    """File by file, in the order of their text."""
+    with database:
+        database.execute("BEGIN")
+        return _as_passages(database.execute(_ALL.format(headings=_headings(database))))
+
+
+def _headings(database: Connection) -> str:
+    return "'', '[]'" if _version(database) == 1 else "heading, turns"
+
+
+def _as_passages(rows: sqlite3.Cursor) -> list[Passage]:
+    return [
+        Passage(text, file, page, heading, tuple(map(tuple, json.loads(turns))))
+        for text, file, page, heading, turns in rows
+    ]
 
 
 def best_passages(

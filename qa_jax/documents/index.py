@@ -14,6 +14,7 @@ from qa_jax.documents.database import (
     SCHEMA,
     DamagedIndexError,
     IndexUnavailableError,
+    all_passages,
     connected,
     search,
     upgrade,
@@ -65,6 +66,10 @@ class Index:
     def search(self, question: str, k: int, files: Patterns = None) -> list[Passage]:
         with connected(self._file) as database:
             return about_those_named(question, search(database, question, k, files))
+
+    def passages(self) -> list[Passage]:
+        with connected(self._file) as database:
+            return all_passages(database)
 
     def update(self, sources: Sequence[Path], encoding: str | None = None) -> Summary:
         """Make it hold these files and no others. Each is committed alone, so a kill loses one."""

@@ -17,6 +17,7 @@ from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
 from qa_jax.documents.answers import PassagePool
 from qa_jax.documents.collection import Collection
 from qa_jax.documents.index import IndexUnavailableError
+from qa_jax.documents.naming import as_read
 from qa_jax.documents.passages import Passage
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates, Pooled
@@ -91,7 +92,7 @@ def make_app(
         with place_in_queue():
             if asked.context is None:
                 passages = await search(asked.question, asked.files)
-                found = await read(asked.question, [passage.context for passage in passages])
+                found = await read(as_read(asked.question, passages), [p.context for p in passages])
                 ranked = PassagePool(passages, found).ranked()
             elif asked.files:
                 raise UserError("files limits a search of the documents, so send no context")

@@ -32,9 +32,14 @@ def bind(host: str, port: int, limits: Limits) -> socket.socket:
 
 def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
     http: Any = functools.partial(ImpatientProtocol, seconds=limits.most_seconds)
-    return uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", http=http, ws="none", proxy_headers=False)
-    )
+    # Its own logging configuration would close every handler that the process has.
+    options: Any = {
+        "log_config": None,
+        "log_level": "warning",
+        "ws": "none",
+        "proxy_headers": False,
+    }
+    return uvicorn.Server(uvicorn.Config(app, http=http, **options))
 
 
 def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -> None:

@@ -44,10 +44,7 @@ class Programs:
     ) -> None:
         self.splits: dict[Shape, Split] = {}  # Of the buckets that are ready.
         self._config, self._hardware, self._loader = config, hardware, loader
-        # The state itself is donated to the first step.
-        self._outline = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), placed
-        )
+        self._placed = placed
         is_alone = jax.process_count() == 1
         first = shapes if hardware.is_cpu or not is_alone else [max(shapes)]
         self.take_step = devices.ParallelStep(make_step(reader, config, hardware))
@@ -61,6 +58,10 @@ class Programs:
             plain = config.with_settings({"train.kernels": "reference"})
             self.take_step = devices.ParallelStep(make_step(reader, plain, hardware))
             self._compile_in_view(first)
+        # The first step takes the state itself.
+        self._placed = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), placed
+        )
         self._waiting = [shape for shape in shapes if shape not in first]
         self._background = threading.Thread(target=self._compile_the_rest)
 
@@ -105,7 +106,7 @@ class Programs:
 
     def _compile(self, shapes: Sequence[Shape]) -> None:
         def lower(shape: Shape, split: Split) -> Any:
-            state, vectors = self._outline
+            state, vectors = self._placed
             return self.take_step.lower(state, vectors, self._loader.filler(shape, split))
 
         share, rows = (

@@ -195,3 +195,12 @@ def test_eval_writes_a_table_of_each_question(demo_run, cli, tmp_path):
         (row,) = csv.DictReader(file)
     found = [row[key] for key in ("Question", "Gold answers", "Prediction", "F1")]
     assert found == ["Where does Kamora live?", "in Port Elbaton", "Port Elbaton", "0.800"]
+
+
+def test_ask_without_a_checkpoint_says_which_reader_it_uses(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_published(tmp_path / "deepset/tinyroberta-squad2")  # A folder comes before the hub.
+    (tmp_path / "text.txt").write_text("Dorfiju was born in 1931.")
+    finished = cli("ask", "text.txt", "-q", "When?", "--json")
+    assert finished.json()["question"] == "When?"
+    assert finished.err.startswith("Using deepset/tinyroberta-squad2")

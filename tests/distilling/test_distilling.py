@@ -50,7 +50,9 @@ def test_a_typo_is_one_slip_and_variations_cover_how_people_type():
     chance, question = random.Random(0), "What is the Price of tea?"
     for _ in range(200):
         changed = [
-            (a, b) for a, b in zip(question.split(), with_typo(question, chance).split()) if a != b
+            (a, b)
+            for a, b in zip(question.split(), with_typo(question, chance).split(), strict=True)
+            if a != b
         ]
         assert len(changed) == 1
         assert abs(len(changed[0][0]) - len(changed[0][1])) <= 1

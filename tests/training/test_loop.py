@@ -15,6 +15,6 @@ def test_a_step_that_ends_before_it_is_read_is_given_its_own_time(monkeypatch):
     one = jax.block_until_ready(jnp.ones(()))
     for step, taken in {1: 5, 2: 2, 3: 3}.items():
         clock.now += taken
-        late.add(step, Metrics(one, one, one, one, Signals(one, one, one)))
+        late.add(step, Metrics(one, one, one, one, Signals(one, one, one), {}))
     late.read()
     assert seconds == {1: 5, 2: 2, 3: 3}

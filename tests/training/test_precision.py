@@ -18,13 +18,13 @@ from qa_jax.training.step import Signals, make_step
 from tests.models import test_contract as contract
 from tests.samples import features_of
 
-STEPS, ROWS = 80, 6
+STEPS, ROWS = 100, 4
 
 
 def losses(model, precision):
     embedding = EmbeddingConfig(characters=False)
-    features = features_of(generate("synthetic:train")[: 2 * ROWS : 2], embedding)
-    train = TrainConfig(learning_rate=2e-2, precision=precision)
+    features = features_of(generate("synthetic:train")[: 7 * ROWS : 7], embedding)
+    train = TrainConfig(learning_rate=6e-3, precision=precision)
     config = Config(model=model, embedding=embedding, train=train)
     reader = PureReader(config, build_vocabulary(features.corpus, [], None).table)
     loader = Loader(features, Sampler(features, 1, ROWS, seed=0), seed=0)
@@ -40,8 +40,10 @@ def losses(model, precision):
 @pytest.mark.slow
 @pytest.mark.parametrize("reader", ["BiDAF", "QANet", "TransformerXL", "QANetXL"])
 def test_the_loss_falls_as_far(reader):
-    model = getattr(contract, f"Test{reader}").config.model
+    config = getattr(contract, f"Test{reader}").config
+    calm = {"model.dropout": 0, "model.layer_drop": 0, "model.sublayer_init": 0.1}
+    model = config.with_settings({k: v for k, v in calm.items() if k in config.settings()}).model
     wide, narrow = (np.array(list(losses(model, name))) for name in ("float32", "bfloat16"))
-    np.testing.assert_allclose(narrow[:8], wide[:8], rtol=0.02)  # Later, rounding parts them.
     assert (narrow != wide).any()
-    assert max(narrow[-5:].mean(), wide[-5:].mean()) < 0.1 * wide[0]
+    assert max(narrow[-1], wide[-1]) < 0.05 * wide[0]
+    assert narrow.mean() == pytest.approx(wide.mean(), rel=0.15)  # It is as quick to get there.

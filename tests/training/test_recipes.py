@@ -1,15 +1,16 @@
-"""Every shipped recipe, shrunk, takes a step and is restored."""
+"""Every shipped recipe builds, and one of each architecture, shrunk, trains and is restored."""
 
 import pytest
 
 from qa_jax import Reader
-from qa_jax.config import load_recipe
+from qa_jax.config import WordTable, load_recipe
 from qa_jax.config.recipes import shipped_recipes
+from qa_jax.models.pure import PureReader
 from qa_jax.storage.run import Run
+from qa_jax.testing import ReaderContract
+from qa_jax.training.state import state_shapes
 from tests.data.test_tags import NER_MODEL
 from tests.published import write_published
-
-pytestmark = pytest.mark.slow
 
 SHRUNK = {
     "model.width": 32,
@@ -24,12 +25,33 @@ SHRUNK = {
     "train.steps": 1,
     "train.batch_size": 4,
 }
+TRAINED = ["reports/qanet_all", "reports/bidaf_words", "qanet_xl", "transformer_xl"]
+TRAINED += ["roberta", "reports/bert_bidaf"]
 RECIPES = [
     pytest.param(name, marks=[pytest.mark.taggers] if load_recipe(name).embedding.tags else [])
-    for name in shipped_recipes()
+    for name in TRAINED
 ]
 
 
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_every_stage_of_a_recipe_has_a_reader_and_an_optimiser(name):
+    for config in load_recipe(name).by_stage():
+        encoder = ReaderContract.encoder if config.model.pretrained else None
+        shallow = {key: 1 for key in ("model.blocks", "model.layers") if key in config.settings()}
+        reader = PureReader(config.with_settings(shallow), WordTable(3, 8, encoder))
+    groups = state_shapes(reader, config).weights.groups
+    assert {name for group in groups for name in group.names} == set(reader.trained)
+
+
+def test_each_architecture_and_optimiser_is_among_those_trained():
+    def kinds(names):
+        configs = list(map(load_recipe, names))
+        return {type(c.model) for c in configs} | {c.train.optimizer for c in configs}
+
+    assert kinds(TRAINED) == kinds(shipped_recipes())
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_takes_a_step_and_restores(name, tiny, cli, tmp_path):
     data = [argument for argument in tiny if argument.startswith("data.")]

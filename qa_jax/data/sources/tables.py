@@ -39,13 +39,14 @@ def separator_of(text: str) -> str | None:
         lines = itertools.islice(io.StringIO(text, newline=None), _ROWS_TO_FIND_A_HEADER_IN)
         if any(_is_header(line.split(separator)) for line in lines):
             return separator
-    return None
+    first = io.StringIO(text, newline=None).readline()
+    return next((one for one in _SEPARATORS if _is_bare_header(first.split(one))), None)
 
 
 def text_rows(text: str, separator: str, name: str) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CONTEXT_CHARACTERS))
     lines = io.StringIO(text, newline="").readlines()
-    above = next(n for n, line in enumerate(lines) if _is_header(line.split(separator)))
+    above = next((n for n, line in enumerate(lines) if _is_header(line.split(separator))), 0)
 
     def parse(**dialect: Any) -> list[list[str]]:
         rows: list[list[str]] = [[]] * above
@@ -73,7 +74,7 @@ def workbook_rows(content: bytes, name: str) -> Rows | None:
     from qa_jax.data.sources.workbooks import read_sheet
 
     sheet = read_sheet(
-        content, name, lambda rows: any(map(_is_header, rows[:_ROWS_TO_FIND_A_HEADER_IN]))
+        content, name, lambda rows: _header_number(rows[:_ROWS_TO_FIND_A_HEADER_IN]) is not None
     )
     return sheet and _records(sheet.rows, name, doubt=_HIDDEN_ERRORS * sheet.may_hide_errors)
 
@@ -92,9 +93,9 @@ def parquet_rows(content: bytes, name: str) -> Rows:
 
 def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1, doubt: str = "") -> Rows:
     """Rows are numbered as a spreadsheet shows them."""
-    numbered = enumerate(rows, first)
-    if (header := next((row for _, row in numbered if _is_header(row)), None)) is None:
+    if (above := _header_number(rows := list(rows))) is None:
         raise UserError(f'{name} has no header row with a "question" and a "context" column')
+    header, numbered = rows[above], enumerate(rows[above + 1 :], first + above + 1)
     columns = _columns(header, name)
     texts = {columns[key] for key in ("question", "context") if key in columns}
     width = max(at for at, title in enumerate(header, 1) if not _is_blank(title))
@@ -173,6 +174,17 @@ def _columns(header: Sequence[Any], name: str) -> dict[str, int]:
         else:  # Its spans are in a column that we do not know.
             del columns["annotation_id"]
     return columns
+
+
+def _header_number(rows: Sequence[Sequence[Any]]) -> int | None:
+    bare = 0 if rows and _is_bare_header(rows[0]) else None
+    return next((number for number, row in enumerate(rows) if _is_header(row)), bare)
+
+
+def _is_bare_header(row: Sequence[Any]) -> bool:
+    """Of a list of questions alone. It counts only where no row is a fuller header."""
+    titles = set(map(_plain, row)) - {"", *_HEADERS["id"]}
+    return len(titles) == 1 and titles <= set(_HEADERS["question"])
 
 
 def _is_header(row: Sequence[Any]) -> bool:

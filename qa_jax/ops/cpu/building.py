@@ -33,7 +33,7 @@ def build(xla_headers: str | Path) -> list[Path]:
         command = [*shlex.split(os.environ.get("CXX", "c++")), "-isystem", str(xla_headers)]
         command += f"{_FLAGS} {_LIBRARY_FLAGS} {flags[lanes]}".split()
         # Renamed into place, since overwriting a library crashes a program that has it loaded.
-        draft = library_path(lanes).with_suffix(".draft")
+        draft = FOLDER / f"draft-{os.getpid()}-{lanes}.so"
         subprocess.run([*command, str(FOLDER / "library.cc"), "-o", str(draft)], check=True)
         return draft.replace(library_path(lanes))
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from qa_jax import Reader, UserError
+from qa_jax.inference.reader import saved_readers
 from qa_jax.storage.loading import load_saved
-from tests.samples import passages, write_squad
+from tests.samples import passages, write_squad, write_vectors
 
 TEXT = "Kamora keeps a zebra. Kamora works as a judge."
 
@@ -107,3 +108,36 @@ def test_an_export_without_vectors_answers_alike_and_takes_no_other_source(tiny,
     for other in (tmp_path / "other.txt", None):
         with pytest.raises(UserError, match="vectors"):
             Reader.load(export, {"data.vectors": other})
+
+    whole = tmp_path / "whole"
+    assert cli("export", "--checkpoint", export, "--out", whole, f"data.vectors={source}").code == 0
+    source.unlink()
+    assert Reader.load(whole).top_answers("Who keeps a zebra?", TEXT) == expected
+
+
+def test_a_compact_export_keeps_what_the_reader_takes_from_each_vector(tiny, cli, tmp_path):
+    run, export, source = (tmp_path / name for name in ("run", "export", "vectors.txt"))
+    write_vectors(source, width=50)
+    assert cli(*tiny, "--workdir", run).code == 0
+    command = ["export", "--checkpoint", run, "--out", export, "--compact", "--common-words=20"]
+    assert cli(*command).code == 0
+    assert np.load(export / "vocabulary.npz")["vectors"].shape == (20, 8)
+
+    original, compact = load_saved(run), load_saved(export)
+    words, counts = compact.vocabulary.words, original.vocabulary.counts
+    assert min(counts[word] for word in words) == sorted(counts.values())[-20]
+    projection = original.weights["embedding.projection.kernel"][:50]
+    ours, theirs = (one.vocabulary.describe(words).vectors for one in (compact, original))
+    np.testing.assert_allclose(ours @ projection, theirs @ projection, atol=0.03)
+
+    def has_zebra(changes):
+        (saved,) = saved_readers(Reader.load(export, changes))
+        return saved.vocabulary.describe(["zebra"]).vectors.any()
+
+    assert not has_zebra({})
+    assert has_zebra({"data.vectors": source})
+    source.unlink()
+    base = f"train.init_from={export}"
+    tuning = ["train", "--config", "fine_tune", *tiny[3:5], base, "train.steps=1"]
+    assert cli(*tuning, "--workdir", tmp_path / "tuned").code == 0
+    assert Reader.load(tmp_path / "tuned").answer("Who works?", TEXT, threshold=1).text

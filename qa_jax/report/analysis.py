@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     exact: float
     f1: float
     found: bool | None = None  # Whether a search, if there was one, found a gold answer.
+    gold_source: str = ""  # The first file that it found one in.
 
     @property
     def fault(self) -> str:
@@ -87,7 +88,8 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         prefixes = (example.context[:at].encode("utf-16-le", "surrogatepass") for at in offsets)
         return [len(prefix) // 2 for prefix in prefixes]
 
-    gold = locate_first(example)
+    # After a miss, the gold answer can occur only inside a word, or in a file's name.
+    gold = None if outcome.found is False else locate_first(example)
     groups = {key: classify(outcome)[1] for key, (_, classify) in _breakdowns_for(outcome).items()}
     return {
         "id": example.id,
@@ -100,7 +102,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "f1": round(100 * outcome.f1),
         "noAnswer": float(f"{answer.no_answer_probability:.3g}"),
         "groups": groups | {"fault": outcome.fault},
-    }
+    } | ({} if outcome.found is None else {"sources": [outcome.gold_source, answer.source]})
 
 
 _Classifier: TypeAlias = Callable[[Outcome], tuple[int, str]]  # A group's rank, and its name.

@@ -84,12 +84,13 @@ function card(error) {
   const marks = answers.concat(...matches), parts = excerptOf(text, answers, matches);
   const own = (words) => element("bdi", "", marked(words, matchesIn(words).flat()));
   const { fault } = error.groups;
+  const [goldSource, bestSource] = (error.sources ?? ["", ""]).map((source) => source && ` (in ${source})`);
 
   const passage = Object.assign(element("p", "passage"), { dir: "auto" });
   const made = element("article", "card error", element("h3", "", own(error.question)), passage, element("small", "",
     `${fault[0].toUpperCase()}${fault.slice(1)} · Gold: `, own(error.golds.join(" / ") || "no answer"),
-    error.golds.length && !error.goldSpan ? " (not in the passage)" : "",
-    " · Best span: ", own(error.best || "none"),
+    error.golds.length && !error.goldSpan ? " (not in the passage)" : goldSource,
+    " · Best span: ", own(error.best || "none"), bestSource,
     ` · F1 ${error.f1} · No-answer probability ${error.noAnswer} · Id: `, own(error.id)));
   const opener = element("button", "link");
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from qa_jax.data.sources.examples import Gold
 from qa_jax.data.sources.names import short_name
+from qa_jax.data.sources.offsets import locate
 from qa_jax.documents import collection
 from qa_jax.documents.collection import Collection
 from qa_jax.documents.passages import Passage
+from qa_jax.documents.scoring import holds_answer
 from qa_jax.inference.outputs import write_csv, write_predictions
 from qa_jax.inference.reader import LabelledData, Reader, saved_readers, score
 from qa_jax.report.analysis import Outcome, outcomes_of
@@ -72,25 +74,33 @@ def _title(reader: Reader, data: LabelledData) -> str:
 
 
 def _among_passages(outcome: Outcome, passages: Sequence[Passage], found: bool) -> Outcome:
-    """With all that was read as its context, and its answer's offsets counted in that."""
+    """With all that the search found as its context, and its answer's offsets counted in that."""
     example, answer, context = outcome.example, outcome.answer, ""
+    golds, gold_source = tuple(Gold(gold.text) for gold in example.answers), ""
     for rank, passage in enumerate(passages):
-        context += f"[{passage.file or f'Passage {rank + 1}'}]\n"
+        name = passage.file or f"Passage {rank + 1}"
+        context += f"[{name}]\n"
+        at = len(context)
         if rank == answer.document:
-            at = len(context)
             answer = dataclasses.replace(answer, start=at + answer.start, end=at + answer.end)
+        if not gold_source and holds_answer([passage], example):
+            places = (locate(gold, passage.text) for gold in golds)
+            golds = tuple(
+                Gold(gold.text, at + place.start) if place else gold
+                for gold, place in zip(golds, places, strict=True)
+            )
+            gold_source = name
         context += f"{passage.text}\n\n"
-    golds = tuple(Gold(gold.text) for gold in example.answers)
     example = example._replace(
         context=context.rstrip() or "The search found nothing.", answers=golds
     )
-    return outcome._replace(example=example, answer=answer, found=found)
+    return outcome._replace(example=example, answer=answer, found=found, gold_source=gold_source)
 
 
 def _graded_rows(outcomes: Sequence[Outcome]) -> Iterator[tuple[object, ...]]:
     is_searched = outcomes[0].found is not None
     yield _COLUMNS + _SEARCH_COLUMNS * is_searched
-    for example, answer, answered, exact, f1, found in outcomes:
+    for example, answer, answered, exact, f1, found, _ in outcomes:
         yield (
             example.id,
             example.question,

@@ -61,6 +61,14 @@ def test_label_studios_flat_exports_read_as_the_full_one(name, with_text, tmp_pa
         read(tmp_path, [rows[0], rows[0] | {"question": "Another?"}])
 
 
+@pytest.mark.parametrize(("typed", "is_doubted"), [("1998", True), ("Unclear", False)])
+def test_an_answer_typed_under_another_name_is_warned_of(typed, is_doubted, tmp_path, caplog):
+    full = task(0, [[{"from_name": "reply", "value": {"text": [typed]}}]])
+    flat = ASKED | {"id": 1, "annotation_id": 1, "reply": typed}
+    assert read(tmp_path, [full, flat]) == [(), ()]
+    assert ("Taking 2 questions as unanswerable" in caplog.text) == is_doubted
+
+
 def test_doccanos_exports(tmp_path, caplog):
     rows = [
         ASKED | {"label": [[19, 23, "ANSWER"]]},

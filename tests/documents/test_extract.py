@@ -18,6 +18,7 @@ from qa_jax.documents.answers import PassageAnswer
 from qa_jax.documents.extraction import cells
 from qa_jax.documents.extraction.inputs import read_fields
 from qa_jax.documents.extraction.review import CutOff, choose_cut_off, is_right
+from qa_jax.documents.extraction.table import Extraction
 from tests.documents.samples import write, write_pdf
 from tests.inference.test_reader import FACTS
 
@@ -122,14 +123,24 @@ def test_a_stopped_run_resumes_and_reads_only_what_is_new(reader, tmp_path, monk
     assert read_by_a_run() == 10
 
 
-def test_a_table_that_is_not_ours_or_was_edited_is_kept(reader, docs, tmp_path):
+@pytest.mark.parametrize("date", [0, 2**32], ids=["put back from a copy", "saved since"])
+def test_a_table_that_is_not_ours_or_was_edited_is_kept(date, reader, docs, tmp_path):
     extract(reader, docs, FIELDS, "edited.csv")
     write(tmp_path, {"edited.csv": "mine", "other.csv": "mine"})
-    os.utime("edited.csv", (2**32, 2**32))
+    os.utime("edited.csv", (date, date))
     for name in ("edited.csv", "other.csv"):
         with pytest.raises(UserError, match="choose another name"):
             extract(reader, docs, FIELDS, name)
         assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_table_that_is_edited_during_a_run_is_kept(reader, docs, tmp_path):
+    extract(reader, docs, FIELDS, "table.csv")
+    extraction = Extraction(docs, FIELDS, "table.csv", None, 0.95, None)
+    write(tmp_path, {"table.csv": "mine"})
+    with pytest.raises(UserError, match="move it away"):
+        extraction.run(reader, 10, None, None)
+    assert (tmp_path / "table.csv").read_text() == "mine"
 
 
 def test_labels_choose_the_cut_off(reader, docs, tmp_path, caplog):

@@ -28,6 +28,9 @@ def read(tmp_path):
         ("10<sup>-3</sup> of H<sub>2</sub>O on the 4<sup>th</sup>", "10⁻³ of H₂O on the 4th"),
         ("$45<sup>2</sup>, $6<sup>a</sup>", "$45², $6ᵃ"),
         ("$45<sup><a href=#n2>2</a></sup>, $6<a href=#n3><sup>3</sup></a>", "$45, $6"),
+        ("$45<span style='vertical-align: super'>2</span>", "$45²"),
+        ("<style>.c1 {vertical-align:super}</style>10<span class=c1>6</span> m", "10⁶ m"),
+        ("<a href=#limits>Above 10<sup>6</sup></a>", "Above 10⁶"),
         ("<span style='DISPLAY: none'>0007</span>7 <i hidden>old</i><del>9</del>euros", "7 euros"),
         ("<div hidden><p hidden>a</p><script>b</script></div>c", "c"),
         (
@@ -66,6 +69,8 @@ def test_a_page_gives_what_a_browser_shows(markup, seen, read):
         ("<?xml version='1.0' encoding='euc-kr'?>", "cp949", "똠방"),
         ("<!-- <meta charset=koi8-r> --><meta charset=utf-16>", "utf-8", "Malmö"),
         ("<meta charset=latin1>", "utf-16", "Malmö"),
+        ("<meta name=summary content='Set charset=koi8-r'><meta charset=utf-8>", "utf-8", "Malmö"),
+        ("<meta content='text/html; charset=latin1' http-equiv=Content-Type>", "cp1252", "€3"),
         ("<meta charset=no-such-thing>", "utf-8", "Malmö"),
     ],
 )

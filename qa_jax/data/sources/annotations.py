@@ -2,9 +2,10 @@
 
 from qa_jax.data.sources.examples import Gold
 from qa_jax.data.sources.nodes import Node
-from qa_jax.data.sources.offsets import span_at
+from qa_jax.data.sources.offsets import occurs_as_words, span_at
 
 DOCCANO_DOUBT = "doccano exports a row that nobody has labelled in the same way"
+_TYPED_DOUBT = 'words of its context are typed in a box that is not called "answer"'
 
 
 def is_task(row: Node) -> bool:
@@ -30,6 +31,19 @@ def flat_spans(row: Node) -> list[Node]:
     lists = (row.field(key) for key, value in row.value.items() if isinstance(value, list))
     items = (item for one in lists for item in one.items())
     return [item for item in items if _is_span(item)]
+
+
+def studio_doubt(row: Node, context: str) -> str:
+    """Why a task with no span may have an answer after all. Empty if there is no reason."""
+    if is_task(row):
+        results = (r for one in row.value["annotations"] for r in one.get("result") or ())
+        values = (result.get("value") for result in results if isinstance(result, dict))
+        boxes = [value.get("text") for value in values if isinstance(value, dict)]
+    else:
+        boxes = [value for key, value in row.value.items() if key not in ("question", "title")]
+    typed = (text for box in boxes for text in (box if isinstance(box, list) else [box]))
+    words = (text.strip() for text in typed if isinstance(text, str) and text != context)
+    return _TYPED_DOUBT if any(text and occurs_as_words(text, context) for text in words) else ""
 
 
 def studio_span(span: Node, context: str) -> Gold:

@@ -127,6 +127,8 @@ def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | 
     """None for a task of Label Studio's that was skipped, or has not been reached."""
     if annotations.is_task(row):
         marked = annotations.task_answers(row, context)
+        if marked == [] and (doubt := annotations.studio_doubt(row, context)):
+            contents.presumed.append((row.place, doubt))
         return None if marked is None else tuple(dict.fromkeys(g for g in marked if g.text.strip()))
     impossible = row.field("is_impossible").flag() if row.has("is_impossible") else None
     given, doubt = row.value.get("answers", row.value.get("answer")), row.doubt
@@ -139,6 +141,7 @@ def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | 
         if row.value["annotation_id"] in (None, ""):
             return None
         golds = [annotations.studio_span(span, context) for span in annotations.flat_spans(row)]
+        doubt = doubt or annotations.studio_doubt(row, context)
     elif not is_named and (marked := annotations.doccano_answers(row, context)) is not None:
         golds, doubt = marked, annotations.DOCCANO_DOUBT
     else:

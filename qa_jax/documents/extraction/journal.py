@@ -1,6 +1,7 @@
 """The cells found so far, kept in the cache so that a stopped run can resume."""
 
 import contextlib
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,7 +24,7 @@ class Filled(NamedTuple):
 
 
 class Journal:
-    """One table's cells, each under a fingerprint of all that decided it."""
+    """One table's cells, each under a fingerprint of all that decided it, and the table's own."""
 
     def __init__(self, table: Path | None) -> None:
         self._table, self._known, self._used = table, dict[str, Cell](), dict[str, Cell]()
@@ -49,16 +50,18 @@ class Journal:
                 file.write(_lines(cells))
 
     def wrote_the_table(self) -> bool:
-        """Whether it is as we left it, and so may be replaced."""
-        if not (self._path and self._table and self._path.exists()):
-            return False
-        return self._table.stat().st_mtime_ns <= self._path.stat().st_mtime_ns
+        """Whether it is as we left it, and so may be replaced. Its date would not tell."""
+        return bool(self._table and self._table.is_file() and _key_of(self._table) in self._known)
 
     def close(self) -> None:
         """Once the table is written. Forgets the cells that are not in it."""
-        if self._path:
+        if self._path and self._table:
             with atomic_write(self._path) as draft:
-                draft.write_text(_lines(self._used))
+                draft.write_text(_lines(self._used | {_key_of(self._table): Cell()}))
+
+
+def _key_of(table: Path) -> str:
+    return hashlib.sha256(table.read_bytes()).hexdigest()
 
 
 def _lines(cells: Mapping[str, Cell]) -> str:

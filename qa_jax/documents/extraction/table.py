@@ -45,8 +45,7 @@ class Extraction:
         self._out = None if out is None else Path(out).expanduser()
         self._write = writer_for(self._out) if self._out else None
         self._journal = Journal(self._out)
-        if self._out and self._out.exists() and not self._journal.wrote_the_table():
-            raise UserError(f"{out} exists, and is not as extract left it; choose another name")
+        self._refuse_an_edited_table()
         self._fields = read_fields(fields)
         self._documents = _documents_in(documents, but=[fields, out, labels])
         self._labels = {} if labels is None else read_labels(labels, self._fields, self._documents)
@@ -68,11 +67,19 @@ class Extraction:
         cut_off = self._chosen_cut_off(filled) if self._labels else self._cut_off
         rows = [_row(document, cut_off) for document in filled]
         if self._out and self._write:
+            self._refuse_an_edited_table()  # Again, since the reading may have taken hours.
             self._write(self._out, rows)
             self._journal.close()
         if cut_off is None:
             return Table(rows, None, None)
         return Table(rows, cut_off, sum(_is_doubtful(s, cut_off) for s in scores) / len(scores))
+
+    def _refuse_an_edited_table(self) -> None:
+        if self._out and self._out.exists() and not self._journal.wrote_the_table():
+            raise UserError(
+                f"{self._out} exists, and is not as extract left it; "
+                "move it away, or choose another name"
+            )
 
     def _chosen_cut_off(self, filled: Sequence[Filled]) -> float:
         cells = {(one.file, name): c for one in filled for name, c in one.cells.items()}

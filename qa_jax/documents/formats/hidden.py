@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Set
 from typing import TYPE_CHECKING
 
+from qa_jax.documents.formats.styles import rules
+
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -13,7 +15,7 @@ INLINE_TAGS = frozenset(
 )
 _NEVER_READ = (
     "script, style, template, noscript, iframe, svg, annotation, rt, rp, del, s, strike, "
-    ".footnote-backref, sup a[href*='#'], a[href^='#'] > sup"  # The marks that link to footnotes.
+    ".footnote-backref, sup a[href*='#']"  # The marks that link to footnotes.
 )
 _HIDING = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _CONTROLS = "button, summary, [onclick], [aria-expanded], [data-toggle], [data-bs-toggle]"
@@ -32,7 +34,12 @@ def remove_hidden(page: "LexborHTMLParser") -> None:
         for name in re.findall(r"[\w-]+", node.attrs[pointer] or "")
     }
     unseen = [node for node in hidden if not _can_be_revealed(node, targets)]
-    for node in {*unseen, *page.css(_NEVER_READ)}:
+    # A link that has other text too, as in a table of contents, holds a power and not a mark.
+    raised = page.css("a[href^='#'] > sup")
+    marks = (
+        sup for sup in raised if sup.parent and sup.parent.text().strip() == sup.text().strip()
+    )
+    for node in {*unseen, *marks, *page.css(_NEVER_READ)}:
         node.decompose(recursive=False)  # Which unlinks it, and leaves any others valid.
 
 
@@ -41,8 +48,7 @@ def _hidden_by_style_sheets(page: "LexborHTMLParser") -> Iterator["LexborNode"]:
     from selectolax.lexbor import SelectolaxError
 
     hidden, shown = set["LexborNode"](), set["LexborNode"]()
-    sheets = (sheet.text() for sheet in page.css("style") if sheet.attrs.get("media") != "print")
-    for selector, declarations, is_conditional in _rules(" ".join(sheets)):
+    for selector, declarations, is_conditional in rules(page):
         hides = bool(_HIDING.search(declarations))
         if (hides and not is_conditional) or (not hides and "display" in declarations):
             with contextlib.suppress(SelectolaxError):
@@ -50,16 +56,6 @@ def _hidden_by_style_sheets(page: "LexborHTMLParser") -> Iterator["LexborNode"]:
                 (hidden if hides else shown).update(page.css(selector if hides else always))
     has_scripts = page.css_first("script") is not None
     return (node for node in hidden - shown if node.tag in INLINE_TAGS or not has_scripts)
-
-
-def _rules(sheet: str) -> Iterator[tuple[str, str, bool]]:
-    """Each selector, its declarations, and whether it is inside a rule such as @media."""
-    opened: list[str] = []
-    for text, brace in re.findall(r"([^{}]*)([{}]|$)", re.sub(r"(?s)/\*.*?(?:\*/|$)", "", sheet)):
-        if brace == "{":
-            opened.append(text.rpartition(";")[2].strip())
-        elif opened and (selector := opened.pop()):
-            yield selector, text, bool(opened)
 
 
 def _can_be_revealed(node: "LexborNode", targets: Set[str]) -> bool:

@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Any
 from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row
 from qa_jax.documents.formats.hidden import INLINE_TAGS, remove_hidden
 from qa_jax.documents.formats.marks import list_marker, lowered, raised
+from qa_jax.documents.formats.styles import is_raised, mark_raised
 from qa_jax.documents.formats.tables import table_blocks
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 _LABEL = re.compile(
-    rb"(?is)<!--.*?-->|<(?:meta|\?xml)\s[^<>]*?(?:charset|encoding)\s*=[\s\"']*([\w:.-]+)"
+    rb"(?is)<!--.*?-->|"
+    # Not in a <meta> that only speaks of one, such as a page's description.
+    rb"<(?:\?xml\s[^<>]*?encoding|meta\s(?:[^<>]*?(?:content-type|/x?html)[^<>]*?"
+    rb"|(?:[^<>\"']|\"[^<>\"]*\"|'[^<>']*')*?)charset)\s*=[\s\"']*([\w:.-]+)"
 )
 _BYTES_TO_FIND_A_LABEL_IN = 2**14
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -62,6 +66,7 @@ def read_html(markup: str) -> Content:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(markup)
+    mark_raised(page)
     remove_hidden(page)
     return Content(_Walk(page.root).blocks if page.root else [])
 
@@ -87,8 +92,8 @@ class _Walk:
             self._add(node.text_content or "")
         elif tag == "br":
             self._words.append("\n")
-        elif tag in ("sup", "sub"):
-            self._add((raised if tag == "sup" else lowered)(node.text()))
+        elif tag == "sub" or is_raised(node):
+            self._add((lowered if tag == "sub" else raised)(node.text()))
         elif tag == "table" and _holds_data(node):
             self._flush()
             self.blocks += _table(node)

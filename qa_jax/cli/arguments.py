@@ -141,7 +141,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=10,
         metavar="N",
-        help="how many of the passages that search finds are read (default: 10)",
+        help="the most passages to read for a question (default: 10)",
     )
     add_encoding(parser)
 

@@ -8,6 +8,9 @@ import numpy as np
 from qa_jax.documents.passages import Passage
 from qa_jax.inference.answers import Answer, Candidates, Pooled
 
+_SURE = 0.01  # A no-answer probability.
+_ALWAYS_READ = 3  # A reader that never learned to abstain is as sure of a wrong passage.
+
 
 @dataclasses.dataclass(frozen=True)
 class PassageAnswer(Answer):
@@ -25,11 +28,28 @@ class PassageAnswer(Answer):
 
 
 class PassagePool:
-    """The answers that passages offer to a question. `found` is from reading each `context`."""
+    """The answers that passages offer to a question, as they are read in the search's order.
 
-    def __init__(self, passages: Sequence[Passage], found: Iterable[Candidates]) -> None:
-        self.passages = passages
-        self._pooled = Pooled(dict(enumerate(map(_below_heading, passages, found))))
+    Reading stops at a sure answer that passes `threshold`. Without one, all passages are read.
+    """
+
+    def __init__(self, passages: Sequence[Passage], threshold: float | None) -> None:
+        self.passages, self._threshold, self._found = passages, threshold, list[Candidates]()
+        self._pooled = Pooled({})
+
+    def next_to_read(self) -> list[str]:
+        unread = [passage.context for passage in self.passages[len(self._found) :]]
+        if self._threshold is None:
+            return unread
+        if not self._found:
+            return unread[:_ALWAYS_READ]
+        is_sure = self._pooled.best().no_answer_probability <= min(_SURE, self._threshold)
+        return [] if is_sure else unread[:1]
+
+    def add(self, found: Iterable[Candidates]) -> None:
+        """What the reader made of the texts of `next_to_read`."""
+        self._found += map(_below_heading, self.passages[len(self._found) :], found)
+        self._pooled = Pooled(dict(enumerate(self._found)))
 
     def ranked(self) -> Iterator[PassageAnswer]:
         """Best first. None overlaps or repeats an earlier one."""
@@ -42,7 +62,7 @@ class PassagePool:
         return self._placed(self._pooled.best(threshold))
 
     def _placed(self, answer: Answer) -> PassageAnswer:
-        placed = PassageAnswer(**vars(answer), passages_read=len(self.passages))
+        placed = PassageAnswer(**vars(answer), passages_read=len(self._found))
         if not isinstance(answer.document, int):
             return placed
         passage = self.passages[answer.document]

@@ -51,7 +51,7 @@ class Collection:
         return isinstance(self._documents, Index) and self._documents.refresh()
 
     def search(self, question: str, *, files: Patterns = None) -> list[Passage]:
-        """The passages that would be read, best first."""
+        """The passages that may be read, best first."""
         if isinstance(self._documents, Index):
             return self._documents.search(question, self._count, files)
         found, is_wanted = self._documents(question, self._count), matcher(files)
@@ -66,19 +66,19 @@ class Collection:
     def answer_many(
         self, questions: Iterable[str], *, threshold: float | None = None, files: Patterns = None
     ) -> list[PassageAnswer]:
-        """An answer for each question. Their passages are read together, in batches."""
+        """An answer for each question. Its passages are read in order until the reader is sure."""
         if isinstance(questions, str):
             raise TypeError("answer_many takes a list of questions; `answer` takes one")
         level = checked_threshold(threshold, self.reader.threshold)
-        return [pool.best(level) for pool in self._pools(questions, files)]
+        return [pool.best(level) for pool in self._pools(questions, files, level)]
 
     def top_answers(
         self, question: str, k: int = 5, *, files: Patterns = None
     ) -> list[PassageAnswer]:
-        """Up to `k` distinct answers, best first. Never abstains."""
+        """Up to `k` distinct answers, best first, from all the passages. Never abstains."""
         if k < 1:
             raise UserError(f"k must be at least 1; got {k}")
-        return list(islice(next(self._pools([question], files)).ranked(), k))
+        return list(islice(next(self._pools([question], files, None)).ranked(), k))
 
     def evaluate(
         self, data: LabelledData, *, threshold: float | None = None, tune_threshold: bool = False
@@ -86,11 +86,14 @@ class Collection:
         """As `Reader.evaluate`, with how often search found an answer. Contexts are not needed."""
         return score(self, data, threshold, tune_threshold).scores()
 
-    def _pools(self, questions: Iterable[str], files: Patterns) -> Iterator[PassagePool]:
+    def _pools(
+        self, questions: Iterable[str], files: Patterns, threshold: float | None
+    ) -> Iterator[PassagePool]:
         waiting = iter(questions)
         while batch := list(islice(waiting, _QUESTIONS_AT_ONCE)):
             found = ((question, self.search(question, files=files)) for question in batch)
-            yield from read_passages(self.reader, [(as_read(q, some), some) for q, some in found])
+            searched = [(as_read(question, some), some) for question, some in found]
+            yield from read_passages(self.reader, searched, threshold)
 
 
 def score(
@@ -102,7 +105,7 @@ def score(
         examples = read_source(os.fspath(data), needs_context=False)
     else:
         examples = read_rows(data or (), needs_context=False)
-    pools = collection._pools((example.question for example in examples), None)
+    pools = collection._pools((example.question for example in examples), None, level)
     answers, passages = [], []
     for pool in progress_bar(pools, "Answering", total=len(examples), unit=" questions"):
         answers.append(pool.best())
@@ -112,8 +115,16 @@ def score(
 
 
 def read_passages(
-    reader: Reader, searched: Sequence[tuple[str, Sequence[Passage]]]
+    reader: Reader,
+    searched: Sequence[tuple[str, Sequence[Passage]]],
+    threshold: float | None = None,
 ) -> list[PassagePool]:
-    """For each question and its passages, all read together."""
-    found = candidates(reader, ((q, p.context) for q, passages in searched for p in passages))
-    return [PassagePool(passages, islice(found, len(passages))) for _, passages in searched]
+    """For each question and its passages. The questions share their batches."""
+    pools = [PassagePool(passages, threshold) for _, passages in searched]
+    while any(wanted := [pool.next_to_read() for pool in pools]):
+        pairs = [(q, text) for (q, _), own in zip(searched, wanted, strict=True) for text in own]
+        found = candidates(reader, pairs)
+        for pool, texts in zip(pools, wanted, strict=True):
+            if texts:
+                pool.add(list(islice(found, len(texts))))
+    return pools

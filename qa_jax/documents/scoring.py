@@ -17,7 +17,7 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 class Searched:
     evaluation: Evaluation
     threshold: float
-    passages: Sequence[Sequence[Passage]]  # Those that were read for each question.
+    passages: Sequence[Sequence[Passage]]  # Those that the search found for each question.
 
     @property
     def found(self) -> list[bool]:

@@ -89,16 +89,18 @@ def make_app(
     async def answer(asked: Question) -> Response:
         passages: list[Passage] = []
         ranked: Iterator[Answer]
+        level = usual_threshold if asked.threshold is None else asked.threshold
         with place_in_queue():
             if asked.context is None:
                 passages = await search(asked.question, asked.files)
-                found = await read(as_read(asked.question, passages), [p.context for p in passages])
-                ranked = PassagePool(passages, found).ranked()
+                pool = PassagePool(passages, level if asked.top_k == 1 else None)
+                while texts := pool.next_to_read():
+                    pool.add(await read(as_read(asked.question, passages), texts))
+                ranked = pool.ranked()
             elif asked.files:
                 raise UserError("files limits a search of the documents, so send no context")
             else:
                 ranked = Pooled({None: (await read(asked.question, [asked.context]))[0]}).ranked()
-        level = usual_threshold if asked.threshold is None else asked.threshold
         best = itertools.islice(ranked, asked.top_k)
         reply = {"answers": [one.to_dict() for one in best if one.no_answer_probability <= level]}
         if asked.return_passages:

@@ -53,6 +53,18 @@ def test_a_search_function_of_ones_own(demo_run):
     assert [passage.file for passage in collection.search("Who?", files="fact*")] == ["facts"]
 
 
+def test_reading_stops_at_the_first_passage_that_the_reader_is_sure_of(demo_run):
+    reader, texts = Reader.load(demo_run), [OTHERS, OTHERS, OTHERS, FACTS, OTHERS]
+    collection = Collection(reader, lambda *_: texts)
+    questions = ["When was Dorfiju born?", "When was Selbanu born?", "Where does Dorfiju live?"]
+    sure = [[reader.answer(q, t).no_answer_probability <= 0.01 for t in texts] for q in questions]
+    expected = [max(3, row.index(True) + 1) if any(row) else len(texts) for row in sure]
+    assert expected == [4, 3, 5]
+    assert [answer.passages_read for answer in collection.answer_many(questions)] == expected
+    assert collection.answer(questions[0], threshold=0).passages_read == 5
+    assert collection.top_answers(questions[0], 1)[0].passages_read == 5
+
+
 def test_the_reader_sees_a_heading_but_never_answers_from_it(demo_run):
     passage = Passage("Selbanu was born in 1960.", heading="Dorfiju was born in 1931.")
     collection = Collection(Reader.load(demo_run), lambda *_: [passage])
@@ -109,8 +121,21 @@ def test_eval_tells_a_failed_search_from_a_failed_reading(demo_run, folder, cli,
     ]
     shown = records["passages"][misread["passage"]]
     assert [shown[slice(*misread[span])] for span in ("bestSpan", "goldSpan")] == ["1931", "Kamora"]
+    assert misread["sources"] == [str(folder / "facts.pdf"), f"{folder / 'facts.pdf'}, page 2"]
     collection = Collection(Reader.load(demo_run), folder)
     assert write_report(collection, tmp_path / "again", tmp_path / "questions.csv") == scores
+
+
+def test_a_report_marks_a_gold_answer_only_where_the_search_found_it(demo_run, tmp_path):
+    found = [Passage(FACTS, file="nurse-porter.txt"), Passage("Ask the porter.", file="b.txt")]
+    rows = [{"question": "Who?", "answer": answer} for answer in ("porter", "nurse-porter", "193")]
+    write_report(Collection(Reader.load(demo_run), lambda *_: found), tmp_path, rows)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    records = json.loads(re.search(r'id="records">(.*?)</script>', page)[1])
+    misread, *missed = records["errors"]
+    assert records["passages"][0][misread["goldSpan"][0] :] == "porter."
+    assert misread["sources"][0] == "b.txt"
+    assert [error["goldSpan"] for error in missed] == [None, None]
 
 
 def test_ask_says_when_the_search_found_nothing(demo_run, folder, cli):

@@ -1,11 +1,16 @@
 """NVIDIA cards, described to XLA so that it compiles for one that is not there."""
 
+import functools
 import importlib.util
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax.experimental import topologies
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from qa_jax.errors import UserError
+from qa_jax.ops.attention import cudnn_attention
 from qa_jax.ops.hardware import Hardware
 
 _SHARE_FOR_JAX = 0.75  # Of a card's memory, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
@@ -48,6 +53,25 @@ class Card(NamedTuple):
         return topologies.get_topology_desc(
             self.name, "cuda", target_config=description, topology=topology
         ).devices
+
+    def sharding(self) -> NamedSharding:
+        """For an array on one such card."""
+        return NamedSharding(Mesh(self.devices(1), ("card",)), PartitionSpec())
+
+
+@functools.cache
+def builds_cudnn(card: Card) -> bool:
+    """Later JAX has cuDNN plan its attention while compiling, which needs a card's driver."""
+    sharding = card.sharding()
+    qkv = jax.ShapeDtypeStruct((1, 16, 48), jnp.bfloat16, sharding=sharding)
+    lengths = jax.ShapeDtypeStruct((1,), jnp.int32, sharding=sharding)
+    try:
+        jax.jit(cudnn_attention, static_argnums=2).lower(qkv, lengths, 1).compile()
+    except jax.errors.JaxRuntimeError as error:
+        if "deviceless cuDNN" not in str(error):
+            raise
+        return False
+    return True
 
 
 CARDS = {

@@ -18,6 +18,7 @@ from qa_jax.documents.collection import Collection
 from qa_jax.documents.index import Index
 from qa_jax.documents.passages import Passage
 from qa_jax.documents.scoring import holds_answer
+from qa_jax.inference.metrics import grade
 
 
 def write_documents(folder: Path, examples: list[Example], copies: int) -> None:
@@ -58,11 +59,22 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
                 scores, reading = with_cpu_seconds(collection.evaluate, rows, threshold=1.0)
                 figures["f1"] = round(scores["f1"], 1)
                 figures["cpu_seconds_a_question"] = round(reading / len(rows), 2)
+                if options.all_passages:
+                    figures["f1_reading_all_passages"] = f1_reading_all(collection, sample)
     if options.whole:
         results["f1_reading_the_right_document"] = round(
             reader.evaluate(rows, threshold=1.0)["f1"], 1
         )
     return results
+
+
+def f1_reading_all(collection: Collection, examples: list[Example]) -> float:
+    """`top_answers` does not stop at an answer that it is sure of."""
+    tops = (collection.top_answers(example.question, 1) for example in examples)
+    scores = (
+        grade(e, top[0].text if top else "")[1] for e, top in zip(examples, tops, strict=True)
+    )
+    return round(100 * statistics.mean(scores), 1)
 
 
 def recall(found: list[list[Passage]], examples: list[Example], k: int) -> float:
@@ -85,5 +97,6 @@ if __name__ == "__main__":
     parser.add_argument("--search-every", type=int, default=1, help="search for every Nth question")
     parser.add_argument("--passages", type=int, default=10)
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 100], help="collection sizes")
+    parser.add_argument("--all-passages", action="store_true", help="also read every passage found")
     parser.add_argument("--whole", action="store_true", help="also read each right document whole")
     run_script(parser, measure)

@@ -4,6 +4,7 @@ It needs jax[cuda12], but no GPU and no driver. Nothing runs, so these are count
 """
 
 import argparse
+import dataclasses
 import os
 import time
 from collections import Counter
@@ -16,7 +17,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from benchmarks.cards import CARDS, Card
+from benchmarks.cards import CARDS, Card, builds_cudnn
 from benchmarks.command import run_script
 from benchmarks.counts import Launch, launches_in
 from benchmarks.workload import add_shape_arguments, random_loader, word_table
@@ -26,6 +27,7 @@ from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.hardware import Hardware, peak_bytes
+from qa_jax.training import proving
 from qa_jax.training.memory import Split, fit_buckets
 from qa_jax.training.state import state_shapes
 from qa_jax.training.step import AXIS, Signals, make_step
@@ -37,6 +39,9 @@ def count_step(
     """`hardware` is the card's, unless some kernels are to count as proven."""
     hardware = hardware or card.hardware
     reader, loader = PureReader(config, word_table(config)), random_loader(config, shape)
+    if lacks_cudnn := hardware.has_tensor_kernels and not builds_cudnn(card):
+        cases = proving.cases_in(reader, config.train, hardware, [proving.longest_batch(loader)])
+        hardware = dataclasses.replace(hardware, rejected=proving.AtAnyLength(cases))
     step, mesh = make_step(reader, config, hardware), Mesh(card.devices(gpus), (AXIS,))
     shared, own = PartitionSpec(), PartitionSpec(AXIS)
     # What pmap does, over devices that it cannot be given.
@@ -75,6 +80,7 @@ def count_step(
         inner for one in launches if one.loop_body for inner in launches_in(hlo, one.loop_body)
     ]
     return {
+        "lacks_cudnn": lacks_cudnn,
         "launches": len(launches),
         "gigabytes_moved": _gigabytes(launches),
         "peak_gigabytes": round(peak_bytes(program) / 1e9, 2),
@@ -114,6 +120,8 @@ def describe(results: dict[str, Any]) -> str:
         "Tracing took {trace_cpu_seconds} CPU seconds here, and compiling {compile_cpu_seconds}",
     ]
     lines = [line.format_map(results) for line in lines]
+    if results["lacks_cudnn"]:
+        lines.append("This JAX cannot build cuDNN's attention without a card, so XLA's stands in")
     for title, key in (("Part of the step", "by_site"), ("Kind of launch", "by_kind")):
         lines.append(f"\n{title:40}{'Launches':>10}{'GB':>8}")
         lines += [f"{name:40}{n:10,}{size:8.2f}" for name, (n, size) in results[key].items()]

@@ -18,14 +18,14 @@ from benchmarks.offline import count_step  # First, as it keeps JAX from looking
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import SingleDeviceSharding
 
-from benchmarks.cards import CARDS, Card
+from benchmarks.cards import CARDS, Card, builds_cudnn
 from benchmarks.command import run_script
 from benchmarks.workload import random_loader, word_table
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
+from qa_jax.errors import UserError
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.backend import Backend
 from qa_jax.ops.hardware import CUDNN, Case
@@ -41,6 +41,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         load_recipe(options.config).with_overrides(options.overrides),
         CARDS[options.card],
     )
+    if card.hardware.has_tensor_kernels and not builds_cudnn(card):
+        raise UserError("this needs JAX 0.10, since the trials use cuDNN's attention")
     batches = [proving.longest_batch(random_loader(config, _LONGEST))]
     began = time.process_time()
     cases = proving.cases_in(
@@ -71,7 +73,7 @@ def _compile_trial(case: Case, rows: int, card: Card) -> None:
             proving.CUDNN_ROWS,
             ("auto", "reference"),
         )
-    problem, sharding = problem_of(case, rows), SingleDeviceSharding(card.devices(1)[0])
+    problem, sharding = problem_of(case, rows), card.sharding()
 
     def outline(tree: Any, dtype: Any = None) -> Any:
         return jax.tree.map(

@@ -15,12 +15,10 @@ from qa_jax.files import cache_folder
 
 log = logging.getLogger(__name__)
 
-_XLA_FLAGS = {
-    # Autotuning Triton's matrix products takes minutes on these programs.
-    "xla_gpu_enable_triton_gemm": "false",
-    # Merging the context's products with the question's copies both, and saves no launch.
-    "xla_gpu_dot_merger_threshold_mb": "0",
-}
+# Autotuning Triton's matrix products takes minutes on these programs.
+NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
+# Merging the context's products with the question's copies both, and saves no launch.
+_XLA_FLAGS = {**NO_AUTOTUNING, "xla_gpu_dot_merger_threshold_mb": 0}
 _UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)'")
 
 
@@ -57,7 +55,7 @@ def usable_cores() -> int:
 def set_xla_flags() -> None:
     """All but those that the user has set."""
     flags = os.environ.get("XLA_FLAGS", "")
-    ours = (f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags)
+    ours = (f"--{name}={value}".lower() for name, value in _XLA_FLAGS.items() if name not in flags)
     os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
 
 

@@ -4,7 +4,6 @@ import json
 
 import jax
 import pytest
-from jax.sharding import SingleDeviceSharding
 
 from benchmarks.cards import CARDS
 from benchmarks.counts import launches_in
@@ -40,13 +39,15 @@ def test_launches_and_bytes_are_counted_as_by_hand():
 @pytest.mark.parametrize("name", [name for name in CARDS if CARDS[name].hardware.has_bfloat16])
 def test_each_kernel_compiles_for_each_card_that_may_choose_it(name, case):
     card, problem = CARDS[name], problem_of(case, rows=128)
-    sharding = SingleDeviceSharding(card.devices(1)[0])
+    sharding = card.sharding()
     arguments = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
         in_bfloat16(*problem.arguments),
     )
     function = jax.jit(problem.function(Backend(card.hardware, "experimental")))
-    kinds = [launch.kind for launch in launches_in(function.lower(*arguments).compile().as_text())]
+    with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):  # Pallas asks it the card.
+        program = function.lower(*arguments).compile()
+    kinds = [launch.kind for launch in launches_in(program.as_text())]
     has_room = name != "l4" or case.kernel not in ("lstm", "feed_forward", "projections")
     assert (kinds.count("__gpu$xla.gpu.triton") >= 2) == has_room
 
@@ -65,7 +66,9 @@ def test_a_shrunk_step_of_each_reader_compiles(recipe, card, tmp_path):
         changes["train.kernels"] = "experimental"
     counts = count_step(config.with_settings(changes), Shape(32, 8), CARDS[card])
     kinds = " ".join(counts["by_kind"])
-    assert ("triton" in kinds or "fmha" in kinds) == (card == "h100")
+    assert counts["lacks_cudnn"] == (card == "h100" and not jax.__version__.startswith("0.10."))
+    is_left_out = config.model.pretrained and counts["lacks_cudnn"]
+    assert ("triton" in kinds or "fmha" in kinds) == (card == "h100" and not is_left_out)
 
 
 @pytest.mark.cuda

@@ -16,7 +16,10 @@ _GATE_ORDER = [0, 3, 1, 2]  # ONNX's is input, output, forget, update.
 
 
 def _softmax(graph: Graph, eqn: Equation, x: Value) -> str:
-    total = next(one for one in eqn.params["jaxpr"].eqns if one.primitive.name == "reduce_sum")
+    steps = eqn.params["jaxpr"].eqns
+    if "call_jaxpr" in steps[0].params:  # Later JAX gives it a gradient rule of its own.
+        steps = steps[0].params["call_jaxpr"].eqns
+    total = next(one for one in steps if one.primitive.name == "reduce_sum")
     return graph.op("Softmax", x, axis=total.params["axes"][0])
 
 

@@ -123,7 +123,11 @@ def _computed(eqn: Equation, inputs: list[Any]) -> list[Value]:
 
 
 def _scan(graph: Graph, eqn: Equation, *inputs: Value) -> list[str]:
-    step, fixed, carried = (eqn.params[key] for key in ("jaxpr", "num_consts", "num_carry"))
+    step = eqn.params["jaxpr"]
+    if "ft_in" in eqn.params:  # Later JAX describes the inputs as a tree.
+        fixed, carried, _ = map(len, eqn.params["ft_in"].unpack())
+    else:
+        fixed, carried = eqn.params["num_consts"], eqn.params["num_carry"]
     if not (scanned := len(inputs) - fixed - carried):
         raise NotImplementedError
     body, backwards = Graph(graph), int(eqn.params["reverse"])

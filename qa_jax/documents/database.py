@@ -84,7 +84,7 @@ def connected(path: Path) -> Iterator[Connection]:
     """A connection for each use, so that any thread may search."""
     try:
         with contextlib.closing(
-            sqlite3.connect(f"{path.as_uri()}?mode=rw", 60, uri=True)
+            sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=60, uri=True)
         ) as opened:
             if (version := _version(opened)) > FORMAT:
                 raise UserError(f"{path.parent} is in format {version}; upgrade qa_jax to open it")

@@ -29,6 +29,7 @@ from qa_jax.inference.pausing import pause
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware, compiled_if_it_fits, peak_bytes
+from qa_jax.runtime import NO_AUTOTUNING
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,6 @@ _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
 _LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether it is a CPU, where filler costs as rows do.
 _BATCHES_IN_FLIGHT = 2
-# The commands set this for the whole process; a Reader must not.
-_NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
 
 
 def inference_shapes(window: int, max_question: int) -> list[Shape]:
@@ -94,7 +93,8 @@ class XlaEngine:
             return self.reader(weights, batch, mode)[:2]
 
         is_wide = encoder and hardware.is_cpu and dtype == np.float32
-        options = _wide_cpu_options() if is_wide else _NO_AUTOTUNING
+        # As options, since a Reader must not set flags for the whole process as the commands do.
+        options = _wide_cpu_options() if is_wide else NO_AUTOTUNING
         self._pointers = jax.jit(pointers, compiler_options=options)
         self._attention = jax.jit(lambda *inputs: self.reader(*inputs).attention)
 

@@ -17,8 +17,7 @@ from qa_jax.models.pointers import PointersConfig
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
 from qa_jax.ops.dropout import Noise, salt_of
-from qa_jax.ops.positions import positions_in, sinusoids
-from qa_jax.ops.segment_attention import Segments
+from qa_jax.ops.positions import Segments, positions_in, sinusoids
 from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
 

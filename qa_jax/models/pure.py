@@ -16,7 +16,7 @@ from qa_jax.models.contract import Logits, Mode
 # Each array under its path in the module, such as "head.start.weights". It is stored that way too.
 Weights: TypeAlias = dict[str, Any]
 
-_FROZEN_ATTRIBUTE = "frozen."  # A reader's attribute of this name is frozen, whatever its types.
+_FROZEN_ATTRIBUTE = "frozen."  # Readers that were written before `freeze` rely on this name.
 
 
 class PureReader:

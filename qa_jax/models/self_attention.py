@@ -10,7 +10,8 @@ from qa_jax.models.layers import Dense, LayerNorm
 from qa_jax.ops.attention import self_attention
 from qa_jax.ops.backend import Backend
 from qa_jax.ops.dropout import Noise
-from qa_jax.ops.segment_attention import Segments, segment_attention
+from qa_jax.ops.positions import Segments
+from qa_jax.ops.segment_attention import segment_attention
 from qa_jax.ops.sublayers import attention_sublayer
 from qa_jax.ops.weights import AttentionWeights
 

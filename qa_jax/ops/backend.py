@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # "auto" allows our kernels where they have passed a trial, and "experimental" allows them untried.
 Kernels: TypeAlias = Literal["auto", "reference", "experimental"]
+WIDEST_ON_CHIP = 128
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Backend:
 
 def fits_on_chip(*sizes: int) -> bool:
     """Triton's blocks are powers of two, and its matrix products start at 16."""
-    return all(size in (16, 32, 64, 128) for size in sizes)
+    return all(size in (16, 32, 64, WIDEST_ON_CHIP) for size in sizes)
 
 
 @functools.cache

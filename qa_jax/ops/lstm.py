@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.backend import Backend
+from qa_jax.ops.backend import WIDEST_ON_CHIP, Backend
 from qa_jax.ops.cpu.lstm import grouped_bilstm
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask
 
-KERNEL_WIDTH = 128
 _KERNEL_SHARED_MEMORY = 135_168  # It keeps the recurrent weights on chip.
 
 
@@ -27,7 +26,7 @@ def bilstm(
     """
     hardware, width = backend.hardware, recurrent.shape[1]
     case = Case("lstm", (gates.shape[1], width))
-    if width <= KERNEL_WIDTH and backend.allows(case, gates.dtype, _KERNEL_SHARED_MEMORY):
+    if width <= WIDEST_ON_CHIP and backend.allows(case, gates.dtype, _KERNEL_SHARED_MEMORY):
         from qa_jax.ops.kernels.lstm import padded_bilstm
 
         return padded_bilstm(gates, recurrent, lengths, hardware.is_cpu)

@@ -4,37 +4,18 @@ A layer's memory is its own input, so no segment waits for another: all are comp
 """
 
 import math
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.export import is_symbolic_dim
 from jaxtyping import Array, Float, Int, Shaped
 
 from qa_jax.ops.backend import Backend, fits_on_chip
 from qa_jax.ops.cpu.attention import Relative, blocked_attention
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
-from qa_jax.ops.positions import sinusoids
+from qa_jax.ops.positions import Segments, sinusoids
 
 _KERNEL_TILE = 32  # The kernel needs segments and memory to be whole tiles.
-
-
-class Segments(NamedTuple):
-    length: int
-    memory: int
-
-    def within(self, text_length: int) -> "Segments":
-        """Sizes that give the same result on a short text, without attending to nothing."""
-        if is_symbolic_dim(text_length):  # An export's texts may be of any length.
-            return self
-        before_last = (text_length - 1) // self.length * self.length
-        return Segments(min(self.length, text_length), min(self.memory, before_last))
-
-    def distances(self) -> Int[np.ndarray, "distance"]:
-        """Every query position less key position, from the furthest back to the furthest ahead."""
-        return np.arange(self.memory + self.length - 1, -self.length, -1)
 
 
 def segment_attention(

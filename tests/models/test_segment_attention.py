@@ -8,7 +8,7 @@ from scipy.special import softmax
 from qa_jax.models import Mode, TransformerXLConfig
 from qa_jax.models.encoder import Encoder
 from qa_jax.models.self_attention import SegmentAttention
-from qa_jax.ops.segment_attention import Segments
+from qa_jax.ops.positions import Segments
 
 WIDTH, HEADS = 8, 2
 X = np.random.default_rng(0).normal(size=(2, 14, WIDTH)).astype(np.float32)

@@ -2,7 +2,7 @@
 
 Run it with that commit's checkout as the working directory:
 
-    PYTHONPATH=. python path/to/record.py path/to/COMMIT
+    PYTHONPATH=. python path/to/record.py path/to/COMMIT [READER...]
 """
 
 import contextlib
@@ -62,7 +62,7 @@ if __name__ == "__main__":
 
             write_published(Path("encoder"))
         sources = sorted(Path().iterdir())
-        for name in COMMANDS if has_encoders else ["qanet"]:
+        for name in sys.argv[2:] or (COMMANDS if has_encoders else ["qanet"]):
             record(name, COMMANDS[name])
             with tarfile.open(f"{prefix}-{name}.tar.xz", "w:xz") as archive:
                 for path in (name, *sources):

@@ -18,6 +18,9 @@ STORED = [
     ("c49b2e5", "bidaf"),
     ("c49b2e5", "bert"),
     ("c49b2e5", "bert_bidaf"),
+    ("92305bc", "qanet"),
+    ("92305bc", "bidaf"),
+    ("92305bc", "bert"),
 ]
 
 

@@ -14,7 +14,8 @@ from qa_jax.ops.backend import Backend
 from qa_jax.ops.dropout import Noise, salt_of
 from qa_jax.ops.hardware import Case
 from qa_jax.ops.lstm import bilstm
-from qa_jax.ops.segment_attention import Segments, segment_attention
+from qa_jax.ops.positions import Segments
+from qa_jax.ops.segment_attention import segment_attention
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
 _RATE = 0.25

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jaxtyping import Array, Float, Int
 
+from qa_jax.ops.backend import WIDEST_ON_CHIP as WIDTH
 from qa_jax.ops.kernels.triton import Ref, dot, launch, tanh
-from qa_jax.ops.lstm import KERNEL_WIDTH as WIDTH
 
 ROWS = 16
 _GATES = range(4)

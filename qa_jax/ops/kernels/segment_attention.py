@@ -28,8 +28,7 @@ from qa_jax.ops.kernels.attention import (
 )
 from qa_jax.ops.kernels.triton import Ref, dot, launch
 from qa_jax.ops.masking import MASKED
-from qa_jax.ops.positions import sinusoids
-from qa_jax.ops.segment_attention import Segments
+from qa_jax.ops.positions import Segments, sinusoids
 
 
 def padded_segment_attention(

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from qa_jax import Reader, UserError
-from qa_jax.storage.loading import PRETRAINED
+from qa_jax import Reader
+from qa_jax.storage.loading import PRETRAINED, load_saved
 
 VECTORS = os.environ.get("QA_JAX_TEST_VECTORS", "en_core_web_lg")
 LIGHTHOUSE = (
@@ -33,9 +33,9 @@ EXPECTED = [
 ]
 
 
-@pytest.mark.taggers
-def test_its_answers():
-    reader = Reader.load("squad2-small", {"data.vectors": VECTORS})
+@pytest.mark.parametrize("vectors", [None, pytest.param(VECTORS, marks=pytest.mark.taggers)])
+def test_its_answers(vectors):
+    reader = Reader.load("squad2-small", {"data.vectors": vectors} if vectors else {})
     pairs, right = [row[:2] for row in EXPECTED], [text for *_, text in EXPECTED]
     assert [answer.text for answer in reader.answer_many(pairs, threshold=0.5)] == right
 
@@ -44,11 +44,18 @@ def test_its_answers():
     assert [answer.text for answer in reader.answer_many(pairs)] == right
 
 
-def test_without_its_vectors_it_gives_the_command_that_installs_them(monkeypatch):
-    monkeypatch.setattr("spacy.util.is_package", lambda _: False)
-    with pytest.raises(UserError, match="python -m spacy download en_core_web_lg"):
-        Reader.load("squad2-small")
+@pytest.mark.parametrize("vectors", [True, False])
+def test_its_exports_hold_its_vectors_and_all_its_stages(vectors, tmp_path):
+    Reader.load("squad2-small").export(tmp_path, vectors=vectors)
+    saved = load_saved(tmp_path)
+    assert len(saved.vocabulary.words) == 60_000
+    assert "| Word vectors | pretrained, 60,000 words |" in (tmp_path / "README.md").read_text()
+    assert [stage.name for stage in saved.provenance.stages] == [
+        "spans",
+        "abstaining",
+        "paragraphs",
+    ]
 
 
 def test_it_is_small():
-    assert sum(path.stat().st_size for path in (PRETRAINED / "squad2-small").iterdir()) < 5e6
+    assert sum(path.stat().st_size for path in (PRETRAINED / "squad2-small").iterdir()) < 15e6

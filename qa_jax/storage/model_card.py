@@ -13,9 +13,10 @@ from qa_jax.storage.saved import SavedReader
 def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     config, provenance, vocabulary = saved.config, saved.provenance, saved.vocabulary
     start, name = config.train.init_from or config.model.pretrained, config.model.reader_name
-    own = "the encoder's" if vocabulary.subwords else "learned"
+    own = "pretrained" if vocabulary.table.width else "learned"
+    own = "the encoder's" if vocabulary.subwords else own
     source = _as_text(short_name(vocabulary.source)) if vocabulary.source else own
-    held = "not included" if vocabulary.signature else f"{len(vocabulary.words):,} words"
+    held = "not included" if vocabulary.needs_source else f"{len(vocabulary.words):,} words"
     facts = {
         "Parameters": f"{saved.parameters:,}",
         "Started from": _as_text(public_name(start)) if start else "random weights",

@@ -15,6 +15,15 @@ pytestmark = pytest.mark.slow
 
 # Long enough to be caught running. Adadelta, since Adam magnifies rounding in tiny gradients.
 LONGER = ["train.steps=40", "train.optimizer=adadelta", "train.learning_rate=1"]
+# JAX's own wait for a host that has died is 100 seconds.
+IMPATIENT = """
+import functools, sys, jax
+from qa_jax.cli import main
+jax.distributed.initialize = functools.partial(
+    jax.distributed.initialize, heartbeat_timeout_seconds=20
+)
+sys.exit(main())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +129,8 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
             address,
             "--hosts=2",
         ]
-        return [start(*shared, f"--host-id={host}", devices=2) for host in range(2)]
+        options = {"devices": 2, "program": ("-c", IMPATIENT)}
+        return [start(*shared, f"--host-id={host}", **options) for host in range(2)]
 
     lead, other = hosts()
     try:

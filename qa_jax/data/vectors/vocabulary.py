@@ -145,6 +145,9 @@ class Vocabulary:
 
     def without_vectors(self) -> "Vocabulary":
         """This with none of its vectors, and their source under a name that suits any machine."""
+        if self.source is None and self.signature:
+            log.warning("The vectors are kept, since no data.vectors names a source for them")
+            return self
         if self.source is None:
             raise UserError("this reader has no pretrained word vectors to leave out")
         return dataclasses.replace(

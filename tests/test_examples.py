@@ -7,23 +7,43 @@ import shutil
 import site
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
 
+from qa_jax import Reader
+from tests.published import write_published
 from tests.samples import ROOT, flags_for_long_training
 
 pytestmark = pytest.mark.packages
 
 
+def uv(*arguments, **variables):
+    command = [sys.executable, "-m", "uv", "--quiet", *arguments]
+    subprocess.run(command, env=os.environ | variables, check=True)
+
+
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """Runs a shell command with the wheel, which borrows only its dependencies from here."""
-    folder, uv = tmp_path_factory.mktemp("wheel"), [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "build", "--wheel", "--out-dir", folder, ROOT], check=True)
+def wheel(tmp_path_factory):
+    uv("build", "--wheel", "--out-dir", folder := tmp_path_factory.mktemp("wheel"), ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def python_with(wheel, folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
-    python, wheel = folder / "env/bin/python", next(folder.glob("*.whl"))
-    subprocess.run([*uv, "pip", "install", "--no-deps", "--python", python, wheel], check=True)
+    uv("pip", "install", "--no-deps", "--python", python := folder / "env/bin/python", wheel)
+    return python
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return shell_with(wheel, tmp_path_factory.mktemp("installed"))
+
+
+def shell_with(wheel, folder):
+    """Runs a shell command with the wheel, which borrows only its dependencies from here."""
+    python = python_with(wheel, folder)
     (packages,) = folder.glob("env/lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     environment = os.environ | {"PATH": f"{python.parent}:{os.environ['PATH']}", "PYTHONPATH": ""}
@@ -65,6 +85,42 @@ def test_the_wheel_has_the_shipped_reader_and_runs_a_sweep(installed, tmp_path):
     assert installed("qa-jax sweep plan.toml --out mine", tmp_path).startswith("plan.a.0: done\n")
     assert "not built" not in (tmp_path / "runs/plan.a.0.log").read_text()
     assert json.loads((tmp_path / "mine/plan.a.0.json").read_text())["total"] == 900
+
+
+def test_without_a_compiler_it_installs_and_trains_and_says_so_once(tmp_path):
+    uv("build", "--wheel", "--out-dir", tmp_path, ROOT, CXX="no-such-compiler")
+    (wheel,) = tmp_path.glob("*-none-any.whl")
+    train = "qa-jax train --config demo train.steps=1 train.batch_size=2 2>&1"
+    assert shell_with(wheel, tmp_path)(train, tmp_path).count("kernels were not built") == 1
+
+
+def test_a_small_environment_without_jax_answers_and_serves(wheel, tmp_path):
+    python = python_with(wheel, tmp_path)
+    uv("pip", "install", "--python", python, "-r", ROOT / "requirements-answering.txt")
+    files = [path for path in (tmp_path / "env").rglob("*") if not path.is_symlink()]
+    assert sum(path.stat().st_size for path in files) < 300e6
+    assert not list(tmp_path.glob("env/lib/*/site-packages/jax"))
+
+    reader, text = Reader.load(write_published(tmp_path / "model")), "Ada came home in May."
+    reader.threshold = 1.0
+    reader.export(tmp_path / "export", format="onnx")
+    expected, program = reader.answer("Who came?", text).text, python.with_name("qa-jax")
+    shared = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ""}, "text": True}
+    ask = [program, "ask", "--checkpoint=export", "--json", "-q", "Who came?"]
+    assert json.loads(subprocess.check_output(ask, input=text, **shared))["text"] == expected
+
+    serve = [program, "serve", "--checkpoint=export", "--port=0"]
+    with subprocess.Popen(serve, stderr=subprocess.PIPE, **shared) as server:
+        try:
+            address = next(line for line in server.stderr if "Serving on" in line).split()[2]
+            body = json.dumps({"question": "Who came?", "context": text}).encode()
+            headers = {"Content-Type": "application/json"}
+            with urllib.request.urlopen(
+                urllib.request.Request(f"{address}/answer", body, headers)
+            ) as reply:
+                assert json.load(reply)["answers"][0]["text"] == expected
+        finally:
+            server.terminate()
 
 
 def test_the_notebook(installed, examples):

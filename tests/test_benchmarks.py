@@ -1,6 +1,9 @@
 import argparse
+import importlib
 import json
+import os
 import re
+import sys
 import time
 
 import jax
@@ -108,3 +111,10 @@ def test_the_suites_headline_runs_from_prepared_data(cli, tmp_path):
     for name in ("speed.qanet.json", "speed.bidaf.json"):
         ours, theirs = (results[name][side]["questions_per_second"] for side in ("jax", "torch"))
         assert results[name]["speedup"] == pytest.approx(ours / theirs)
+
+
+def test_the_comparison_gives_both_frameworks_the_first_visible_card(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    monkeypatch.delitem(sys.modules, "benchmarks.compare", raising=False)
+    importlib.import_module("benchmarks.compare")
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "2"

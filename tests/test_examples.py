@@ -123,6 +123,12 @@ def test_a_small_environment_without_jax_answers_and_serves(wheel, tmp_path):
             server.terminate()
 
 
+def test_the_cuda_and_benchmarks_extras_agree_on_one_cudnn(tmp_path):
+    extras = ["--extra=cuda", "--extra=benchmarks", "--python-platform=x86_64-manylinux_2_28"]
+    uv("pip", "compile", ROOT / "pyproject.toml", *extras, "-o", pins := tmp_path / "pins.txt")
+    assert re.findall(r"^nvidia-cudnn[\w-]*", pins.read_text(), re.M) == ["nvidia-cudnn-cu12"]
+
+
 def test_the_notebook(installed, examples):
     installed(
         "python -c 'from nbclient.cli import main; main()' --inplace train_a_reader.ipynb", examples

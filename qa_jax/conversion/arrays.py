@@ -87,7 +87,12 @@ def _reduction(kind: str) -> Callable[..., Operand]:
 
 
 def _extreme(kind: str) -> Callable[..., str]:
-    return lambda graph, eqn, x: graph.op(kind, x, axis=eqn.params["axes"][0], keepdims=0)
+    def find(graph: Graph, eqn: Equation, x: Operand) -> str:
+        if eqn.invars[0].aval.dtype == bool:
+            x = graph.op("Cast", x, to=onnx_type(np.float32))
+        return graph.op(kind, x, axis=eqn.params["axes"][0], keepdims=0)
+
+    return find
 
 
 def _product(graph: Graph, eqn: Equation, left: Value, right: Value) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from jax.lax import RoundingMethod
 
-from qa_jax.conversion.graph import Equation, Graph, Value, numpy_type, onnx_type
+from qa_jax.conversion.graph import Equation, Graph, Operand, Value, numpy_type, onnx_type
 from qa_jax.ops.masking import MASKED
 
-_ALIKE = "Abs Add Ceil Cos Div Erf Exp Floor Log Max Min Mul Neg Pow Round Sign Sin Sqrt Sub Tanh"
+_ALIKE = "Abs Add Ceil Cos Div Erf Exp Floor Log Max Min Mul Neg Pow Sign Sin Sqrt Sub Tanh"
 _RENAMED = {
     "logistic": "Sigmoid",
     "eq": "Equal",
@@ -34,7 +35,18 @@ def _type(eqn: Equation) -> Any:
     return numpy_type(eqn.outvars[0].aval.dtype)
 
 
-def _select(graph: Graph, eqn: Equation, condition: Value, if_false: Value, if_true: Value) -> str:
+def _select(graph: Graph, eqn: Equation, which: Value, *cases: Value) -> Operand:
+    if eqn.invars[0].aval.dtype == bool:
+        return either(graph, eqn, which, *cases)
+    chosen: Operand = cases[0]
+    for number, case in enumerate(cases[1:], 1):
+        chosen = either(graph, eqn, graph.op("Equal", which, number), chosen, case)
+    return chosen
+
+
+def either(
+    graph: Graph, eqn: Equation, condition: Operand, if_false: Operand, if_true: Operand
+) -> str:
     if isinstance(if_false, np.ndarray) and (if_false == np.float32(MASKED)).all():
         # Adding is much quicker than choosing, and so large a number absorbs any score.
         return graph.op("Add", if_true, graph.op("Where", condition, 0.0, if_false))
@@ -44,12 +56,19 @@ def _select(graph: Graph, eqn: Equation, condition: Value, if_false: Value, if_t
     return graph.op("Or", graph.op("And", condition, if_true), otherwise)
 
 
+def _round(graph: Graph, eqn: Equation, x: Value) -> str:
+    if eqn.params["rounding_method"] == RoundingMethod.TO_NEAREST_EVEN:
+        return graph.op("Round", x)
+    size = graph.op("Floor", graph.op("Add", graph.op("Abs", x), 0.5))
+    return graph.op("Mul", graph.op("Sign", x), size)
+
+
 def _shift_right(graph: Graph, _: Equation, x: Value, bits: Value) -> str:
     divisor = graph.op("Pow", 2, bits)
     return graph.op("Div", graph.op("Sub", x, graph.op("Mod", x, divisor)), divisor)
 
 
-ELEMENTWISE: dict[str, Callable[..., str]] = {
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{kind.lower(): _simply(kind) for kind in _ALIKE.split()},
     **{name: _simply(kind) for name, kind in _RENAMED.items()},
     **{kind.lower(): _logical(kind) for kind in ("And", "Or", "Xor", "Not")},
@@ -58,9 +77,11 @@ ELEMENTWISE: dict[str, Callable[..., str]] = {
     "erfc": lambda g, _, x: g.op("Sub", 1.0, g.op("Erf", x)),
     "expm1": lambda g, _, x: g.op("Sub", g.op("Exp", x), 1.0),
     "integer_pow": lambda g, eqn, x: g.op("Pow", x, _type(eqn)(eqn.params["y"])),
+    "is_finite": lambda g, _, x: g.op("Less", g.op("Abs", x), np.inf),
     "log1p": lambda g, _, x: g.op("Log", g.op("Add", x, 1.0)),
     "ne": lambda g, _, x, y: g.op("Not", g.op("Equal", x, y)),
     "rem": lambda g, _, x, y: g.op("Mod", x, y, fmod=1),
+    "round": _round,
     "rsqrt": lambda g, _, x: g.op("Reciprocal", g.op("Sqrt", x)),
     "select_n": _select,
     "shift_right_arithmetic": _shift_right,

@@ -1,5 +1,6 @@
 """Those of our jitted functions that ONNX has as one op, which runs quicker than their parts."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -56,4 +57,14 @@ _RULES: dict[Any, Callable[..., str]] = {
     reference_bilstm: _bilstm,
     softmax_along: _softmax,
 }
-FUNCTIONS = {function.__name__: rule for function, rule in _RULES.items()}
+_BY_SOURCE = {
+    (function.__name__, inspect.unwrap(function).__code__.co_filename): rule
+    for function, rule in _RULES.items()
+}
+
+
+def rule_for_function(eqn: Equation) -> Callable[..., str] | None:
+    """A user's function may have the name of one of ours, so its file must match too."""
+    traced = eqn.params["jaxpr"]
+    source = getattr(traced, "jaxpr", traced).debug_info
+    return _BY_SOURCE.get((eqn.params["name"], source.func_filename))

@@ -1,16 +1,28 @@
-"""JAX's gather and scatter, as ONNX's ops. An index out of range is moved to the nearest one."""
+"""JAX's gather and scatter, as ONNX's ops."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from jax import lax
 
 from qa_jax.conversion.arrays import counting, shape_of
-from qa_jax.conversion.graph import Equation, Graph, Size, Tensor, Value
+from qa_jax.conversion.elementwise import either
+from qa_jax.conversion.graph import Equation, Graph, Operand, Size, Tensor, Value
 
 
 def _gather(graph: Graph, eqn: Equation, x: Value, indices: Value) -> str:
+    nearest, filler = _gather_nearest(graph, eqn, x, indices), eqn.params["fill_value"]
+    # NaN is JAX's default, and no working reader meets it, so it is not worth a check.
+    if eqn.params["mode"] != lax.GatherScatterMode.FILL_OR_DROP or np.isnan(filler):
+        return nearest
+    axes, sizes = eqn.params["dimension_numbers"], eqn.params["slice_sizes"]
+    fits = _in_range(graph, axes, sizes, x.shape, indices, shape_of(eqn))
+    return either(graph, eqn, fits, np.asarray(filler, eqn.outvars[0].aval.dtype), nearest)
+
+
+def _gather_nearest(graph: Graph, eqn: Equation, x: Value, indices: Value) -> str:
     axes, sizes, shape = eqn.params["dimension_numbers"], eqn.params["slice_sizes"], shape_of(eqn)
     if len(axes.start_index_map) == 1 and not axes.operand_batching_dims:
         (axis,) = axes.start_index_map
@@ -29,9 +41,15 @@ def _scatter(reduction: str) -> Callable[..., Value]:
         window = (updates.shape[axis] for axis in axes.offset_dims)
         sizes = [1 if axis in dropped else next(window) for axis in range(len(x.shape))]
         places = _places(graph, axes, sizes, x.shape, indices, updates.shape)
-        flat = [_flat(graph, array) for array in (x, places, updates)]
-        scattered = graph.op("ScatterElements", *flat, reduction=reduction)
-        return graph.reshaped(Tensor(scattered, flat[0].shape), x.shape)
+        size = math.prod(x.shape)
+        if eqn.params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
+            fits = _in_range(graph, axes, sizes, x.shape, indices, updates.shape)
+            places = Tensor(graph.op("Where", fits, places, graph.scalar(size)), places.shape)
+        # What is dropped goes to a spare place at the end.
+        roomy = graph.op("Pad", _flat(graph, x), [0, 1])
+        flat = (_flat(graph, array) for array in (places, updates))
+        scattered = graph.op("ScatterElements", roomy, *flat, reduction=reduction)
+        return graph.reshaped(Tensor(graph.op("Slice", scattered, [0], [-1]), (size,)), x.shape)
 
     return scatter
 
@@ -61,6 +79,25 @@ def _places(
         stride = graph.scalar(math.prod(source[axis + 1 :]))
         total = graph.op("Add", total, graph.op("Mul", index, stride))
     return Tensor(graph.op("Expand", total, graph.sizes(shape)), tuple(shape))
+
+
+def _in_range(
+    graph: Graph,
+    axes: lax.GatherDimensionNumbers,
+    sizes: Sequence[Size],
+    source: Sequence[Size],
+    indices: Value,
+    shape: Sequence[Size],
+) -> Value:
+    """For each element of a gather's result, whether its slice lies within the source."""
+    fits: Operand = np.ones((), bool)
+    for number, axis in enumerate(axes.start_index_map):
+        asked = graph.op("Gather", indices, number, axis=-1)
+        start = _start(graph, indices, number, source[axis] - sizes[axis])
+        fits = graph.op("And", fits, graph.op("Equal", asked, start))
+    spread = [1 if axis in axes.offset_dims else size for axis, size in enumerate(shape)]
+    whole = graph.op("Expand", fits, graph.sizes(indices.shape[:-1]))
+    return graph.reshaped(Tensor(whole, indices.shape[:-1]), spread)
 
 
 def _start(graph: Graph, indices: Value, number: int, most: Size) -> Tensor:

@@ -1,6 +1,7 @@
 """A reader's graph: what goes into it, and its weights in 8 bits."""
 
 import logging
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def reader_graph(reader: PureReader, weights: Weights, sample: Features) -> onnx
     return _batch_graph(reader, weights, sample)
 
 
-def write_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
+def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
     """Large matrices and tables. Each product quantises its other side as it runs."""
     large = {
         weight.name
@@ -45,11 +46,11 @@ def write_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
         if node.op_type in ("Gather", "MatMul") and node.input[node.op_type == "MatMul"] in large
     ]
     if not chosen:  # An empty list would mean all of them.
-        return onnx.save(model, path)
+        return
     logging.disable(logging.WARNING)  # It advises optimising first, through the root logger.
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            onnx.save(model, wide := Path(scratch, "model.onnx"))
+            wide = shutil.move(path, Path(scratch, "model.onnx"))
             quantize_dynamic(wide, path, per_channel=True, nodes_to_quantize=chosen)
     finally:
         logging.disable(logging.NOTSET)

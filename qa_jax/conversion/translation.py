@@ -7,13 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 import onnx
+from jax.errors import InconclusiveDimensionOperation
 from jax.export import is_symbolic_dim
 from jax.extend.core import Literal
 from onnx import helper
 
 from qa_jax.conversion.arrays import ARRAYS, shape_of
 from qa_jax.conversion.elementwise import ELEMENTWISE
-from qa_jax.conversion.functions import FUNCTIONS
+from qa_jax.conversion.functions import rule_for_function
 from qa_jax.conversion.graph import OPSET, Equation, Graph, Tensor, Value, numpy_type
 from qa_jax.conversion.indexing import INDEXING
 from qa_jax.errors import UserError, first_line
@@ -28,7 +29,7 @@ def to_onnx(
     """`function` takes the inputs as one dict. Their shapes may be symbolic."""
     try:
         traced, outline = jax.make_jaxpr(function, return_shape=True)(dict(inputs))
-    except (TypeError, ValueError, IndexError) as error:
+    except (TypeError, ValueError, IndexError, InconclusiveDimensionOperation) as error:
         raise UserError(
             "this reader cannot be traced for any batch and length, which ONNX needs "
             f"({first_line(error)})"
@@ -57,7 +58,7 @@ def _translate(graph: Graph, traced: Any, inputs: Sequence[Value]) -> list[Value
     for eqn in _needed(jaxpr):
         try:
             results = _apply(graph, eqn, list(map(read, eqn.invars)))
-        except NotImplementedError:
+        except (NotImplementedError, InconclusiveDimensionOperation):
             raise UserError(
                 f"this reader's use of the op {eqn.primitive.name!r} cannot be converted to ONNX"
             ) from None
@@ -92,7 +93,7 @@ def _apply(graph: Graph, eqn: Equation, inputs: list[Value]) -> Sequence[Value |
         shapes = itertools.zip_longest(*(value.shape for value in inputs), fillvalue=1)
         shape = tuple(next((size for size in sizes if size != 1), 1) for sizes in shapes)
         return [Tensor(ELEMENTWISE[name](graph, eqn, *inputs), shape)]
-    rule = FUNCTIONS.get(options["name"]) if name == "jit" else _RULES.get(name)
+    rule = rule_for_function(eqn) if name == "jit" else _RULES.get(name)
     if name in _CALLS and not rule:
         return _translate(graph, options.get("jaxpr") or options["call_jaxpr"], inputs)
     if not rule:

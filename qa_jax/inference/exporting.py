@@ -41,6 +41,7 @@ _SAMPLES = [
 ]
 # The mean share of the start's and the end's probability that may move to other positions.
 _TOLERATED = {False: 1e-3, True: 0.15}
+_LARGEST_GRAPH = 2e9  # In bytes, a little under protobuf's limit.
 
 
 def export(
@@ -93,19 +94,32 @@ def _write_graph(saved: SavedReader, folder: Path, int8: bool) -> None:
     with needing_extra("onnx", "exporting to ONNX"):
         import onnx
 
-        from qa_jax.conversion.readers import reader_graph, write_in_8_bits
+        from qa_jax.conversion.readers import reader_graph, rewrite_in_8_bits
 
+    if 4 * sum(array.size for array in saved.weights.values()) > _LARGEST_GRAPH:
+        raise UserError(
+            "this reader's weights are over 2 GB, which is the most that an ONNX file holds"
+        )
     source = Member(saved, {"train.precision": "float32"})
     features, reader = source.features(_SAMPLES), PureReader(saved.config, saved.vocabulary.table)
     model = reader_graph(reader, saved.weights, features)
-    (write_in_8_bits if int8 else onnx.save)(model, folder / GRAPH)
-    found = Member(dataclasses.replace(saved, graph=folder / GRAPH), {}).predictor.logits(features)
-    moved = np.mean(list(map(_moved, found, source.predictor.logits(features))))
-    if not moved <= _TOLERATED[int8]:
-        raise UserError(
-            f"the ONNX graph disagrees with its source on sample texts, by {moved:.1%} of "
-            f"their probability, so nothing was written{'; try without --int8' * int8}"
-        )
+    expected = source.predictor.logits(features)
+
+    def checked(*, int8: bool) -> float:
+        graph = Member(dataclasses.replace(saved, graph=folder / GRAPH), {})
+        moved = float(np.mean(list(map(_moved, graph.predictor.logits(features), expected))))
+        if not moved <= _TOLERATED[int8]:
+            raise UserError(
+                f"the ONNX graph disagrees with its source on sample texts, by {moved:.1%} of "
+                f"their probability, so nothing was written{'; try without --int8' * int8}"
+            )
+        return moved
+
+    onnx.save(model, folder / GRAPH)
+    moved = checked(int8=False)  # The rounding of 8 bits could hide a wrong translation.
+    if int8:
+        rewrite_in_8_bits(model, folder / GRAPH)
+        moved = checked(int8=True)
     if type(saved.config.model) is BertConfig:
         write_descriptions(saved, folder)
     log.info("On sample texts, its probabilities are within %.2g%% of its source's", 100 * moved)

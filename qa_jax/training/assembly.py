@@ -74,6 +74,7 @@ def build_loop(
         hardware = dataclasses.replace(hardware, memory=hardware.memory - resident)
 
     # Our GPU kernels have been tried only as training runs them, so scoring does without.
+    hardware = dataclasses.replace(hardware, rejected=proven.rejected)
     engine = XlaEngine(config, vocabulary.table, hardware)
     dev = Predictor(config, vocabulary, engine).features(run.dev_set())
 

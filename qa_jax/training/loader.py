@@ -35,7 +35,7 @@ class Loader:
     ) -> None:
         self.features, self.sampler = features, sampler
         self._seed, self._spans_only, self._lessons = seed, spans_only, lessons
-        self._capacities = functools.cache(self._measure_capacities)
+        self._needs = functools.cache(self._measure_needs)
 
     def shapes_in(self, steps: range) -> list[Shape]:
         # Any two epochs' worth of steps hold one whole epoch.
@@ -90,8 +90,15 @@ class Loader:
             *map(micro_batch, *own),
         )
 
-    def _measure_capacities(self, shape: Shape, rows: int) -> list[int]:
-        """Room for the distinct words of a micro-batch's contexts, and of its questions."""
+    def _capacities(self, shape: Shape, rows: int) -> list[int]:
+        """Room for the distinct words of a micro-batch's contexts, and of its questions.
+
+        A bucket also takes the batches of shorter ones that are not yet compiled.
+        """
+        held = (self._needs(own, rows) for own in self.sampler.shapes if own <= shape)
+        return [max(counts) for counts in zip(*held, strict=True)]
+
+    def _measure_needs(self, shape: Shape, rows: int) -> list[int]:
         rng = np.random.default_rng([self._seed, 0, _CAPACITY_STREAM])
         draws = (self.sampler.draw(shape, rows, rng) for _ in range(_CAPACITY_SAMPLES))
         batches = (self.features.batch(drawn, shape) for drawn in draws)

@@ -1,5 +1,6 @@
 """Which fast implementations a run may use: those that pass a trial on its card, at its sizes."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import itertools
@@ -131,16 +132,19 @@ def verdict_on(cases: Sequence[Case], rows: int, hardware: Hardware) -> Verdict:
     plain = "reference" if hardware.rejected else "auto"
     request = {"card": hardware.name, "cases": cases, "rows": rows, "plain": plain}
     path = verdicts_folder() / f"{fingerprint(request, _versions(), _source())}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # One trial at a time, since another on the same card would spoil its timings.
-    with FileLock(path.with_name("lock")):
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # A cache that cannot be written must not stop a run.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # One trial at a time, since another on the same card would spoil its timings.
+            held.enter_context(FileLock(path.with_name("lock")))
         try:
             return Verdict(*read_record(path)["verdict"])
-        except (FileNotFoundError, DamagedFileError):
+        except (OSError, DamagedFileError):
             log.info("Trying our %s kernel on this card", cases[0].kernel.replace("_", " "))
         verdict = _run_trial(request, _SECONDS_TO_START + _SECONDS_PER_CASE * len(cases))
         if verdict.is_final:
-            write_record(path, {**request, "verdict": verdict})
+            with contextlib.suppress(OSError):
+                write_record(path, {**request, "verdict": verdict})
     return verdict
 
 

@@ -96,6 +96,7 @@ export, data, document = {str(export)!r}, {str(data)!r}, {str(document)!r}
 assert main(["ask", "--checkpoint", export, document, "-q", {question!r}]) == 0
 assert main(["predict", "--checkpoint", export, "--data", data]) == 0
 assert main(["eval", "--checkpoint", export, "--data", data, "--out", {str(tmp_path)!r}]) == 0
+assert main(["predict", *["--checkpoint", export] * 2, "--data", data]) == 0
 print(qa_jax.pipeline(model=export)({question!r}, {text!r})["answer"])
 """
     output = finish(start(script, program=["-c"]))
@@ -125,14 +126,23 @@ def test_eight_bits_are_a_quarter_of_the_size_and_both_scores_are_printed(
     assert narrow < 0.35 * wide
 
 
-def test_a_graph_that_disagrees_with_its_source_is_not_written(demo_run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_graph_that_disagrees_with_its_source_is_not_written(
+    int8, demo_run, tmp_path, monkeypatch
+):
     def with_other_weights(reader, weights, sample):
         return reader_graph(reader, {k: 1.1 * v for k, v in weights.items()}, sample)
 
     monkeypatch.setattr(readers, "reader_graph", with_other_weights)
     with pytest.raises(UserError, match="disagrees with its source"):
-        Reader.load(demo_run).export(tmp_path / "out", format="onnx")
+        Reader.load(demo_run).export(tmp_path / "out", format="onnx", int8=int8)
     assert not list(tmp_path.iterdir())
+
+
+def test_weights_that_no_onnx_file_can_hold_are_refused(demo_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("qa_jax.inference.exporting._LARGEST_GRAPH", 1000)
+    with pytest.raises(UserError, match="over 2 GB"):
+        Reader.load(demo_run).export(tmp_path / "out", format="onnx")
 
 
 def test_what_an_onnx_export_cannot_do_is_refused(export, tmp_path):

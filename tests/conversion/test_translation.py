@@ -20,7 +20,20 @@ def running_sum(x, reverse):
     return jax.lax.scan(step, jnp.zeros_like(x[:, 0]), x.swapaxes(0, 1), reverse=reverse)[1]
 
 
+@jax.jit
+def layer_norm(x, scale, bias):
+    return x * scale + bias
+
+
 FUNCTIONS = {
+    "a name of ours": lambda x, i: layer_norm(x, TABLE[0], TABLE[1]),
+    "choices": lambda x, i: jnp.select([x > 1, x > 0], [x, -x], 3) + (x > 0).argmax(1)[:, None],
+    "rounding": lambda x, i: jax.lax.round((i - 4) / 2) * 10 + jnp.round((i - 4) / 2),
+    "logsumexp": lambda x, i: jax.nn.logsumexp(x, 1),
+    "filled": lambda x, i: (
+        jnp.take(x, i[0], 1, fill_value=5) + jnp.take(i, i[0], 1, fill_value=-3)[..., None]
+    ),
+    "dropped": lambda x, i: x.at[:, i[0]].add(x) + x.at[:, i[0]].add(x, mode="clip") ** 2,
     "arithmetic": lambda x, i: (
         jnp.log1p(x**2) * jax.nn.gelu(x) / jnp.sqrt(1 + abs(x)) - x.clip(0, 1)
     ),
@@ -66,5 +79,8 @@ def test_an_op_that_cannot_be_converted_is_named_unless_nothing_needs_it():
     with pytest.raises(UserError, match="the op 'sort' cannot be converted"):
         converted(lambda x, i: jnp.sort(x))
     converted(lambda x, i: (jnp.sort(x), x)[1])
-    with pytest.raises(UserError, match="cannot be traced for any batch and length"):
-        converted(lambda x, i: x.reshape(len(x), -1))
+    with pytest.raises(UserError, match="the op 'conv_general_dilated' cannot be converted"):
+        converted(lambda x, i: jax.lax.conv(x.mT, TABLE.reshape(3, 4, 3), (2,), "SAME"))
+    for sized in (lambda x, i: x.reshape(len(x), -1), lambda x, i: x if x.shape[1] > 9 else -x):
+        with pytest.raises(UserError, match="cannot be traced for any batch and length"):
+            converted(sized)

@@ -12,17 +12,20 @@ from benchmarks.workload import random_loader, word_table
 from qa_jax import Reader, pipeline
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
+from qa_jax.data.batching.buckets import Sampler
+from qa_jax.data.sources.formats import read_rows
 from qa_jax.models.pure import PureReader
 from qa_jax.ops import attention
 from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.run import Run
 from qa_jax.training import compiling, proving, trainer
+from qa_jax.training.loader import Loader
 from qa_jax.training.memory import Split
 from qa_jax.training.state import state_shapes
 from qa_jax.training.step import AXIS, Signals, make_step
 from qa_jax.training.verdicts import Verdict
 from tests.published import write_published
-from tests.samples import assert_same_state, finish, passages, start
+from tests.samples import assert_same_state, features_of, finish, passages, start
 from tests.test_offline import SHRUNK
 
 H100, TPU = Hardware("H100", (9, 0)), Hardware("TPU v5 lite", platform="tpu")
@@ -74,6 +77,20 @@ def test_training_and_scoring_go_on_without_cudnn(on_a_card, cudnn, message, tin
     assert finished.code == 0, finished.err
     assert message in finished.err
     assert Run(tmp_path / "run").is_finished()
+
+
+@pytest.mark.slow
+def test_attention_that_its_trial_found_wrong_is_not_used_for_scoring(
+    on_a_card, tiny, cli, tmp_path
+):
+    def wrong(qkv, lengths, heads):
+        rows.append(len(qkv))
+        return -attention.reference_attention(qkv, lengths, heads)
+
+    rows = []
+    on_a_card(wrong)
+    assert cli(*tiny, "train.steps=1", "--workdir", tmp_path / "run").code == 0
+    assert rows[rows.index(proving.CUDNN_ROWS) + 1 :] == []  # Nothing traces it after the trial.
 
 
 @pytest.mark.slow
@@ -137,6 +154,18 @@ def test_training_starts_on_the_longest_bucket_with_the_same_updates(
     assert cli(*command, "--workdir", tmp_path / "lazy").code == 0
     assert compiled == [1, 2]
     assert_same_state(tmp_path / "eager", tmp_path / "lazy", tolerance=1e-5)
+
+
+def test_a_longest_bucket_of_few_rows_spells_every_word_of_another_buckets_batch():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{n}" for n in rng.integers(9999, size=n)) for n in [20] * 64 + [90]]
+    rows = [{"question": text[:40], "context": text, "answer": text.split()[3]} for text in texts]
+    sampler = Sampler(features := features_of(read_rows(rows)), 2, 32, 0)
+    loader, splits = Loader(features, sampler, 0), {max(sampler.shapes): Split(1, 32)}
+    assert len(sampler.shapes) == 2
+    for step in range(sampler.steps_per_epoch):
+        for text in loader.at(step, splits).batch:
+            assert (text.distinct.ids != 0)[text.vectors != 0].all()
 
 
 @pytest.mark.slow

@@ -130,6 +130,12 @@ def test_verdicts_are_listed_and_can_be_forgotten(cli, own_cache, monkeypatch):
     assert proving.verdict_on([CASE], 4, Hardware("H100")).passed
 
 
+def test_a_verdict_that_cannot_be_stored_is_still_used(own_cache, monkeypatch):
+    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
+    proving.verdicts_folder().touch()
+    assert proving.verdict_on([CASE], 4, Hardware("H100")).passed
+
+
 def test_a_hang_is_ended(monkeypatch, own_cache):
     monkeypatch.setattr(proving, "TRIAL_COMMAND", (sys.executable, "-c", "while True: pass"))
     monkeypatch.setattr(proving, "_SECONDS_TO_START", 0)

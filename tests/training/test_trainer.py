@@ -141,14 +141,15 @@ def test_a_damaged_newest_checkpoint_is_set_aside(train, run, tmp_path, cli):
 
 
 @pytest.mark.slow
-def test_a_run_resumes_in_smaller_parts_from_moved_training_data_alone(train, run, tmp_path):
+def test_a_run_resumes_in_smaller_parts_with_other_kernels_from_moved_data(train, run, tmp_path):
     assert train().code == 0
     shutil.rmtree(run.folder / "checkpoints/6")
     moved = (tmp_path / "train.json").rename(tmp_path / "moved.json")
     for name in ("dev.json", "vectors.txt"):
         (tmp_path / name).unlink()
     assert "train.batch_size" in train(f"data.train={moved}", "train.batch_size=4").refusal()
-    resumed = train(f"data.train={moved}", "train.batch_size=4", "train.accumulate=2")
+    changes = ["train.batch_size=4", "train.accumulate=2", "train.kernels=reference"]
+    resumed = train(f"data.train={moved}", *changes)
     assert resumed.code == 0
     assert "Resuming from step 4" in resumed.out
     other = write_squad(tmp_path / "other.json", passages()[:9])

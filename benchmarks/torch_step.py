@@ -108,6 +108,26 @@ def _reader(config: Config, workload: Workload, weights: Weights, form: Form) ->
     return reader
 
 
+class Float32Muon(torch.optim.Muon):
+    """PyTorch's own works in bfloat16, which on most CPUs would take half of the whole step."""
+
+    @torch.no_grad()
+    def step(self) -> None:
+        (group,) = self.param_groups
+        (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
+        for weight in group["params"]:
+            if not (state := self.state[weight]):
+                state["mean"] = torch.zeros_like(weight)
+            x = weight.grad.lerp(state["mean"].lerp_(weight.grad, 1 - momentum), momentum)
+            is_tall = x.shape[0] > x.shape[1]
+            x = (x.T if is_tall else x) / x.norm().clamp(min=group["eps"])
+            for _ in range(group["ns_steps"]):
+                gram = x @ x.T
+                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+            weight.mul_(1 - rate * group["weight_decay"])
+            weight.add_(x.T if is_tall else x, alpha=-0.2 * rate * max(x.shape) ** 0.5)
+
+
 def _optimizers(
     reader: torch.nn.Module, config: TrainConfig, graphed: bool
 ) -> list[torch.optim.Optimizer]:
@@ -120,7 +140,8 @@ def _optimizers(
     rate, decay = config.learning_rate, config.weight_decay
     groups, muon = [{"params": others, "weight_decay": 0.0}], []
     if config.optimizer == "muon":
-        muon = [torch.optim.Muon(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
+        kind = torch.optim.Muon if matrices[0].is_cuda else Float32Muon
+        muon = [kind(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
     else:
         groups.append({"params": matrices, "weight_decay": decay})
     betas = config.beta1, config.beta2

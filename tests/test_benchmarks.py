@@ -118,3 +118,21 @@ def test_the_comparison_gives_both_frameworks_the_first_visible_card(monkeypatch
     monkeypatch.delitem(sys.modules, "benchmarks.compare", raising=False)
     importlib.import_module("benchmarks.compare")
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "2"
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("shape", [(24, 8), (8, 24)])
+def test_the_baselines_muon_for_a_cpu_moves_weights_as_pytorchs_own_does(shape):
+    import torch
+
+    from benchmarks.torch_step import Float32Muon
+
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    moves = []
+    for kind in (Float32Muon, torch.optim.Muon):
+        weight = torch.nn.Parameter(start.clone())
+        optimizer = kind([weight], 0.1, 0.1, adjust_lr_fn="match_rms_adamw")
+        for weight.grad in gradients:
+            optimizer.step()
+        moves.append(weight.detach() - start)
+    assert (moves[0] - moves[1]).norm() < 0.03 * moves[1].norm()  # Theirs is in bfloat16.

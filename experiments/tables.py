@@ -4,28 +4,22 @@ import argparse
 import re
 from pathlib import Path
 
-from experiments.results import (
-    COMPARED_RECIPES,
-    RESULTS,
-    ROOT,
-    headline_runs,
-    plan_path,
-    results_folder,
-    speed_path,
-)
+from experiments.reports import reports_table
+from experiments.results import RESULTS, ROOT, headline_runs, plan_path, results_folder
 from qa_jax.sweeps.plan import read_plan
 from qa_jax.sweeps.results import SPAN_F1, read_result
 from qa_jax.sweeps.table import markdown, plan_table
 
-PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
+PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
 _BLOCK = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def with_tables(page: str, folder: Path = RESULTS) -> str:
-    """Each marked block holds the headline, the results from a GPU, or the table of a plan."""
+    """Each marked block holds one of our own tables, or else that of the plan that it names."""
+    ours = {"headline": headline, "reports": reports_table, "speed": speed_tables}
 
     def block(found: re.Match[str]) -> str:
-        if make := {"headline": headline, "card": card_tables}.get(found[2]):
+        if make := ours.get(found[2]):
             table = make(folder)
         else:
             table = plan_table(read_plan(plan_path(found[2])), folder)
@@ -52,24 +46,19 @@ def headline(folder: Path, *, only_gpu: bool = False) -> str:
     return markdown([dict(zip(header, row, strict=True)) for row in rows]) if rows else ""
 
 
-def card_tables(folder: Path) -> str:
-    """Empty until the benchmark suite has been run on a card."""
-    return "\n\n".join(filter(None, [_speed_table(folder), headline(folder, only_gpu=True)]))
-
-
-def _speed_table(folder: Path) -> str:
-    paths = (speed_path(folder, recipe) for recipe in COMPARED_RECIPES)
+def speed_tables(folder: Path) -> str:
+    """Each comparison with PyTorch, and then any training that has been run on a card."""
     rows = [
-        [
-            f"`{result['recipe']}`",
-            result["device"],
-            *(f"{result[side]['questions_per_second']:,.0f}" for side in ("jax", "torch")),
-            f"{result['speedup']:.2f}x",
-        ]
-        for result in (read_result(path) for path in paths if path.exists())
+        {
+            "Training step": f"`{result['recipe']}`, batch {result['shape']['batch']}",
+            "Hardware": result["hardware"].removeprefix("1 x ").replace("cpu", "A CPU"),
+            "Questions a second": f"{result['jax']['questions_per_second']:,.1f}",
+            "In PyTorch's best form": f"{result['torch']['questions_per_second']:,.1f}",
+            "Speed-up": f"{result['speedup']:.2f}x",
+        }
+        for result in map(read_result, sorted(folder.glob("speed.*.json")))
     ]
-    header = ["Training step", "Card", "Questions a second", "In tuned PyTorch", "Speed-up"]
-    return markdown([dict(zip(header, row, strict=True)) for row in rows]) if rows else ""
+    return "\n\n".join(filter(None, [markdown(rows), headline(folder, only_gpu=True)]))
 
 
 if __name__ == "__main__":

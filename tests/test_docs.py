@@ -14,7 +14,7 @@ from tests.published import write_published
 from tests.samples import ROOT
 
 GUIDES = ["training", "deploying", "your-own-data", "documents", "pipeline"]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"python train.py": "qa-jax train", "python eval.py": "qa-jax eval"}
 # A path that exists is never looked up on the hub, so these tiny models stand in for the real ones.
 STAND_INS = ["deepset/tinyroberta-squad2", "distilbert/distilbert-base-cased-distilled-squad"]

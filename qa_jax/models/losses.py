@@ -2,7 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import optax
+from jaxtyping import Array, Float
 
 from qa_jax.data.batching.batch import Labels
 from qa_jax.models.contract import Logits
@@ -12,16 +13,13 @@ from qa_jax.ops.masking import MASKED
 def span_losses(logits: Logits, labels: Labels) -> dict[str, Float[Array, "batch"]]:
     """Each row's loss on its labels and, if there is one, on its teacher's distributions."""
     left_out = labels.spans_only[:, None] & (jnp.arange(logits.start.shape[1]) == 0)
-    start, end = (jax.nn.log_softmax(jnp.where(left_out, MASKED, side)) for side in logits[:2])
-    gold = -_at(start, labels.start) - _at(end, labels.end)
+    start, end = (jnp.where(left_out, MASKED, side) for side in logits[:2])
+    cross_entropy = optax.softmax_cross_entropy_with_integer_labels
+    gold = cross_entropy(start, labels.start) + cross_entropy(end, labels.end)
     if labels.teacher is None:
         return {"spans": gold}
     # Where the slot is left out, the teacher's other positions make up the whole.
     wanted = jnp.where(left_out[:, None], 0, labels.teacher)
     wanted /= jnp.maximum(wanted.sum(-1, keepdims=True), 1e-6)
-    taught = -(wanted * jnp.stack([start, end], 1)).sum((1, 2))
+    taught = -(wanted * jax.nn.log_softmax(jnp.stack([start, end], 1))).sum((1, 2))
     return {"spans": (1 - labels.teacher_weight) * gold, "teacher": labels.teacher_weight * taught}
-
-
-def _at(x: Float[Array, "batch ctx"], positions: Int[Array, "batch"]) -> Float[Array, "batch"]:
-    return jnp.take_along_axis(x, positions[:, None], 1)[:, 0]

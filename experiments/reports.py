@@ -1,12 +1,10 @@
 """The two reports' scores beside those of the plan `reports`."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from experiments.results import plan_path
 from qa_jax.sweeps.plan import read_plan
-from qa_jax.sweeps.results import SPAN_F1, Result
+from qa_jax.sweeps.results import SPAN_F1
 from qa_jax.sweeps.table import f1_difference, markdown, over_seeds, results_by_row
 
 # Each row's reader, and its F1 in report 1 and in report 2.
@@ -27,37 +25,25 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
 }
 
 
-class Row(NamedTuple):
-    name: str
-    against: str
-    course: list[Result]  # One for each seed.
-    rest: list[Result]
-    others: list[Result]  # Those of `against`, on the course's split.
-
-
-def measured_rows(folder: Path) -> Iterator[Row]:
+def reports_table(folder: Path) -> str:
+    """A row for each reader that has a result."""
     runs = read_plan(plan_path("reports"))
     found, against = results_by_row(runs, folder), {one.row: one.against for one in runs}
-    for name in REPORTED:
-        if course := found[name, ""]:
-            rest, others = found[name, "dev-rest.json"], found[against[name], ""]
-            yield Row(name, against[name], course, rest, others)
-
-
-def reports_table(folder: Path) -> str:
-    return markdown(list(map(_cells, measured_rows(folder))))
-
-
-def _cells(row: Row) -> dict[str, str]:
-    reader, *reported = REPORTED[row.name]
-    gain = f1_difference(row.course, row.others)
-    return {
-        "Row": f"`{row.name}`",
-        "Reader": reader,
-        "The reports' F1": "; ".join(f"{f1:g}" for f1 in reported if f1),
-        "Our F1": f"**{over_seeds(row.course, 'f1')}**",
-        "On `dev-rest.json`": over_seeds(row.rest, "f1"),
-        "HasAns F1": over_seeds(row.course, SPAN_F1),
-        "Core-hours": f"{row.course[0]['core_hours']:.1f}",
-        "F1 difference (95% interval)": gain and f"{gain} from `{row.against}`",
-    }
+    rows = []
+    for name, (reader, *reported) in REPORTED.items():
+        if not (seeds := found[name, ""]):
+            continue
+        gain = f1_difference(seeds, found[against[name], ""])
+        rows.append(
+            {
+                "Row": f"`{name}`",
+                "Reader": reader,
+                "The reports' F1": "; ".join(f"{f1:g}" for f1 in reported if f1),
+                "Our F1": f"**{over_seeds(seeds, 'f1')}**",
+                "On `dev-rest.json`": over_seeds(found[name, "dev-rest.json"], "f1"),
+                "HasAns F1": over_seeds(seeds, SPAN_F1),
+                "Core-hours": f"{seeds[0]['core_hours']:.1f}",
+                "F1 difference (95% interval)": gain and f"{gain} from `{against[name]}`",
+            }
+        )
+    return markdown(rows)

@@ -43,7 +43,7 @@ def headline(folder: Path, *, only_gpu: bool = False) -> str:
         if not (only_gpu and "cpu" in result["device"])
     ]
     header = ["Recipe", "Hardware", "Minutes", "HasAns F1", "F1", "`python -m experiments.sweep …`"]
-    return markdown([dict(zip(header, row, strict=True)) for row in rows]) if rows else ""
+    return markdown([dict(zip(header, row, strict=True)) for row in rows])
 
 
 def speed_tables(folder: Path) -> str:

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from experiments.results import PLANS, RESULTS
+from experiments.results import COMPARED_RECIPES, PLANS, RESULTS, speed_path
 from experiments.tables import PAGES, with_tables
 from qa_jax.config import load_recipe
 from qa_jax.errors import UserError
@@ -109,7 +109,8 @@ def test_a_table_gives_the_mean_over_seeds_and_the_difference_from_another_row(t
 
 
 def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
-    paths = set(RESULTS.glob("speed.*.json"))
+    on_a_cpu = ("cpu.qanet", "cpu.qanet_small", "cpu.bidaf_small")
+    paths = {speed_path(RESULTS, name) for name in (*COMPARED_RECIPES, *on_a_cpu)}
     for planned in SHIPPED:
         load_recipe(planned.recipe).with_overrides(planned.overrides)
         paths |= {result_path(RESULTS, planned, source) for source in planned.sets}
@@ -143,3 +144,9 @@ def test_a_mistyped_set_to_score_is_refused_before_any_training(cli, tmp_path):
     finished = cli("sweep", plan, "--data", tmp_path, "--work", tmp_path / "runs")
     assert "score_on of a: cannot read tset.json" in finished.refusal()
     assert not (tmp_path / "runs").exists()
+
+
+def test_our_tables_are_empty_where_nothing_has_been_measured(tmp_path):
+    for name in ("headline", "reports", "speed"):
+        page = f"<!-- results: {name} -->\n\n<!-- end -->"
+        assert with_tables(page, tmp_path) == page

@@ -60,6 +60,8 @@ def over_seeds(results: list[Result], key: str) -> str:
 
 def markdown(rows: Sequence[dict[str, str]]) -> str:
     """Without the columns that are empty."""
+    if not rows:
+        return ""
     header = [title for title in rows[0] if any(row[title] for row in rows)]
     lines = [header, *([row[title].replace("|", r"\|") for title in header] for row in rows)]
     first, *rest = (f"| {' | '.join(line)} |" for line in lines)

@@ -109,7 +109,7 @@ def _reader(config: Config, workload: Workload, weights: Weights, form: Form) ->
 
 
 class Float32Muon(torch.optim.Muon):
-    """PyTorch's own works in bfloat16, which on most CPUs would take half of the whole step."""
+    """PyTorch's own works in bfloat16, which is very slow on a CPU that must emulate it."""
 
     @torch.no_grad()
     def step(self) -> None:

@@ -13,6 +13,7 @@ config = replace(
     load_recipe("qanet").with_settings(
         {
             "train.batch_size": 64,
+            "train.precision": "mixed",
             "train.learning_rate": 3e-3,
             "train.warmup": 0.02,
             "train.evaluations": 4,

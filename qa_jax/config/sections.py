@@ -107,6 +107,6 @@ class TrainConfig(Section):
 
     evaluations: Count = 10
     checkpoint_every: Count = 1000
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "mixed", "float32", "bfloat16"] = "auto"
     kernels: Literal["auto", "reference", "experimental"] = "auto"
     profile: Switch = False

@@ -3,14 +3,14 @@
 import functools
 import math
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from qa_jax.errors import is_out_of_memory
-from qa_jax.ops.cpu.library import widest_lanes
+from qa_jax.ops.cpu.library import has_quick_bfloat16_products, widest_lanes
 from qa_jax.runtime import usable_cores
 
 # Bytes of shared memory that one block may ask for, from the CUDA C++ Programming Guide.
@@ -42,6 +42,7 @@ class Hardware:
     cores: int = 1  # Of a CPU: those that this process may use.
     lanes: int = 0  # The floats in a vector of our CPU kernels, or 0 to do without those.
     platform: str = ""  # As JAX names it. By default, anything that has a name is a GPU.
+    rounds_products: bool = False  # Whether our CPU kernels round dense layers' factors.
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -77,9 +78,13 @@ class Hardware:
         return 0.9 * self.memory if self.memory else math.inf
 
     def compute_dtype(self, precision: str) -> jnp.dtype:
-        if precision == "auto":
+        if precision in ("auto", "mixed"):
             precision = "bfloat16" if self.has_bfloat16 else "float32"
         return jnp.dtype(precision)
+
+    def training_in(self, precision: str) -> "Hardware":
+        rounds = precision == "mixed" and self.lanes > 0 and has_quick_bfloat16_products()
+        return replace(self, rounds_products=True) if rounds else self
 
 
 def peak_bytes(program: Any) -> int:

@@ -84,7 +84,8 @@ def describe_devices() -> str:
 
 def introduce(hardware: Hardware, config: TrainConfig) -> None:
     dtype = hardware.compute_dtype(config.precision)
-    log.info("Devices: %s, computing in %s", describe_devices(), dtype)
+    products = " with bfloat16 products" * hardware.training_in(config.precision).rounds_products
+    log.info("Devices: %s, computing in %s%s", describe_devices(), dtype, products)
     if hardware.is_cpu and not hardware.lanes:
         log.warning(
             "The CPU kernels were not built, so training uses XLA's slower forms. "

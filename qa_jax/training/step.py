@@ -67,7 +67,8 @@ def summed_loss(logits: Logits, labels: Labels) -> Float[Array, ""]:
 
 
 def training_mode(config: TrainConfig, hardware: Hardware, seeds: UInt32[Array, "batch"]) -> Mode:
-    return Mode(seeds, hardware.compute_dtype(config.precision), config.kernels, hardware)
+    dtype = hardware.compute_dtype(config.precision)
+    return Mode(seeds, dtype, config.kernels, hardware.training_in(config.precision))
 
 
 def make_step(reader: PureReader, config: Config, hardware: Hardware) -> Step:

@@ -1,12 +1,14 @@
 """Each CPU kernel against its reference, at each width of vector that this processor has."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 from qa_jax.ops import sublayers
 from qa_jax.ops.backend import Backend
-from qa_jax.ops.cpu.library import widest_lanes
+from qa_jax.ops.cpu.library import has_quick_bfloat16_products, widest_lanes
 from qa_jax.ops.hardware import Case, Hardware
 from qa_jax.ops.kernels.cases import KERNELS, Problem, problem_of, relative_errors
 from qa_jax.ops.linear import dense
@@ -65,6 +67,34 @@ def test_a_product_of_any_sizes_equals_its_reference(inputs, outputs):
         return dense(x, *weights, backend, lengths)
 
     require_agreement(Problem(op, x, (kernel, bias), np.int32([23, 1, 7, 9, 22]), d_y))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(16, 48), (80, 128), (67, 2)])
+def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, outputs):
+    rng = np.random.default_rng(0)
+    x, kernel, d_y = (
+        rng.standard_normal(shape, np.float32)
+        for shape in ((5, 23, inputs), (inputs, outputs), (5, 23, outputs))
+    )
+    lengths = np.int32([23, 1, 0, 8, 22])
+    d_y = np.asarray(zero_padding(d_y, lengths))
+    # With an odd last bit, no number lies halfway between two of bfloat16's.
+    x, kernel, d_y = (np.where(a, (a.view("i") | 1).view("f"), 0) for a in (x, kernel, d_y))
+    a, w, d = (array.astype(jax.numpy.bfloat16).astype(float) for array in (x, kernel, d_y))
+    expected = zero_padding(a @ w, lengths), d @ w.T, np.einsum("bli,blo->io", a, d)
+
+    for lanes in {4, widest_lanes() if has_quick_bfloat16_products() else min(8, widest_lanes())}:
+        backend = Backend(Hardware(cores=2, lanes=lanes, rounds_products=True), "auto")
+        product = functools.partial(dense, bias=None, backend=backend, lengths=lengths)
+        y, pull_back = jax.vjp(product, x, kernel)
+        assert np.max(relative_errors((y, *pull_back(d_y)), expected)) < 1e-5
+
+
+def test_only_mixed_precision_rounds_products_and_only_where_that_is_quicker():
+    cpu, card = Hardware(lanes=widest_lanes()), Hardware("H100", (9, 0))
+    assert cpu.training_in("mixed").rounds_products == has_quick_bfloat16_products()
+    assert (cpu.training_in("auto"), card.training_in("mixed")) == (cpu, card)
+    assert (cpu.compute_dtype("mixed"), card.compute_dtype("mixed")) == ("float32", "bfloat16")
 
 
 @pytest.mark.parametrize("case", [Case("attention", (41, 2, 16)), Case("lstm", (9, 16))], ids=str)

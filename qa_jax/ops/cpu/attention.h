@@ -157,6 +157,7 @@ struct Attention {
         }
       }
     });
+    for (const Array& stack : {d_relative, d_biases}) call.add_up(stack);
   }
 
   struct Gradients {

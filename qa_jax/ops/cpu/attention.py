@@ -69,7 +69,7 @@ def _backward(options: _Options, saved: Any, d_attended: Array) -> Any:
     d_qkv, d_remembered, *by_share = _call(
         options, [*inputs, *results, d_attended], shapes, backward=True
     )
-    return d_qkv, Relative(d_remembered, *jax.tree.map(lambda d: d.sum(0), by_share)), None
+    return d_qkv, Relative(d_remembered, *jax.tree.map(lambda d: d[0], by_share)), None
 
 
 _attention.defvjp(_forward, _backward)

@@ -11,7 +11,7 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 NARROWEST = 4
 
-_FLAGS = "-std=c++17 -O2 -ffp-contract=fast -fno-math-errno -fno-strict-aliasing -DNDEBUG"
+_FLAGS = "-std=c++17 -O2 -ffp-contract=fast -fno-math-errno -DNDEBUG"
 _LIBRARY_FLAGS = "-shared -fPIC -fvisibility=hidden -pthread"
 # By the floats in a vector. One source serves them all, and the processor chooses when it loads.
 _X86_FLAGS = {NARROWEST: "", 8: "-mavx2 -mfma", 16: "-mavx512f -mavx512vl -mfma"}

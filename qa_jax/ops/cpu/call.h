@@ -70,6 +70,20 @@ class Call {
     work(true);
   }
 
+  // Adds a stack's matrices to its first. XLA's own sum over so short an axis is far slower.
+  void add_up(const Array& stack) {
+    if (!stack) return;
+    const int count = stack.size(-3), rows = stack.size(-2), tasks = std::min(count, rows);
+    share_out(tasks, [&](int task) {
+      const int first = task * rows / tasks, own = (task + 1) * rows / tasks - first;
+      const Matrix total = stack[0].some_rows(first, own);
+      for (int index = 1; index < count; index++) {
+        const Matrix term = stack[index].some_rows(first, own);
+        total.for_each_vector([&](int i, int j) { total.at(i, j) += term.at(i, j); });
+      }
+    });
+  }
+
  private:
   ffi::ThreadPool pool_;
   ffi::RemainingArgs inputs_;

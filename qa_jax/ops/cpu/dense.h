@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "call.h"
+#include "pairs.h"
 
 struct Dense {
   Call& call;
@@ -12,7 +13,7 @@ struct Dense {
   Array seeds = call.input(), gains = call.input();
   Matrix kernel = call.input()[0], bias = call.input()[0];
   Matrix scale = call.input()[0], shift = call.input()[0], taps = call.input()[0];
-  bool relu = call.setting<bool>("relu");
+  bool relu = call.setting<bool>("relu"), rounds = call.setting<bool>("rounds");
   float epsilon = call.setting<float>("epsilon");
   uint32_t least_kept = call.setting<uint32_t>("least_kept");
 
@@ -82,9 +83,10 @@ struct Dense {
 
   void forward() const {
     const Array outputs = call.output();
+    const Factor weights(kernel, rounds);
     call.share_out(x.size(-3), [&](int row) {
       const Matrix y = outputs[row].some_rows(0, length(row)), around = residual[row];
-      multiply(y, prepare(x[row].some_rows(0, y.rows)).mixed, kernel, bias.repeated());
+      weights.multiply_into(y, prepare(x[row].some_rows(0, y.rows)).mixed, bias.repeated());
       const float row_gain = gain(row);
       const uint32_t seed = seeds ? seeds.values<uint32_t>()[row] : 0;
       if (relu || around) {
@@ -98,17 +100,18 @@ struct Dense {
     });
   }
 
-  // One share of the rows' gradients for the weights. Python adds the shares up.
+  // One share of the rows' gradients for the weights.
   struct Gradients {
     Matrix kernel, bias, scale, shift, taps;
   };
 
   void backward() const {
-    const Matrix transposed = call.input()[0];
+    const Factor transposed(call.input()[0], rounds);
     const Array outputs = call.input(), d_outputs = call.input(), d_bypass = call.input();
     const Array d_inputs = call.output(), d_kernel = call.output(), d_bias = call.output();
     const Array d_scale = call.output(), d_shift = call.output(), d_taps = call.output();
     const int shares = d_kernel.size(-3);
+    const auto add_gradient = rounds ? add_rounded_transposed_product : add_transposed_product;
     call.share_out(shares, [&](int share) {
       const Gradients d{d_kernel[share], d_bias[share], d_scale[share], d_shift[share],
                         d_taps[share]};
@@ -118,15 +121,16 @@ struct Dense {
         const Matrix d_product = undo_finish(row, outputs[row], d_outputs[row]);
         const Stages stages = prepare(x[row].some_rows(0, d_x.rows));
         if (bias) d.bias.add_column_sums(d_product);
-        add_transposed_product(d.kernel, stages.mixed, d_product);
+        add_gradient(d.kernel, stages.mixed, d_product);
         if (scale) {
           undo_prepare(d_x, d_bypass[row], d_product, transposed, stages, d);
         } else {
-          multiply(d_x, d_product, transposed, d_bypass[row]);
+          transposed.multiply_into(d_x, d_product, d_bypass[row]);
         }
         set_padding(d_inputs[row], d_bypass[row], d_x.rows);
       }
     });
+    for (const Array& stack : {d_kernel, d_bias, d_scale, d_shift, d_taps}) call.add_up(stack);
   }
 
   // The gradient for the product.
@@ -147,14 +151,14 @@ struct Dense {
     return d_product;
   }
 
-  void undo_prepare(Matrix d_x, Matrix d_bypass, Matrix d_product, Matrix transposed,
+  void undo_prepare(Matrix d_x, Matrix d_bypass, Matrix d_product, const Factor& transposed,
                     const Stages& stages, const Gradients& d) const {
     thread_local Scratch scratch[2];
     const int length = d_x.rows, width = d_x.columns, reach = taps.rows / 2;
     const Matrix padded = scratch[0](length + 2 * reach, width), unit = stages.unit;
     const Matrix d_mixed = padded.some_rows(reach, length);
     const Matrix d_normed = taps ? scratch[1](length, width) : d_mixed;
-    multiply(d_mixed, d_product, transposed);
+    transposed.multiply_into(d_mixed, d_product);
     if (taps) {
       convolve(d_normed, padded, {taps[taps.rows - 1], taps.rows, width, -taps.stride});
       d_mixed.for_each_vector([&](int i, int j) {

@@ -130,7 +130,7 @@ def _backward(options: _Options, saved: Any, gradients: tuple[Array, Array | Non
     shapes = [None if w is None else (shares, w.size // w.shape[-1], w.shape[-1]) for w in layer]
     inputs = [x, around, *rows, *layer, layer.kernel.T, y, d_y, d_bypass]
     d_x, *by_share = _call(options, inputs, [x.shape, *shapes], backward=True)
-    d_layer = jax.tree.map(lambda d, w: d.sum(0).reshape(w.shape), _Layer(*by_share), layer)
+    d_layer = jax.tree.map(lambda d, w: d[0].reshape(w.shape), _Layer(*by_share), layer)
     return d_x, None if residual is None else d_y, d_layer, None, None
 
 
@@ -145,6 +145,7 @@ def _call(options: _Options, inputs: Any, outputs: Any, *, backward: bool) -> li
         outputs,
         backward=backward,
         relu=options.relu,
+        rounds=options.hardware.rounds_products,
         epsilon=np.float32(EPSILON),
         least_kept=least_kept(options.rate),
     )

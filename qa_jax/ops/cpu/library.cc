@@ -33,4 +33,13 @@ extern "C" int lanes_of_this_processor() {
 #endif
   return 4;
 }
+
+// Whether the products of pairs.h are the quicker ones, as they are from AMD's Zen 4 on.
+extern "C" int has_quick_pairs() {
+#if defined(__x86_64__) && __has_include(<avx512bf16intrin.h>)
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");
+#else
+  return 0;
+#endif
+}
 #pragma GCC visibility pop

@@ -25,6 +25,10 @@ def widest_lanes() -> int:
     return lanes
 
 
+def has_quick_bfloat16_products() -> bool:
+    return widest_lanes() == VECTOR and bool(_library(NARROWEST).has_quick_pairs())
+
+
 def call(
     kernel: str,
     lanes: int,

@@ -38,14 +38,9 @@ struct Matrix {
   void clear() const { set({}); }
 
   void set_transposed(Matrix source) const {
-    for (int first = 0; first < source.rows; first += kLanes) {
-      for (int i = 0; i < rows; i++) {
-        Floats column{};
-        for (int lane = 0; lane < kLanes; lane++) {
-          column[lane] = source[std::min(first + lane, source.rows - 1)][i];
-        }
-        at(i, first) = column;
-      }
+    for (int j = 0; j < source.rows; j++) {
+#pragma GCC unroll 16
+      for (int i = 0; i < rows; i++) (*this)[i][j] = source[j][i];
     }
   }
 
@@ -70,8 +65,12 @@ class Scratch {
   std::vector<Slot> storage_;
 };
 
+struct AddProduct {
+  static Floats apply(Floats total, Floats a, Floats b) { return total + a * b; }
+};
+
 // Computes `out` in tiles whose sums stay in registers.
-template <bool TransposeLeft>
+template <bool TransposeLeft, typename Add = AddProduct>
 struct Product {
   Matrix out, left, right, addend;
 
@@ -81,9 +80,11 @@ struct Product {
     for (int k = 0; k < right.rows; k++) {
 #pragma GCC unroll 16
       for (int i = 0; i < Rows; i++) {
-        const float factor = TransposeLeft ? left[k][row + i] : left[row + i][k];
+        const Floats factor = splat(TransposeLeft ? left[k][row + i] : left[row + i][k]);
 #pragma GCC unroll 16
-        for (int j = 0; j < Vectors; j++) sums[i][j] += factor * right.at(k, column + j * kLanes);
+        for (int j = 0; j < Vectors; j++) {
+          sums[i][j] = Add::apply(sums[i][j], factor, right.at(k, column + j * kLanes));
+        }
       }
     }
 #pragma GCC unroll 16

@@ -16,13 +16,13 @@ config = replace(
             "train.precision": "mixed",
             "train.learning_rate": 3e-3,
             "train.warmup": 0.02,
-            "train.evaluations": 4,
+            "train.evaluations": 1,
             "train.checkpoint_every": 200,
         }
     ),
     stages={
         "sentences": _SHORT | {"data.excerpt": 48, "train.epochs": 2, "train.schedule": "constant"},
-        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 3},
-        "paragraphs": {"train.epochs": 1, "train.learning_rate": 1e-3},
+        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 1.5},
+        "paragraphs": {"train.epochs": 0.25, "train.learning_rate": 1e-3},
     },
 )

@@ -1,4 +1,7 @@
-"""A QANet for a laptop: one epoch on a CPU."""
+"""A QANet for a laptop: one epoch on a CPU.
+
+In so short a run, nothing helps as much as Muon with a high learning rate.
+"""
 
 from qa_jax.config import Config, EmbeddingConfig, TrainConfig
 from qa_jax.models import QANetConfig

@@ -1,10 +1,10 @@
-"""The two reports' scores beside those of the plan `reports`."""
+"""The two reports' scores beside ours."""
 
 from pathlib import Path
 
 from experiments.results import plan_path
 from qa_jax.sweeps.plan import read_plan
-from qa_jax.sweeps.results import SPAN_F1
+from qa_jax.sweeps.results import SPAN_F1, Result
 from qa_jax.sweeps.table import f1_difference, markdown, over_seeds, results_by_row
 
 # Each row's reader, and its F1 in report 1 and in report 2.
@@ -23,6 +23,33 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
     "bert_bidaf": ("BiDAF on a frozen encoder", 3.87, None),
     "bert_fine_tuned": ("A fine-tuned encoder", None, None),
 }
+# The README's rows: a plan, its run, the reader, and the reports' row for the same architecture.
+_SUMMARY = [
+    ("shipped", "qanet", "QANet at full size, which ships as `squad2-qanet`", "qanet_all"),
+    ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
+    ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),
+    ("reports", "qanet_all", "QANet with all features, narrowed", "qanet_all"),
+    ("reports", "qanet_xl", "QANet-XL with all features, narrowed", "qanet_xl"),
+]
+
+
+def our_results(plan: str, folder: Path) -> dict[tuple[str, str], list[Result]]:
+    return results_by_row(read_plan(plan_path(plan)), folder)
+
+
+def scores_table(folder: Path) -> str:
+    """A row for each architecture that has a result."""
+    rows = [
+        {
+            "Reader": reader,
+            "Our F1": f"**{over_seeds(seeds, 'f1')}**",
+            "The reports' F1": _reported(theirs),
+            "Our core-hours": f"{seeds[0]['core_hours']:.1f}",
+        }
+        for plan, name, reader, theirs in _SUMMARY
+        if (seeds := our_results(plan, folder)[name, ""])
+    ]
+    return markdown(rows)
 
 
 def reports_table(folder: Path) -> str:
@@ -30,7 +57,7 @@ def reports_table(folder: Path) -> str:
     runs = read_plan(plan_path("reports"))
     found, against = results_by_row(runs, folder), {one.row: one.against for one in runs}
     rows = []
-    for name, (reader, *reported) in REPORTED.items():
+    for name, (reader, *_) in REPORTED.items():
         if not (seeds := found[name, ""]):
             continue
         gain = f1_difference(seeds, found[against[name], ""])
@@ -38,7 +65,7 @@ def reports_table(folder: Path) -> str:
             {
                 "Row": f"`{name}`",
                 "Reader": reader,
-                "The reports' F1": "; ".join(f"{f1:g}" for f1 in reported if f1),
+                "The reports' F1": _reported(name),
                 "Our F1": f"**{over_seeds(seeds, 'f1')}**",
                 "On `dev-rest.json`": over_seeds(found[name, "dev-rest.json"], "f1"),
                 "HasAns F1": over_seeds(seeds, SPAN_F1),
@@ -47,3 +74,7 @@ def reports_table(folder: Path) -> str:
             }
         )
     return markdown(rows)
+
+
+def _reported(name: str) -> str:
+    return "; ".join(f"{f1:g}" for f1 in REPORTED[name][1:] if f1)

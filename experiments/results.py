@@ -9,7 +9,7 @@ from qa_jax.sweeps.results import USUAL_FOLDER, Result, results_of
 ROOT = Path(__file__).parent.parent
 PLANS = ROOT / "experiments" / "plans"
 RESULTS = ROOT / "experiments" / "results"
-HEADLINE_PLANS = ("suite", "gpu", "laptop", "encoders")
+GPU_PLANS = ("suite", "gpu")
 COMPARED_RECIPES = ("qanet", "bidaf")
 
 
@@ -23,9 +23,9 @@ def results_folder(plan: str | Path) -> Path:
     return RESULTS if plan_path(plan).resolve().parent == PLANS.resolve() else USUAL_FOLDER
 
 
-def headline_runs(folder: Path) -> Iterator[tuple[PlannedRun, Result]]:
+def gpu_runs(folder: Path) -> Iterator[tuple[PlannedRun, Result]]:
     """Those that have been run, each with the result on its first set."""
-    for plan in HEADLINE_PLANS:
+    for plan in GPU_PLANS:
         for planned in read_plan(plan_path(plan)):
             if result := results_of(folder, planned).get(planned.sets[0]):
                 yield planned, result

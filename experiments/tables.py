@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
-from experiments.reports import reports_table
-from experiments.results import RESULTS, ROOT, headline_runs, plan_path, results_folder
+from experiments.reports import reports_table, scores_table
+from experiments.results import RESULTS, ROOT, gpu_runs, plan_path, results_folder
 from qa_jax.sweeps.plan import read_plan
 from qa_jax.sweeps.results import SPAN_F1, read_result
 from qa_jax.sweeps.table import markdown, plan_table
@@ -16,7 +16,7 @@ _BLOCK = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def with_tables(page: str, folder: Path = RESULTS) -> str:
     """Each marked block holds one of our own tables, or else that of the plan that it names."""
-    ours = {"headline": headline, "reports": reports_table, "speed": speed_tables}
+    ours = {"reports": reports_table, "scores": scores_table, "speed": speed_tables}
 
     def block(found: re.Match[str]) -> str:
         if make := ours.get(found[2]):
@@ -28,19 +28,18 @@ def with_tables(page: str, folder: Path = RESULTS) -> str:
     return _BLOCK.sub(block, page)
 
 
-def headline(folder: Path, *, only_gpu: bool = False) -> str:
-    """A row for each run of the headline plans that has a result."""
+def gpu_training(folder: Path) -> str:
+    """A row for each run of the plans for a card that has a result."""
     rows = [
         [
             f"`{planned.recipe}`",
-            "One CPU core" if "cpu" in result["device"] else result["device"],
+            result["device"],
             f"{result['minutes']:.0f}",
             f"{result[SPAN_F1]:.1f}",
             "" if planned.no_abstain else f"{result['f1']:.1f}",
             f"`{planned.plan} --only {planned.row}`",
         ]
-        for planned, result in headline_runs(folder)
-        if not (only_gpu and "cpu" in result["device"])
+        for planned, result in gpu_runs(folder)
     ]
     header = ["Recipe", "Hardware", "Minutes", "HasAns F1", "F1", "`python -m experiments.sweep …`"]
     return markdown([dict(zip(header, row, strict=True)) for row in rows])
@@ -58,7 +57,7 @@ def speed_tables(folder: Path) -> str:
         }
         for result in map(read_result, sorted(folder.glob("speed.*.json")))
     ]
-    return "\n\n".join(filter(None, [markdown(rows), headline(folder, only_gpu=True)]))
+    return "\n\n".join(filter(None, [markdown(rows), gpu_training(folder)]))
 
 
 if __name__ == "__main__":
@@ -75,4 +74,4 @@ if __name__ == "__main__":
             path.write_text(
                 with_tables(path.read_text("utf-8"), options.results or RESULTS), "utf-8"
             )
-        draw(ROOT / "docs" / "squad2-small-curve.json", ROOT / "docs" / "results.png")
+        draw(options.results or RESULTS, ROOT / "docs" / "results.png")

@@ -147,6 +147,6 @@ def test_a_mistyped_set_to_score_is_refused_before_any_training(cli, tmp_path):
 
 
 def test_our_tables_are_empty_where_nothing_has_been_measured(tmp_path):
-    for name in ("headline", "reports", "speed"):
+    for name in ("reports", "scores", "speed"):
         page = f"<!-- results: {name} -->\n\n<!-- end -->"
         assert with_tables(page, tmp_path) == page

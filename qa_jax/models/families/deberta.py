@@ -1,4 +1,8 @@
-"""DeBERTa v2 and v3 (He et al. 2021): BERT's layers, with attention to relative positions."""
+"""DeBERTa v2 and v3 (He et al. 2021): BERT's layers, with attention to relative positions.
+
+Version 2 adds a convolution to the first layer. The report's attention map shows the scores between
+contents alone.
+"""
 
 import math
 

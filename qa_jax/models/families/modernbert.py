@@ -1,4 +1,8 @@
-"""ModernBERT (Warner et al. 2024): rotary positions, mostly local attention, and no biases."""
+"""ModernBERT (Warner et al. 2024): rotary positions, mostly local attention, and no biases.
+
+Its norms come before each sublayer, its feed-forward layers are gated, and one more layer comes
+before the span head.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Process-wide settings. Commands make them; importing the library never does."""
+"""Process-wide settings. Commands make them, training sets XLA's flags, and importing does not."""
 
 import contextlib
 import functools

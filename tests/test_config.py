@@ -4,6 +4,7 @@ import pytest
 
 from qa_jax.config import load_recipe
 from qa_jax.config.recipes import shipped_recipes
+from qa_jax.config.values import Setting, Unparsed
 from qa_jax.errors import UserError
 from tests.samples import ROOT
 
@@ -104,3 +105,19 @@ def test_a_config_that_is_no_readers_is_refused(tmp_path, cli):
     (tmp_path / "mine.py").write_text(f"{IMPORTS}\nconfig = Config(model=ModelConfig())")
     finished = cli("train", "--config", tmp_path / "mine.py", "--workdir", tmp_path / "run")
     assert "has no `build`" in finished.refusal()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [(list[int], [1, 2]), (dict[str, int], {"a": 1}), (int | float, 0.5), (None | int, 3)],
+)
+def test_a_users_own_setting_takes_the_value_that_is_written(annotation, value):
+    setting = Setting.of(annotation)
+    setting.check("model.own", found := setting.convert(Unparsed(value)))
+    assert found == value
+
+
+def test_a_recipe_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine.py").write_text(f"{IMPORTS}\nconfig = load_recipe('demo')")
+    assert load_recipe("~/mine.py") == load_recipe("demo")

@@ -1,4 +1,4 @@
-"""Arguments, messages and exit codes. Each command imports what it needs only once it runs."""
+"""Arguments, messages and exit codes. JAX is imported only once a command needs it."""
 
 from qa_jax.cli.main import main
 

@@ -5,20 +5,23 @@ import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qa_jax.config.recipes import include
 from qa_jax.config.values import Changes
 from qa_jax.data.sources.names import require_known_kind, split_sources
+from qa_jax.documents.collection import Collection
 from qa_jax.documents.index import Index
+from qa_jax.inference.reader import Reader
 from qa_jax.runtime import configure_jax
-
-if TYPE_CHECKING:
-    from qa_jax.documents.collection import Collection
-    from qa_jax.inference.reader import Reader
+from qa_jax.storage.export import is_onnx_export
 
 DEFAULT_READER = "deepset/tinyroberta-squad2"
-_CHECKPOINT = "a run's folder, an export, squad2-small, or a published model's hub name or folder"
+_CHECKPOINT = "a run's folder, an export, squad2-small, squad2-qanet, or a published model"
+
+
+def expanded_path(text: str) -> Path:
+    """A shell leaves the ~ in --out=~/name as it is."""
+    return Path(text).expanduser()
 
 
 def add_recipe(parser: argparse.ArgumentParser) -> None:
@@ -78,11 +81,8 @@ def included(options: argparse.Namespace) -> None:
             include(name)
 
 
-def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> "Reader":
+def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> Reader:
     """The reader or ensemble of --checkpoint. This is where a command first waits for JAX."""
-    from qa_jax.inference.reader import Reader
-    from qa_jax.storage.export import is_onnx_export
-
     if not options.checkpoint:
         options.checkpoint = [DEFAULT_READER]
         print(
@@ -148,10 +148,7 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 
 def load_collection(
     options: argparse.Namespace, documents: Sequence[str], overrides: Sequence[str]
-) -> "Collection":
+) -> Collection:
     """The documents come first, so that a wrong path is refused before the reader loads."""
     index = Index.of([Path(path).expanduser() for path in documents], options.encoding)
-    reader = load_reader(options, overrides)
-    from qa_jax.documents.collection import Collection
-
-    return Collection(reader, index, passages=options.passages)
+    return Collection(load_reader(options, overrides), index, passages=options.passages)

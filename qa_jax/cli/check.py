@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from qa_jax.cli.arguments import expanded_path
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.formats import read_contents
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="labelled questions, in any format that we read"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="FILE", help="write the clean rows here, as JSON Lines"
+        "--out", type=expanded_path, metavar="FILE", help="write the clean rows here, as JSON Lines"
     )
     parser.add_argument(
         "--all", action="store_true", help=f"list every row, not {_OF_EACH_KIND} of each kind"

@@ -8,12 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qa_jax.cli.arguments import add_include, included
+from qa_jax.cli.arguments import add_include, expanded_path, included
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.names import require_known_kind, short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.inference.intervals import describe_difference, describe_seeds, sum_by_paragraph
+from qa_jax.inference.reader import Reader
 from qa_jax.runtime import configure_jax
+from qa_jax.storage.loading import load_saved
+from qa_jax.storage.run import Run
+from qa_jax.storage.saved import describe
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--out",
-        type=Path,
+        type=expanded_path,
         metavar="FILE.csv",
         help="write the questions that one reader got right and another wrong",
     )
@@ -71,7 +75,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     require_known_kind(options.data or "")
-    if options.out and options.data and options.out.resolve() == Path(options.data).resolve():
+    if (
+        options.out
+        and options.data
+        and options.out.resolve() == expanded_path(options.data).resolve()
+    ):
         raise UserError("--out would overwrite the questions; give another name")
     configure_jax()
     included(options)
@@ -98,10 +106,6 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _read(name: str) -> _Row:
-    from qa_jax.storage.loading import load_saved
-    from qa_jax.storage.run import Run
-    from qa_jax.storage.saved import describe
-
     if not (run := Run(name)).exists():
         saved = load_saved(name)
         facts, settings = saved.provenance, describe(saved.config)
@@ -124,7 +128,6 @@ def _cost(steps: str | None, minutes: float, parameters: int) -> dict[str, str]:
 
 
 def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row]:
-    from qa_jax.inference.reader import Reader
     from qa_jax.report.comparison import Graded, write_disagreements
 
     first, *_ = graded = [Graded.of(row.name, Reader.load(row.name), data) for row in rows]

@@ -4,9 +4,8 @@ import argparse
 import json
 import logging
 import sys
-from pathlib import Path
 
-from qa_jax.cli.arguments import add_encoding, add_include, add_settings, included
+from qa_jax.cli.arguments import add_encoding, add_include, add_settings, expanded_path, included
 from qa_jax.runtime import configure_jax
 
 log = logging.getLogger(__name__)
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--student", required=True, help="a reader to fine-tune, or a recipe")
     parser.add_argument(
-        "--workdir", required=True, type=Path, metavar="DIR", help="the run's folder"
+        "--workdir", required=True, type=expanded_path, metavar="DIR", help="the run's folder"
     )
     parser.add_argument(
         "--questions",
@@ -60,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
     except InterruptedRunError as stop:
         log.info("%s", stop)
         return stop.exit_code
-    report = json.loads((options.workdir.expanduser() / REPORT).read_bytes())
+    report = json.loads((options.workdir / REPORT).read_bytes())
     for role in ("teacher", "student"):
         size, speed = report[role]["parameters"], report[role]["milliseconds"]
         print(f"The {role} has {size:,} parameters, and takes {speed:g} ms a question.")

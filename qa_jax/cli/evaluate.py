@@ -3,13 +3,13 @@
 import argparse
 import json
 import logging
-from pathlib import Path
 
 from qa_jax.cli.arguments import (
     add_checkpoints,
     add_overrides,
     add_search,
     add_threshold,
+    expanded_path,
     load_collection,
     load_reader,
 )
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--predictions", metavar="FILE", help="score these in place of a checkpoint"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="write predictions and a report here"
+        "--out", type=expanded_path, metavar="DIR", help="write predictions and a report here"
     )
     parser.add_argument(
         "--documents",

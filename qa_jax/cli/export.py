@@ -1,9 +1,8 @@
 """Write a run's best reader as one folder to hand on."""
 
 import argparse
-from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoint, add_overrides, load_reader
+from qa_jax.cli.arguments import add_checkpoint, add_overrides, expanded_path, load_reader
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.names import identify
 from qa_jax.files import require_empty
@@ -11,7 +10,9 @@ from qa_jax.files import require_empty
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoint(parser)
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--out", required=True, type=expanded_path, metavar="DIR", help="a new folder"
+    )
     parser.add_argument(
         "--common-words",
         type=int,

@@ -1,13 +1,13 @@
 """Ask the same questions of each document, and write the answers as a table."""
 
 import argparse
-from pathlib import Path
 
 from qa_jax.cli.arguments import (
     add_checkpoints,
     add_search,
     add_settings,
     add_threshold,
+    expanded_path,
     load_reader,
 )
 from qa_jax.cli.terminal import printable
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         required=True,
-        type=Path,
+        type=expanded_path,
         metavar="FILE",
         help="the table: .csv, .xlsx or .jsonl; give the same one again to resume",
     )

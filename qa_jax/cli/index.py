@@ -1,17 +1,20 @@
 """Index files and folders for `ask`, `serve` and `eval`, or bring an index up to date."""
 
 import argparse
-from pathlib import Path
 
-from qa_jax.cli.arguments import add_encoding
+from qa_jax.cli.arguments import add_encoding, expanded_path
 from qa_jax.cli.terminal import printable
 from qa_jax.documents.index import Index, is_index
 from qa_jax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", type=Path, metavar="PATH", help="files and folders")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the index's folder")
+    parser.add_argument(
+        "sources", nargs="+", type=expanded_path, metavar="PATH", help="files and folders"
+    )
+    parser.add_argument(
+        "--out", required=True, type=expanded_path, metavar="DIR", help="the index's folder"
+    )
     add_encoding(parser)
 
 

@@ -2,9 +2,14 @@
 
 import argparse
 import json
-from pathlib import Path
 
-from qa_jax.cli.arguments import add_checkpoints, add_overrides, add_threshold, load_reader
+from qa_jax.cli.arguments import (
+    add_checkpoints,
+    add_overrides,
+    add_threshold,
+    expanded_path,
+    load_reader,
+)
 from qa_jax.data.progress import progress_bar
 from qa_jax.data.sources.names import read_source
 from qa_jax.inference.outputs import write_predictions
@@ -16,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data", required=True, metavar="FILE", help="questions and their contexts"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="write SQuAD's prediction files here too"
+        "--out", type=expanded_path, metavar="DIR", help="write SQuAD's prediction files here too"
     )
     add_threshold(parser)
     add_overrides(parser)

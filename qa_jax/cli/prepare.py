@@ -2,10 +2,16 @@
 
 import argparse
 import logging
-from pathlib import Path
 
-from qa_jax.cli.arguments import add_include, add_recipe, included, require_known_kinds
+from qa_jax.cli.arguments import (
+    add_include,
+    add_recipe,
+    expanded_path,
+    included,
+    require_known_kinds,
+)
 from qa_jax.config import load_recipe
+from qa_jax.config.resolve import require_preparable
 from qa_jax.config.values import parse_overrides
 from qa_jax.files import require_empty
 from qa_jax.runtime import configure_jax
@@ -16,7 +22,9 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recipe(parser)
     add_include(parser)
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+    parser.add_argument(
+        "--out", required=True, type=expanded_path, metavar="DIR", help="a new folder"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -28,6 +36,7 @@ def run(options: argparse.Namespace) -> None:
     from qa_jax.training.starting import new_settings, prepare_for
 
     config, base = new_settings(load_recipe(options.config), changes)
+    require_preparable(config)
     prepare_for(config, base).save(options.out)
     megabytes = sum(path.stat().st_size for path in options.out.rglob("*.*")) / 1e6
     log.info("Wrote %.1f MB. Train on it with data.prepared=%s", megabytes, options.out)

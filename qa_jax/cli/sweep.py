@@ -6,7 +6,7 @@ import fnmatch
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from qa_jax.cli.arguments import add_include, included
+from qa_jax.cli.arguments import add_include, expanded_path, included
 from qa_jax.cli.terminal import printable
 from qa_jax.errors import UserError
 from qa_jax.sweeps.jobs import Jobs
@@ -16,9 +16,15 @@ from qa_jax.sweeps.results import USUAL_FOLDER, code_version, results_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("plans", nargs="+", metavar="PLAN", help="a TOML file that lists runs")
-    parser.add_argument("--data", type=Path, default=Path(), help="where a plan's paths start")
-    parser.add_argument("--work", type=Path, default=Path("runs"), help="for runs and their logs")
-    parser.add_argument("--out", type=Path, default=USUAL_FOLDER, help="for the result files")
+    parser.add_argument(
+        "--data", type=expanded_path, default=Path(), help="where a plan's paths start"
+    )
+    parser.add_argument(
+        "--work", type=expanded_path, default=Path("runs"), help="for runs and their logs"
+    )
+    parser.add_argument(
+        "--out", type=expanded_path, default=USUAL_FOLDER, help="for the result files"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="how many runs share the device")
     parser.add_argument(
         "--minutes", type=float, default=24 * 60, help="the time limit; a second call resumes"

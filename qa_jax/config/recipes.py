@@ -25,8 +25,8 @@ def shipped_recipes() -> list[str]:
 
 
 def find_recipe(name: str | Path) -> Path:
-    if Path(name).suffix == ".py" and Path(name).is_file():
-        return Path(name)
+    if (path := Path(name).expanduser()).suffix == ".py" and path.is_file():
+        return path
     if str(name) in shipped_recipes():
         return SHIPPED / f"{name}.py"
     raise UserError(

@@ -74,13 +74,18 @@ def resolve(
             f"the recipe's model is a {type(config.model).__name__}, which has no `build`; "
             "use a reader's own config, such as QANetConfig()"
         )
-    if prepared and any(one.train.teacher or one.data.varied for one in config.by_stage()):
-        raise UserError(
-            "train.teacher and data.varied need text, which data.prepared does not keep"
-        )
+    if prepared:
+        require_preparable(config)
     if prepared and any("data.train" in own for own in config.stages.values()):
         raise UserError("data.prepared has one training set, but the stages name their own")
     return config.with_settings(prepared or {})
+
+
+def require_preparable(config: Config) -> None:
+    if any(one.train.teacher or one.data.varied for one in config.by_stage()):
+        raise UserError(
+            "train.teacher and data.varied need text, which data.prepared does not keep"
+        )
 
 
 def requested(recipe: Config, changes: Changes, key: str) -> Any:

@@ -60,7 +60,8 @@ class Setting(NamedTuple):
     def of(cls, annotation: Any) -> "Setting":
         origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
         if origin in (typing.Union, types.UnionType):
-            return cls.of(arguments[0])._replace(optional=True)
+            kinds = [kind for kind in arguments if kind is not types.NoneType]
+            return cls.of(float if set(kinds) == {int, float} else kinds[0])._replace(optional=True)
         if origin is Literal:
             wording = "one of " + ", ".join(map(str, arguments))
             return cls(type(arguments[0]), Rule(wording, lambda value: value in arguments), False)
@@ -84,7 +85,7 @@ class Setting(NamedTuple):
         if self.kind is bool:
             return {"true": True, "false": False}.get(text.lower(), text)
         try:
-            return ast.literal_eval(text) if self.kind is tuple else self.kind(text)
+            return ast.literal_eval(text) if self.kind in (tuple, list, dict) else self.kind(text)
         except (ValueError, SyntaxError):
             return text
 

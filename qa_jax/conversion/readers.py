@@ -47,13 +47,14 @@ def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
     ]
     if not chosen:  # An empty list would mean all of them.
         return
+    disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It advises optimising first, through the root logger.
     try:
         with tempfile.TemporaryDirectory() as scratch:
             wide = shutil.move(path, Path(scratch, "model.onnx"))
             quantize_dynamic(wide, path, per_channel=True, nodes_to_quantize=chosen)
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
 
 
 def _pair_graph(reader: PureReader, weights: Weights, layout: EncoderLayout) -> onnx.ModelProto:

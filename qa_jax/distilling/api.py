@@ -91,7 +91,9 @@ def _write_data(
     # Named for its content, so that a call on other text cannot overwrite a run's own.
     data = folder / "data" / fingerprint(generated, asked, kept.files, teacher.identity)[:8]
     if Run(folder).has_started() and not data.exists():
-        raise UserError(f"{folder} holds a run with other text or teacher; use another --workdir")
+        raise UserError(
+            f"{folder} holds a run with other text, teacher or --questions; use another --workdir"
+        )
     log.info("Wrote %s questions on %s passages", f"{len(generated):,}", f"{len(kept.passages):,}")
 
     by = "model-labelled by " + ", ".join(map(public_name, split_sources(names)))

@@ -45,14 +45,16 @@ def _renumbered(question: str, chance: random.Random) -> str | None:
 
 
 def _negated(question: str) -> str | None:
-    if negation := re.search(r" (not|never)\b|n't\b", question):
+    if irregular := re.search(r"\b(can|won|shan)['\u2019]t\b", question):
+        return _replaced(irregular, {"can": "can", "won": "will", "shan": "shall"}[irregular[1]])
+    if negation := re.search(r" (not|never)\b|n['\u2019]t\b", question):
         return _replaced(negation, "")
     verb = re.search(rf"\b({AUXILIARY})\b", question)
     return _replaced(verb, f"{verb[0]} not") if verb else None
 
 
 def _reversed(question: str, chance: random.Random) -> str | None:
-    words = [word for word in re.finditer(r"\w+", question) if word[0] in _OPPOSITES]
+    words = [word for word in re.finditer(r"[\w'\u2019]+", question) if word[0] in _OPPOSITES]
     return _replaced(word := chance.choice(words), _OPPOSITES[word[0]]) if words else None
 
 

@@ -20,7 +20,7 @@ def write_questions(
 ) -> list[Example]:
     """`given` has people's own questions on a passage, which make the best ones to twist.
 
-    Passages take turns, so that the limit leaves none out before another has had two.
+    Passages take turns, so none has a second question until each has had its first.
     """
     chance = random.Random(name)
     order = chance.sample(range(len(passages)), min(len(passages), most))

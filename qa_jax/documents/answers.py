@@ -20,7 +20,7 @@ class PassageAnswer(Answer):
     file: str | None = None
     page: int | None = None
     heading: str = ""
-    passages_read: int = 0  # None at all, if the search found nothing.
+    passages_read: int = 0  # 0 if the search found nothing.
 
     @property
     def source(self) -> str:

@@ -24,6 +24,9 @@ class Row(NamedTuple):
     page: int | None = None
 
 
+# A caption is the innermost heading, and this follows its table.
+END_OF_CAPTION = Heading("", 7)
+
 Block: TypeAlias = Heading | Paragraph | Row
 
 

@@ -15,7 +15,8 @@ _MOST_WORDS = 64
 def about_those_named(question: str, found: Sequence[Passage]) -> list[Passage]:
     """Where it has a proper name from a file's name, only the passages that have that name too."""
     names = _terms_of(_names(question, found))
-    return [passage for passage in found if not names or names & set(terms(passage.context))]
+    # The file's name is in the heading too, except in an index of format 1.
+    return [one for one in found if not names or names & _terms_of([one.context, _stem(one)])]
 
 
 def as_read(question: str, found: Sequence[Passage]) -> str:
@@ -38,7 +39,7 @@ def as_read(question: str, found: Sequence[Passage]) -> str:
 
 def _names(question: str, found: Sequence[Passage]) -> list[str]:
     """Its words that are in a file's name, and that have a capital in mid-sentence."""
-    in_files = _terms_of(PurePath(passage.file or "").stem for passage in found)
+    in_files = _terms_of(map(_stem, found))
     text = "\n".join(passage.text for passage in found)
 
     def is_a_name(word: str) -> bool:
@@ -49,6 +50,10 @@ def _names(question: str, found: Sequence[Passage]) -> list[str]:
 
     words = list(dict.fromkeys(re.findall(r"[^\W\d_]{2,}", question)))[:_MOST_WORDS]
     return [word for word in words if _terms_of([word]) & in_files and is_a_name(word)]
+
+
+def _stem(passage: Passage) -> str:
+    return PurePath(passage.file or "").stem
 
 
 def _terms_of(texts: Iterable[str]) -> set[str]:

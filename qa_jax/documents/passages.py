@@ -41,7 +41,8 @@ def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Pa
     for block in blocks:
         if isinstance(block, Heading):
             trail = [above for above in trail if above.level < block.level]
-            prose.append((Paragraph(block.text, block.page), _joined(trail)))
+            if block.text:
+                prose.append((Paragraph(block.text, block.page), _joined(trail)))
             trail.append(block)
         elif isinstance(block, Row) and block.columns:
             yield from _cut([(Paragraph(as_sentences(block), block.page), _joined(trail))], file)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
 
 from qa_jax.data.text.corpus import covering_tokens
 from qa_jax.inference.answers import Candidates
@@ -17,8 +16,13 @@ def combine(views: Sequence[Candidates]) -> Candidates:
     lead, *others = views
     if not others:
         return lead
-    odds = lead.odds + sum(_odds_for(lead, view) for view in others)
-    return dataclasses.replace(lead, odds=odds / len(views))
+    aligned = [lead, *(_in_tokens_of(lead, view) for view in others)]
+    slots = [view.slots for view in aligned if view.slots is not None]
+    return dataclasses.replace(
+        lead,
+        odds=np.mean([view.odds for view in aligned], 0),
+        slots=np.mean(slots, 0) if slots else None,
+    )
 
 
 def shared_threshold(thresholds: Sequence[float]) -> float:
@@ -29,15 +33,17 @@ def shared_threshold(thresholds: Sequence[float]) -> float:
     return float(1 / (1 + np.exp(np.log(1 / levels - 1).mean())))
 
 
-def _odds_for(lead: Candidates, view: Candidates) -> Float[np.ndarray, "token length"]:
+def _in_tokens_of(lead: Candidates, view: Candidates) -> Candidates:
     """For each span of `lead`, the log-odds of the shortest span of `view` that covers it."""
     ours, theirs = (c.corpus.context_offsets(c.example) for c in (lead, view))
     if not view.odds.size:
-        return np.full_like(lead.odds, -np.inf)
+        return dataclasses.replace(lead, odds=np.full_like(lead.odds, -np.inf))
     firsts = lasts = np.arange(len(ours))
     if not np.array_equal(ours, theirs):
         firsts, lasts = covering_tokens(theirs, ours[:, 0], ours[:, 1])
     ends = np.arange(len(ours))[:, None] + np.arange(lead.odds.shape[1])
     extra = (lasts.take(ends, mode="clip") - firsts[:, None]).clip(min=0)
     within = extra < view.odds.shape[1]
-    return np.where(within, view.odds[firsts[:, None], extra * within], -np.inf)
+    odds = np.where(within, view.odds[firsts[:, None], extra * within], -np.inf)
+    slots = None if view.slots is None else view.slots[firsts]
+    return dataclasses.replace(lead, odds=odds, slots=slots)

@@ -122,7 +122,7 @@ def _write_graph(saved: SavedReader, folder: Path, int8: bool) -> None:
         moved = checked(int8=True)
     if type(saved.config.model) is BertConfig:
         write_descriptions(saved, folder)
-    log.info("On sample texts, its probabilities are within %.2g%% of its source's", 100 * moved)
+    log.info("On sample texts, its probabilities moved by %.2g%% on average", 100 * moved)
 
 
 def _moved(ours: WindowLogits, theirs: WindowLogits) -> float:

@@ -13,7 +13,7 @@ from qa_jax.errors import UserError
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import likeliest_spans
 from qa_jax.inference.member import shared
-from qa_jax.inference.reader import Reader, candidates
+from qa_jax.inference.reader import Reader, candidates, saved_readers
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.saved import SavedReader
 
@@ -157,7 +157,7 @@ def pipeline_result(reader: Reader, found: Candidates, options: PipelineOptions)
     """Spans that come to the same text, in any letter case, add up their probabilities."""
     assert found.slots is not None
     context, offsets = found.context, found.corpus.context_offsets(found.example)
-    subwords = reader._members[0].saved.vocabulary.subwords
+    subwords = saved_readers(reader)[0].vocabulary.subwords
     log_scores = found.odds[:, : options.max_answer_len] + found.slots[:, None]
     if options.align_to_words and subwords:
         offsets = subwords.word_offsets(context)

@@ -42,12 +42,9 @@ def _map(
     predictor: Predictor, features: Features, index: int, answer: Answer
 ) -> AttentionMap | None:
     corpus, windows = features.corpus, features.windows
-    context, question = (
-        slice(*corpus.bounds[text : text + 2])
-        for text in (corpus.contexts[index], corpus.questions[index])
-    )
-    starts = corpus.offsets[context, 0]
-    first = starts.searchsorted(answer.start)
+    context, text = corpus.context_offsets(index), corpus.questions[index]
+    question = corpus.offsets[corpus.bounds[text] : corpus.bounds[text + 1]]
+    first = context[:, 0].searchsorted(answer.start)
     row = np.flatnonzero((windows.example == index) & (windows.owned_stop > first))[0]
     begin = max(windows.start[row], min(first - _TOKENS // 2, windows.stop[row] - _TOKENS))
     shown = np.arange(begin, min(begin + _TOKENS, windows.stop[row]))
@@ -57,11 +54,9 @@ def _map(
     attention, example = attention[shown - windows.start[row]], corpus.examples[index]
     tokens = [
         (example.context[start:end], answer.start <= start < answer.end)
-        for start, end in corpus.offsets[context][shown].tolist()
+        for start, end in context[shown].tolist()
     ]
-    asked = [
-        example.question[start:end] for start, end in corpus.offsets[question][: attention.shape[1]]
-    ]
+    asked = [example.question[start:end] for start, end in question[: attention.shape[1]]]
     return AttentionMap(
         example, answer, tokens, list(zip(asked, attention.T.tolist(), strict=True))
     )

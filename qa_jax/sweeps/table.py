@@ -72,8 +72,8 @@ def _cells(results: list[Result]) -> dict[str, str]:
     abstaining = [result for result in results if not result["no_abstain"]]
     return {
         "Seeds": str(len(results)) if len(results) > 1 else "",
-        "Steps": f"{results[0]['steps']:,}" if results else "",
-        "Minutes": f"{results[0]['minutes']:.1f}" if results else "",
+        "Steps": f"{np.mean([r['steps'] for r in results]):,.0f}" if results else "",
+        "Minutes": f"{np.mean([r['minutes'] for r in results]):.1f}" if results else "",
         "HasAns F1": over_seeds(results, SPAN_F1) if results else UNMEASURED,
         "F1": over_seeds(abstaining, "f1"),
         "No-answer AUC": over_seeds(abstaining, "NoAns_auc"),

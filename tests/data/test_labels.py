@@ -220,3 +220,15 @@ def test_a_letter_that_the_terminal_lacks_is_spelled_out(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_bytes("question,context,answer\nWho?,Ada,Zoë\nWho?,Bo,Bo".encode())
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert r"'Zo\xeb' is not in the context" in finish(start("check", tmp_path / "a.csv"))
+
+
+def test_pandas_na_in_a_row_from_memory_is_an_empty_answer():
+    class Missing:  # As pandas.NA behaves.
+        __eq__ = __ne__ = lambda self, other: self
+        __hash__ = None
+
+        def __bool__(self):
+            raise TypeError("boolean value of NA is ambiguous")
+
+    rows = [{"question": "Why?", "context": CONTEXT, "answer": Missing()}]
+    assert read_rows(rows)[0].answers == ()

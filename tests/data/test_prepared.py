@@ -79,3 +79,10 @@ def test_the_cache_follows_content_and_is_rebuilt_when_damaged(tiny, tmp_path, o
 
     write_squad(tmp_path / "train.json", passages()[:5])
     assert len(prepare(data, []).train) == 5
+
+
+@pytest.mark.parametrize("setting", ["train.teacher=squad2-small", "data.varied=0.3"])
+def test_what_needs_the_text_is_not_prepared(setting, cli, tmp_path):
+    finished = cli("prepare", "--config=demo", "--out", tmp_path / "data", setting)
+    assert "need text" in finished.refusal()
+    assert not (tmp_path / "data").exists()

@@ -44,6 +44,9 @@ def test_a_twist_swaps_a_name_or_a_number_or_negates():
     assert {"Where was Bo born in 1931?", "Where was not Ada born in 1931?"} <= found
     assert "Where was Ada born in 1932?" in found
     assert twisted("Why?", "", random.Random(0)) is None
+    for negative, positive in (("can't", "can"), ("won\u2019t", "will"), ("didn't", "did")):
+        found = {twisted(f"Why {negative} we go?", "", random.Random(seed)) for seed in range(9)}
+        assert f"Why {positive} we go?" in found
 
 
 def test_a_typo_is_one_slip_and_variations_cover_how_people_type():

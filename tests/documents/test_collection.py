@@ -107,7 +107,7 @@ def test_eval_tells_a_failed_search_from_a_failed_reading(demo_run, folder, cli,
     assert [scores[key] for key in ("search_recall", "f1", "f1_when_found")] == pytest.approx(
         [75, 50, 200 / 3]
     )
-    assert '"context" is missing (only eval --documents' in cli(*command).refusal()
+    assert '"context" is missing (only distill and eval' in cli(*command).refusal()
 
     rows = list(csv.DictReader((tmp_path / "out/answers.csv").read_text("utf-8-sig").splitlines()))
     assert [row["Found by the search"] for row in rows] == ["1", "1", "0", "1"]

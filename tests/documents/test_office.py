@@ -42,6 +42,7 @@ def test_word_text_is_raised_lowered_or_hidden_by_its_own_font_or_by_its_style(r
 def test_word_gives_numbering_fields_equations_and_its_margins_once(read):
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Policy QP-7\tPage 1 of 2"
+    document.sections[0].header.paragraphs[0].runs[0].font.hidden = False
     document.sections[0].footer.paragraphs[0].text = "1"
     for text in ("Pay", "Leave"):
         document.add_paragraph(text, "List Number")

@@ -159,3 +159,8 @@ def test_a_question_that_names_a_document_leaves_out_the_others(question, expect
 )
 def test_the_reader_is_spared_a_name_that_only_picks_the_document(question, found, read):
     assert as_read(question, found) == (read or question)
+
+
+def test_a_named_files_passage_is_kept_even_with_no_heading():
+    found = [Passage("The fee is 9 euros.", f"{name}.txt") for name in ("alder", "birch")]
+    assert about_those_named("What is the fee for Alder?", found) == found[:1]

@@ -148,6 +148,14 @@ def test_every_row_of_a_long_table_without_end_tags_has_its_names(tmp_path):
     ]
 
 
+def test_a_caption_names_its_own_table_alone(tmp_path):
+    rows = "<tr><th>City<th>Rate<tr><td>Leeds<td>9</table>"
+    write(tmp_path, {"a.html": f"<h6>Pay</h6><table><caption>2023</caption>{rows}<table>{rows}"})
+    *in_tables, prose = passages_of(tmp_path / "a.html")
+    assert [passage.heading for passage in in_tables] == ["Pay > 2023", "Pay"]
+    assert prose.text == "Pay\n\n2023"
+
+
 def test_merged_cells_name_all_that_they_cover(read):
     table = """<table><tr><th rowspan=2>Town<th colspan=2>Fare<tr><th>by day<th>by night
         <tr><td rowspan=2>Leeds<td colspan=2>£2<tr><td>£3<td>£4"""

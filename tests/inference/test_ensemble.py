@@ -32,6 +32,16 @@ def odds_of_smallest_cover(view, start, end):
     return view.odds[first, last - first] if last - first < view.odds.shape[1] else -np.inf
 
 
+def test_a_spans_probability_is_the_geometric_mean_of_the_readers():
+    corpus = build_corpus([Example("", "Who?", "Ada")], WORDS)
+    views = [
+        Candidates(corpus, 0, np.log([[chance / (1 - chance)]]), np.log([1 - chance]))
+        for chance in (0.01, 0.999999)
+    ]
+    both = combine(views)
+    assert np.exp(both.odds[0, 0] + both.slots[0]) == pytest.approx((0.01 * 0.999999) ** 0.5)
+
+
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_each_span_gets_the_mean_of_the_readers_odds_whatever_their_tokens(family, tmp_path):
     subwords = read_encoder(str(write_published(tmp_path, family)))

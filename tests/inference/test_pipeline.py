@@ -9,6 +9,8 @@ import pytest
 from scipy.special import softmax
 
 from qa_jax import Reader, UserError, pipeline
+from qa_jax.data.batching.excerpts import excerpts
+from qa_jax.data.batching.features import Features
 from qa_jax.data.sources.examples import Example
 from tests.inference.test_reader import FACTS, OTHERS
 from tests.published import write_published
@@ -76,6 +78,14 @@ def test_answers_and_scores_equal_brute_force(model, align_to_words):
         dict(expected.most_common(4)), rel=1e-4
     )
     assert all(FACTS[one["start"] : one["end"]] == one["answer"] for one in found)
+
+
+def test_an_excerpt_that_leaves_no_room_for_its_question_is_refused(model):
+    (member,) = Reader.load(model, {"data.pair_length": 64, "data.overlap": 40})._members
+    corpus = member.features([Example("", "? " * 30, FACTS * 3)]).corpus
+    config, vocabulary = member.saved.config, member.saved.vocabulary
+    with pytest.raises(UserError, match=r"lower data\.excerpt"):
+        Features(corpus, vocabulary, config.data, config.embedding, excerpts(corpus, 60, 0))
 
 
 def test_a_window_takes_all_the_room_that_its_question_leaves(model):

@@ -42,9 +42,12 @@ class Features:
         self.separators = encoder.separators if encoder else 0
         if data.pair_length:
             asked = np.minimum(corpus.lengths(corpus.questions), data.max_question)
-            sizes = np.minimum(sizes, data.pair_length - self.separators - asked)
+            room = data.pair_length - self.separators - asked
+            sizes = np.minimum(sizes, room)
             if (sizes < 2).any():
                 raise UserError("a question fills data.pair_length; lower data.max_question")
+            if windows and (windows.stop - windows.start >= room[windows.example]).any():
+                raise UserError("a row does not fit in data.pair_length; lower data.excerpt")
         self.windows = windows or cut_windows(
             corpus.lengths(corpus.contexts), sizes - 1, data.overlap, data.max_answer
         )

@@ -18,7 +18,7 @@ class Example(NamedTuple):
     id: str
     question: str
     context: str
-    answers: tuple[Gold, ...] = ()  # Empty for an unanswerable question.
+    answers: tuple[Gold, ...] = ()  # Empty for an unanswerable question, or an unlabelled one.
     is_labelled: bool = True  # False where a teacher is to supply the answer.
 
     @property

@@ -1,6 +1,5 @@
 """A data file of any kind that we read, recognised by its content."""
 
-import codecs
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from qa_jax.data.sources import tables
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.nodes import Node
-from qa_jax.data.sources.reading import decode, json_values, read_bytes, read_text
+from qa_jax.data.sources.reading import json_values, read_bytes, read_text
 from qa_jax.data.sources.records import Contents, Labelled, read_records
 from qa_jax.errors import UserError
 
@@ -18,8 +17,7 @@ _KINDS = (
     "questions are read from JSON or JSON Lines (SQuAD, Hugging Face, MRQA, Label Studio or "
     'doccano), and from CSV, TSV, Excel or Parquet tables with "question" and "context" columns'
 )
-_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode Text" starts so.
+_PARQUET = b"PAR1"
 _OTHER_KINDS = (
     b"%PDF",
     b"\x89PNG",
@@ -36,11 +34,11 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
     content, name = read_bytes(path), str(path)
     if content.startswith(_PARQUET):
         return tables.parquet_rows(content, name)
-    if content.startswith(_WORKBOOKS):
+    if content.startswith(tables.WORKBOOKS):
         if (rows := tables.workbook_rows(content, name)) is not None:
             return rows
     elif not content.startswith(_OTHER_KINDS):
-        text = decode(content, name, "UTF-16" if content.startswith(_UTF16) else None)
+        text = tables.decode_table(content, name)
         suffix = Path(name.lower().removesuffix(".gz")).suffix
         if not text.strip():
             raise UserError(f"{name} is empty")
@@ -121,4 +119,4 @@ def _plain(value: object) -> object:
         value = value.tolist()
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return None if value != value else value
+    return value if (value == value) is True else None  # Not for NaN, or pandas's NA.

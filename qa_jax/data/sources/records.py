@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from qa_jax.data.sources import annotations
-from qa_jax.data.sources.cells import answer_as_written
+from qa_jax.data.sources.cells import answer_as_written, as_text
 from qa_jax.data.sources.examples import (
     MAX_CONTEXT_CHARACTERS,
     MAX_QUESTION_CHARACTERS,
@@ -18,7 +18,7 @@ from qa_jax.data.sources.nodes import BrokenCell, Node
 from qa_jax.errors import UserError
 
 _CONTEXT_KEYS = ("context", "passage", "paragraph", "text", "data")  # The last is doccano's.
-_CONTEXT_HINT = "only eval --documents takes questions without one"
+_CONTEXT_HINT = "only distill and eval --documents take questions without one"
 _ANSWER_HINT = 'in a table, call that column "answer"'
 _LABEL_KEYS = {"answer", "answers", "detected_answers", "is_impossible", "label", "labels"}
 _LABEL_KEYS |= {"annotation_id", "annotations", "completions", "entities"}
@@ -112,8 +112,7 @@ def _question_of(row: Node) -> str:
 def _id_of(row: Node) -> str:
     if not (key := next((key for key in ("id", "qid") if row.has(key)), None)):
         return ""
-    value = row.field(key).expect(str, int, float)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return as_text(row.field(key).expect(str, int, float))
 
 
 def _merged(earlier: Example, example: Example, row: Node) -> Example:

@@ -1,16 +1,18 @@
 """Tables as people keep them, in CSV, TSV, Excel or Parquet, to one record for each row."""
 
+import codecs
 import csv
 import io
 import itertools
 import re
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from qa_jax.data.sources.cells import as_structure, as_text
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
 from qa_jax.data.sources.nodes import BrokenCell, Node
+from qa_jax.data.sources.reading import decode
 from qa_jax.errors import UserError, first_line
 
 # Each field, and the headers that may stand for it, in order of preference.
@@ -23,8 +25,10 @@ _HEADERS = {
     "is_impossible": ("is_impossible",),
     "annotation_id": ("annotation_id",),
 }
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How their files start.
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode Text" starts so.
 _SEPARATORS = ",;\t|"
-_ROWS_TO_FIND_A_HEADER_IN = 50
+ROWS_TO_FIND_A_HEADER_IN = 50
 # As a spreadsheet writes it into a text file, in English or another language.
 _ERROR = re.compile(r"#(N/[ABD]|NV|[\u00a1\u00bf]?[A-Z][A-Z/0]+[!?])|Err:\d{3}")
 _HIDDEN_ERRORS = "in .xls and .xlsb an error looks like an empty cell, so save the file as .xlsx"
@@ -32,21 +36,37 @@ _HIDDEN_ERRORS = "in .xls and .xlsb an error looks like an empty cell, so save t
 Rows = Iterator[Node | UserError]
 
 
+def decode_table(content: bytes, name: str) -> str:
+    return decode(content, name, "UTF-16" if content.startswith(_UTF16) else None)
+
+
 def separator_of(text: str) -> str | None:
     """The one under which the text has a header; None if it is no table of questions."""
+    first = io.StringIO(text, newline=None).readline()
+    bare = (one for one in _SEPARATORS if _is_bare_header(first.split(one)))
+    return separator_for(text, _is_header) or next(bare, None)
+
+
+def separator_for(text: str, is_header: Callable[[Sequence[str]], bool]) -> str | None:
     for separator in _SEPARATORS:
         # Line by line, so that a stray quote in a title cannot hide the header.
-        lines = itertools.islice(io.StringIO(text, newline=None), _ROWS_TO_FIND_A_HEADER_IN)
-        if any(_is_header(line.split(separator)) for line in lines):
+        lines = itertools.islice(io.StringIO(text, newline=None), ROWS_TO_FIND_A_HEADER_IN)
+        if any(is_header(line.split(separator)) for line in lines):
             return separator
-    first = io.StringIO(text, newline=None).readline()
-    return next((one for one in _SEPARATORS if _is_bare_header(first.split(one))), None)
+    return None
 
 
 def text_rows(text: str, separator: str, name: str) -> Rows:
+    return _records(text_cells(text, separator, name, _is_header), name)
+
+
+def text_cells(
+    text: str, separator: str, name: str, is_header: Callable[[Sequence[str]], bool]
+) -> list[list[str]]:
+    """Each line above the header is an empty row."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CONTEXT_CHARACTERS))
     lines = io.StringIO(text, newline="").readlines()
-    above = next((n for n, line in enumerate(lines) if _is_header(line.split(separator))), 0)
+    above = next((n for n, line in enumerate(lines) if is_header(line.split(separator))), 0)
 
     def parse(**dialect: Any) -> list[list[str]]:
         rows: list[list[str]] = [[]] * above
@@ -66,7 +86,7 @@ def text_rows(text: str, separator: str, name: str) -> Rows:
         rows = parse(quoting=csv.QUOTE_NONE)
         if separator != "\t" or len({len(row) for row in rows if row}) > 1:
             raise
-    return _records(rows, name)
+    return rows
 
 
 def workbook_rows(content: bytes, name: str) -> Rows | None:
@@ -74,7 +94,7 @@ def workbook_rows(content: bytes, name: str) -> Rows | None:
     from qa_jax.data.sources.workbooks import read_sheet
 
     sheet = read_sheet(
-        content, name, lambda rows: _header_number(rows[:_ROWS_TO_FIND_A_HEADER_IN]) is not None
+        content, name, lambda rows: _header_number(rows[:ROWS_TO_FIND_A_HEADER_IN]) is not None
     )
     return sheet and _records(sheet.rows, name, doubt=_HIDDEN_ERRORS * sheet.may_hide_errors)
 

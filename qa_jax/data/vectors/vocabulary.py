@@ -107,12 +107,19 @@ class Vocabulary:
 
     def with_common_words(self, count: int) -> "Vocabulary":
         """This with the source's commonest words, for use where the source is not at hand."""
+        return self._with_words(self._common_words(count))
+
+    def _common_words(self, count: int) -> list[str]:
         if self.source is None or self._index is None or not count:
-            return self
+            return []
         try:
-            words = first_words(self.source, count)
+            return first_words(self.source, count)
         except UserError as error:
             log.warning("No further words are added: %s", error)
+            return []
+
+    def _with_words(self, words: list[str]) -> "Vocabulary":
+        if not words or self._index is None:
             return self
         words = list(dict.fromkeys([*words, *(self.counts if self.needs_source else ())]))
         found, vectors = self._index.look_up(words)
@@ -125,8 +132,7 @@ class Vocabulary:
 
         It needs no source. The words that training saw most come first, and then the source's.
         """
-        whole = self.with_common_words(count)
-        common = first_words(self.source, count) if self._index and self.source else []
+        whole = self._with_words(common := self._common_words(count))
         ranks = {word: rank for rank, word in reversed(list(enumerate(common)))}
         # Words that training saw once say less of what will be met than the source's order does.
         order = sorted(

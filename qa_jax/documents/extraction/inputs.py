@@ -1,8 +1,5 @@
 """The two tables that a user writes: the fields, and the right values for some documents."""
 
-import codecs
-import csv
-import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,17 +8,20 @@ from typing import Any, TypeAlias
 
 from qa_jax.data.sources.cells import as_text
 from qa_jax.data.sources.nodes import BrokenCell
-from qa_jax.data.sources.reading import decode, read_bytes
+from qa_jax.data.sources.reading import read_bytes
+from qa_jax.data.sources.tables import (
+    ROWS_TO_FIND_A_HEADER_IN,
+    WORKBOOKS,
+    decode_table,
+    separator_for,
+    text_cells,
+)
 from qa_jax.documents.extraction.outputs import columns_of
 from qa_jax.documents.sources import Document
 from qa_jax.errors import UserError
 
 Fields: TypeAlias = str | Path | Mapping[str, str]
 Labels: TypeAlias = str | Path | Iterable[Mapping[str, Any]]
-
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_ROWS_TO_FIND_A_HEADER_IN = 50
 
 
 def read_fields(fields: Fields) -> dict[str, str]:
@@ -75,21 +75,22 @@ def _document_called(file: Path, by_name: Mapping[str, Sequence[Document]], plac
 def _rows(path: str | Path, needed: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Those under the first row that has the needed columns, each with its place."""
 
-    def header_in(rows: Sequence[Sequence[Any]]) -> int | None:
-        titles = (set(map(_plain, row)) for row in rows[:_ROWS_TO_FIND_A_HEADER_IN])
-        return next((at for at, found in enumerate(titles) if found.issuperset(needed)), None)
+    def is_header(row: Sequence[Any]) -> bool:
+        return set(map(_plain, row)).issuperset(needed)
 
-    if (content := read_bytes(path)).startswith(_WORKBOOKS):
+    def header_in(rows: Sequence[Sequence[Any]]) -> int | None:
+        top = enumerate(rows[:ROWS_TO_FIND_A_HEADER_IN])
+        return next((at for at, row in top if is_header(row)), None)
+
+    if (content := read_bytes(path)).startswith(WORKBOOKS):
         from qa_jax.data.sources.workbooks import read_sheet
 
         sheet = read_sheet(content, str(path), lambda rows: header_in(rows) is not None)
         rows = sheet.rows if sheet else []
     else:
-        text = decode(content, path, "UTF-16" if content.startswith(_UTF16) else None)
-        lines = io.StringIO(text, newline="").readlines()
-        top = lines[:_ROWS_TO_FIND_A_HEADER_IN]
-        fitting = (s for s in ",;\t|" if header_in([line.split(s) for line in top]) is not None)
-        rows = _parsed(lines, next(fitting, ","), path)
+        text = decode_table(content, str(path))
+        separator = separator_for(text, is_header)
+        rows = text_cells(text, separator, str(path), is_header) if separator else []
     if (at := header_in(rows)) is None:
         raise UserError(f"{path} has no header row with {' and '.join(map(repr, needed))}")
     header = list(map(_plain, rows[at]))
@@ -101,13 +102,6 @@ def _rows(path: str | Path, needed: Sequence[str]) -> Iterator[tuple[str, dict[s
             raise UserError(f"{path}, row {number}: {problem}")
         if any(str(cell).strip() for cell in row) and list(map(_plain, row)) != header:
             yield f"{path}, row {number}", dict(zip(header, row, strict=False))
-
-
-def _parsed(lines: Sequence[str], separator: str, path: str | Path) -> list[list[Any]]:
-    try:
-        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        raise UserError(f"{path}: its quotes do not pair up ({error}), so it may be cut") from error
 
 
 def _text(row: Mapping[str, Any], key: str, place: str) -> str:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from qa_jax.data.sources.reading import decode, read_bytes
 from qa_jax.data.text.tokenizer import without_surrogates
-from qa_jax.documents.blocks import Block, Content, Paragraph, Row
+from qa_jax.documents.blocks import END_OF_CAPTION, Block, Content, Paragraph, Row
 from qa_jax.documents.formats.office import read_csv, read_office
 from qa_jax.documents.formats.pdf import read_pdf
 from qa_jax.documents.formats.web import decode_page, read_html, read_markdown
 from qa_jax.errors import UserError, first_line, needing_extra
 
 # An index records this. Raise it when a file's passages or terms change, to have files read again.
-EXTRACTION = 2
+EXTRACTION = 3
 MOST_TEXT_BYTES = 20 * 10**6
 MOST_BINARY_BYTES = 200 * 10**6  # Most of a large PDF or Office file is pictures.
 
@@ -74,8 +74,8 @@ def read_document(path: Path, encoding: str | None = None) -> Content:
         raise UnreadableForNowError(f"cannot read {path}: there is too little memory") from error
     except Exception as error:  # Each library has its own, and damaged files bring out others.
         raise UserError(f"{path} cannot be read ({first_line(error)})") from error
-    blocks = [block for block in map(_as_seen, found.blocks) if _text_of(block).strip()]
-    if not blocks:
+    blocks = [b for b in map(_as_seen, found.blocks) if _text_of(b).strip() or b == END_OF_CAPTION]
+    if all(block == END_OF_CAPTION for block in blocks):
         hint = "; if it is a scan, run OCR on it first" * (suffix == ".pdf")
         raise UserError(f"{path} has no text{hint}")
     lost = sum(_text_of(block).count("\ufffd") for block in blocks)

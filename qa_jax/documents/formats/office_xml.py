@@ -31,6 +31,7 @@ _EFFECTS: list[tuple[str, str, Callable[[str], str]]] = [
     (f"w:vanish[{_IS_ON}]", "/..", lambda _: ""),
 ]
 _MAY_HAVE_EFFECTS = re.compile(rb"vertAlign|baseline=|vanish|[pr]Style")
+_SHOWN_PIECES = f".//w:r[not(w:rPr/w:vanish[{_IS_ON}])]/*[self::w:t or self::w:tab]"
 _STYLES = "word/styles.xml"
 _MARGIN = re.compile(r"word/(header|footer)\d*\.xml")
 _PICTURE = re.compile(r"(^|/)(media|Pictures|embeddings|fonts)/")
@@ -55,10 +56,7 @@ def margin_texts(package: ZipFile) -> list[str]:
     """Each line of a Word file's headers and footers once, without page numbers."""
     parts = (_parsed(package.read(name)) for name in package.namelist() if _MARGIN.fullmatch(name))
     lines = (
-        "".join(
-            piece.text or " "
-            for piece in _find(line, ".//w:r[not(w:rPr/w:vanish)]/*[self::w:t or self::w:tab]")
-        )
+        "".join(piece.text or " " for piece in _find(line, _SHOWN_PIECES))
         for part in parts
         for line in _find(part, "//w:p[not(.//w:p)]")
     )

@@ -3,10 +3,10 @@
 import codecs
 import html
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row
+from qa_jax.documents.blocks import END_OF_CAPTION, Block, Content, Heading, Paragraph, Row
 from qa_jax.documents.formats.hidden import INLINE_TAGS, remove_hidden
 from qa_jax.documents.formats.marks import list_marker, lowered, raised
 from qa_jax.documents.formats.styles import is_raised, mark_raised
@@ -147,9 +147,13 @@ def _holds_data(table: "LexborNode") -> bool:
     return not is_nested and table.attrs.get("role") != "presentation"
 
 
-def _table(table: "LexborNode") -> Iterator[Block]:
+def _table(table: "LexborNode") -> Iterable[Block]:
     if caption := table.css_first("caption"):
-        yield Heading(_text_in(caption), len(_HEADINGS))
+        return [END_OF_CAPTION._replace(text=_text_in(caption)), *_rows(table), END_OF_CAPTION]
+    return _rows(table)
+
+
+def _rows(table: "LexborNode") -> Iterator[Block]:
     lines, header_rows = table.css("tr"), 0
     grid: list[dict[int, str]] = [{} for _ in lines]
     for at, line in enumerate(lines):

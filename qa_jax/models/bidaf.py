@@ -61,10 +61,10 @@ class BiDAFHead(nnx.Module):
         modelled = self.upper(
             self.lower(flow, lengths, mode.at("lower")), lengths, mode.at("upper")
         )
-        start = self.start([flow, modelled], lengths)
+        start = self.start([flow, modelled], lengths, mode)
         hinted = self.start_hint(modelled, start) if self.start_hint else modelled
         ending = self.ending(hinted, lengths, mode.at("ending"))
-        end = self.end([flow, ending], lengths)
+        end = self.end([flow, ending], lengths, mode)
         if self.answerability:
             start, end = self.answerability(ending, start, end)
         return Logits(start, end, attention)

@@ -89,11 +89,19 @@ class Pointer(nnx.Module):
 
     @jax.named_scope("POINTERS")
     def __call__(
-        self, inputs: list[Float[Array, "batch ctx _"]], lengths: Int[Array, "batch"]
+        self,
+        inputs: list[Float[Array, "batch ctx _"]],
+        lengths: Int[Array, "batch"],
+        mode: Mode | None = None,
     ) -> Float[Array, "batch ctx"]:
         shares = jnp.split(
             self.weights[...], np.cumsum([x.shape[-1] for x in inputs[:-1]], dtype=int)
         )
-        terms = ((x.astype(jnp.float32) * w).sum(-1) for x, w in zip(inputs, shares, strict=True))
+        # A GPU fuses the sum into its neighbours. A CPU would first copy the weights to every token.
+        as_product = mode is not None and mode.hardware.is_cpu
+        terms = (
+            x.astype(jnp.float32) @ w if as_product else (x.astype(jnp.float32) * w).sum(-1)
+            for x, w in zip(inputs, shares, strict=True)
+        )
         logits = functools.reduce(jnp.add, terms)
         return jnp.where(length_mask(lengths, logits.shape[1]), logits, MASKED)

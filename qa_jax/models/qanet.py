@@ -62,10 +62,10 @@ class QANet(nnx.Module):
         x = mode.at("flow").dropout(self.projection(flow, mode), self.dropout)
         first = self.model_encoder(x, lengths, mode.at("first"))
         second = self.model_encoder(first, lengths, mode.at("second"))
-        start = self.start([first, second], lengths)
+        start = self.start([first, second], lengths, mode)
         hinted = self.start_hint(second, start) if self.start_hint else second
         third = self.model_encoder(hinted, lengths, mode.at("third"))
-        end = self.end([first, third], lengths)
+        end = self.end([first, third], lengths, mode)
         if self.answerability:
             start, end = self.answerability(third, start, end)
         return Logits(start, end, attention)

@@ -42,6 +42,7 @@ class Hardware:
     cores: int = 1  # Of a CPU: those that this process may use.
     lanes: int = 0  # The floats in a vector of our CPU kernels, or 0 to do without those.
     platform: str = ""  # As JAX names it. By default, anything that has a name is a GPU.
+    has_bfloat16_pairs: bool = False  # Whether those multiply quicker in bfloat16.
     rounds_products: bool = False  # Whether our CPU kernels round dense layers' factors.
 
     def __post_init__(self) -> None:
@@ -83,8 +84,7 @@ class Hardware:
         return jnp.dtype(precision)
 
     def training_in(self, precision: str) -> "Hardware":
-        rounds = precision == "mixed" and self.lanes > 0 and has_quick_bfloat16_products()
-        return replace(self, rounds_products=True) if rounds else self
+        return replace(self, rounds_products=precision == "mixed" and self.has_bfloat16_pairs)
 
 
 def peak_bytes(program: Any) -> int:
@@ -105,10 +105,11 @@ def compiled_if_it_fits(lowered: Any) -> Any:
 
 @functools.cache
 def present_hardware() -> Hardware:
-    """The device that JAX is running on. Nothing else in the package asks the backend."""
+    """The device that JAX is running on."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        return Hardware(cores=usable_cores(), lanes=widest_lanes())
+        pairs = has_quick_bfloat16_products()
+        return Hardware(cores=usable_cores(), lanes=widest_lanes(), has_bfloat16_pairs=pairs)
     is_cuda = "cuda" in device.client.platform_version.lower()
     major, _, minor = (device.compute_capability if is_cuda else "0.0").partition(".")
     memory = (device.memory_stats() or {}).get("bytes_limit")

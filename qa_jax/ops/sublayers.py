@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.backend import Backend, fits_on_chip
+from qa_jax.ops.backend import WIDEST_ON_CHIP, Backend, fits_on_chip
 from qa_jax.ops.convolution import depthwise_convolution
 from qa_jax.ops.cpu import dense as cpu
 from qa_jax.ops.cpu.library import VECTOR
@@ -128,7 +128,8 @@ def _suits_cpu_kernel(x: Float[Array, "batch len dim"], backend: Backend) -> boo
 
 def _shared_memory(case: Case) -> int:
     """What the gradient's kernel asks for at width 128. A narrower one fits on any card."""
-    return {"feed_forward": 116_736, "projections": 106_496}[case.kernel] * (case.sizes[1] == 128)
+    needed = {"feed_forward": 116_736, "projections": 106_496}[case.kernel]
+    return needed if case.sizes[1] == WIDEST_ON_CHIP else 0
 
 
 def _by_row(

@@ -84,7 +84,8 @@ def describe_devices() -> str:
 
 def introduce(hardware: Hardware, config: TrainConfig) -> None:
     dtype = hardware.compute_dtype(config.precision)
-    products = " with bfloat16 products" * hardware.training_in(config.precision).rounds_products
+    rounds = hardware.training_in(config.precision).rounds_products and config.kernels == "auto"
+    products = " with bfloat16 products" * rounds
     log.info("Devices: %s, computing in %s%s", describe_devices(), dtype, products)
     if hardware.is_cpu and not hardware.lanes:
         log.warning(

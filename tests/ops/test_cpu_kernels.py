@@ -91,8 +91,9 @@ def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, o
 
 
 def test_only_mixed_precision_rounds_products_and_only_where_that_is_quicker():
-    cpu, card = Hardware(lanes=widest_lanes()), Hardware("H100", (9, 0))
-    assert cpu.training_in("mixed").rounds_products == has_quick_bfloat16_products()
+    cpu, card = Hardware(lanes=16, has_bfloat16_pairs=True), Hardware("H100", (9, 0))
+    assert cpu.training_in("mixed").rounds_products
+    assert not Hardware(lanes=16).training_in("mixed").rounds_products
     assert (cpu.training_in("auto"), card.training_in("mixed")) == (cpu, card)
     assert (cpu.compute_dtype("mixed"), card.compute_dtype("mixed")) == ("float32", "bfloat16")
 

@@ -73,7 +73,7 @@ struct Lstm {
 
   void backward() const {
     const Array hidden = call.input(), cells = call.input(), d_outputs = call.input();
-    const Array gates = call.output(), d_recurrent = call.output();  // One for each task.
+    const Array gates = call.output(), d_recurrent = call.output();  // One for each group.
     for_each_group(gates, [&](int index, const Group& group) {
       thread_local Scratch scratch[2];
       const Matrix d_hidden = scratch[0](group.rows, width), d_cell = scratch[1](group.rows, width);
@@ -100,14 +100,15 @@ struct Lstm {
         multiply(d_hidden, gate, recurrent[group.direction]);
       }
 
-      d_recurrent[index].clear();
+      const Matrix total = d_recurrent[index / 2].some_rows(group.direction * width, width);
+      total.clear();
       for (int row = 0; row < group.rows; row++) {
         const int pairs = std::clamp(group.lengths[row], 1, gates.size(-2)) - 1;
-        add_transposed_product(d_recurrent[index],
-                               group.text(hidden, row).some_rows(group.direction, pairs),
+        add_transposed_product(total, group.text(hidden, row).some_rows(group.direction, pairs),
                                group.text(gates, row).some_rows(1 - group.direction, pairs));
       }
     });
+    call.add_up(d_recurrent);
   }
 
   void set_gates(Matrix gate, int i, int j, Floats write, Floats forget, Floats update,

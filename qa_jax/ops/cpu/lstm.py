@@ -44,9 +44,10 @@ def _forward(hardware: Hardware, gates: Array, recurrent: Array, lengths: Array)
 def _backward(hardware: Hardware, saved: Any, d_hidden: Array) -> tuple[Array, Array, None]:
     lengths, recurrent, hidden, cells, activations = saved
     inputs = [lengths, recurrent.mT, hidden, cells, d_hidden, activations]
-    shapes = [activations.shape, (_groups(len(lengths), hardware), *recurrent.shape)]
+    _, width, gates = recurrent.shape
+    shapes = [activations.shape, (_groups(len(lengths), hardware), 2 * width, gates)]
     d_gates, by_group = _call(hardware, inputs, shapes, backward=True)
-    return d_gates, by_group.sum(0), None
+    return d_gates, by_group[0].reshape(recurrent.shape), None
 
 
 _bilstm.defvjp(_forward, _backward)

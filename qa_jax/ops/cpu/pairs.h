@@ -35,7 +35,8 @@ inline Matrix paired_rows(Scratch& scratch, Matrix all, int half) {
   return paired(scratch, all.some_rows(0, half), all.some_rows(half, all.rows - half));
 }
 
-// A matrix of weights, as the right side of many products. They are rounded only if it is asked.
+// A matrix of weights, as the right side of many products. Rounded ones lie in the scratch of the
+// thread that made it, so a thread may hold one at a time, which other threads only read.
 class Factor {
  public:
   Factor(Matrix weights, bool rounds) : weights_(weights), rounds_(rounds) {
@@ -48,7 +49,8 @@ class Factor {
     if (!rounds_) return multiply(out, left, weights_, addend);
     thread_local Scratch scratch;
     const int half = weights_.rows;
-    left = paired(scratch, left.some_columns(0, half), left.some_columns(half, left.columns - half));
+    left =
+        paired(scratch, left.some_columns(0, half), left.some_columns(half, left.columns - half));
     Product<false, AddPairs>{out, left, weights_, addend}.columns_from(0);
   }
 

@@ -16,5 +16,6 @@ config = Config(
         learning_rate=1e-2,
         evaluations=1,
         checkpoint_every=200,
+        precision="mixed",
     ),
 )

@@ -22,7 +22,7 @@ config = replace(
     ),
     stages={
         "sentences": _SHORT | {"data.excerpt": 48, "train.epochs": 2, "train.schedule": "constant"},
-        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 1.5},
-        "paragraphs": {"train.epochs": 0.25, "train.learning_rate": 1e-3},
+        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 1.25},
+        "paragraphs": {"train.epochs": 0.2, "train.learning_rate": 1e-3},
     },
 )

@@ -1,7 +1,9 @@
 """Every GPU check and measurement, in one command that stops at its time limit.
 
 The headline comes first: QANet's step beside PyTorch's, one real QANet training, and BiDAF's
-step. A second call takes up whatever the first did not finish.
+step. Then it tests the kernels, checks that training with them gives a loss within the spread of
+three seeds without them, and times an epoch and answering. No timing shares the card. A second call
+takes up whatever the first did not finish.
 """
 
 import argparse

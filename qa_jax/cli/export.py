@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-vectors",
         action="store_true",
-        help="carry no word vectors, and take them from their source wherever the export is loaded",
+        help="carry no word vectors; loading then needs the same source, by name or data.vectors",
     )
     parser.add_argument(
         "--compact",

@@ -1,4 +1,7 @@
-"""The types that a setting may have, and how a value is parsed and checked against one."""
+"""The types that a setting may have, and how a value is parsed and checked against one.
+
+A validation library would have to be a base class of every user's config.
+"""
 
 import ast
 import dataclasses

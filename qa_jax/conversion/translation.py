@@ -1,4 +1,8 @@
-"""A traced JAX function to ONNX, one primitive at a time."""
+"""A traced JAX function to ONNX, one primitive at a time.
+
+We do this ourselves because jax2onnx, in its last release for Python 3.11, changes `jax.numpy`
+while it traces, and lacks a primitive that our LSTM uses.
+"""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence

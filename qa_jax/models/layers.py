@@ -97,7 +97,7 @@ class Pointer(nnx.Module):
         shares = jnp.split(
             self.weights[...], np.cumsum([x.shape[-1] for x in inputs[:-1]], dtype=int)
         )
-        # A GPU fuses the sum into its neighbours. A CPU would first copy the weights to every token.
+        # A GPU fuses the sum into its neighbours. A CPU would copy the weights to every token.
         as_product = mode is not None and mode.hardware.is_cpu
         terms = (
             x.astype(jnp.float32) @ w if as_product else (x.astype(jnp.float32) * w).sum(-1)

@@ -1,4 +1,8 @@
-"""Orbax checkpoints: the newest two and the best, written in the background."""
+"""Orbax checkpoints: the newest two and the best, written in the background.
+
+Orbax's `CheckpointManager` would change the layout that released runs have, and it does not fall
+back from a damaged checkpoint.
+"""
 
 import dataclasses
 import logging

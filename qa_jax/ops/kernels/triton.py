@@ -1,4 +1,7 @@
-"""What the kernels share: their one tie to the Triton backend, and a matrix product."""
+"""What the kernels share: their one tie to the Triton backend, and a matrix product.
+
+JAX has deprecated that backend, so nothing else may import it.
+"""
 
 from collections.abc import Callable
 from typing import Any

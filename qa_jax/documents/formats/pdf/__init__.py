@@ -1,4 +1,8 @@
-"""A PDF to blocks. It holds only letters at positions, so all its structure is inferred."""
+"""A PDF to blocks. It holds only letters at positions, so all its structure is inferred.
+
+The layout is inferred here, since the libraries that we tried lose a PDF's page numbers, mix its
+columns or merge a table's rows.
+"""
 
 from collections.abc import Sequence
 

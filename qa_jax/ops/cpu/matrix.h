@@ -53,12 +53,15 @@ struct Matrix {
 class Scratch {
  public:
   Matrix operator()(int rows, int columns) {
-    const int vectors = whole_vectors(columns) / kLanes;
+    int vectors = whole_vectors(columns) / kLanes;
+    // Rows that lie a power of two apart would crowd into a few of the cache's sets.
+    if (vectors % (4 * kVectorsInLine) == 0) vectors += kVectorsInLine;
     storage_.resize(std::max(storage_.size(), static_cast<size_t>(rows) * vectors + 1));
     return {storage_.data()->lanes, rows, columns, static_cast<ptrdiff_t>(vectors) * kLanes};
   }
 
  private:
+  static constexpr int kVectorsInLine = 64 / sizeof(Floats);
   struct alignas(sizeof(Floats)) Slot {
     float lanes[kLanes];
   };
@@ -77,6 +80,7 @@ struct Product {
   template <int Rows, int Vectors>
   void tile(int row, int column) const {
     Floats sums[Rows][Vectors] = {};
+#pragma GCC unroll 2
     for (int k = 0; k < right.rows; k++) {
 #pragma GCC unroll 16
       for (int i = 0; i < Rows; i++) {
@@ -100,7 +104,7 @@ struct Product {
   template <int Rows, int Vectors>
   void rows_from(int row, int column) const {
     for (; row + Rows <= out.rows; row += Rows) tile<Rows, Vectors>(row, column);
-    if constexpr (Rows > 1) rows_from<(Rows > 4 ? 4 : Rows / 2), Vectors>(row, column);
+    if constexpr (Rows > 1) rows_from<Rows - 1, Vectors>(row, column);
   }
 
   template <int Vectors = kRegisters / 8>

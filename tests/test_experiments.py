@@ -1,0 +1,35 @@
+"""The scripts that measure one thing about a trained reader."""
+
+import pytest
+
+import qa_jax
+from experiments.memory import memory_rows
+from qa_jax.data.sources.examples import Example, Gold
+from tests.samples import write_squad
+
+
+@pytest.mark.slow
+def test_memory_is_scored_by_segments_and_changes_nothing_within_the_first(tmp_path):
+    # With the no-answer slot, 15 tokens fill one segment, and 16 reach into a second.
+    contexts = [
+        " ".join(f"w{(number + 3 * at) % 20}" for at in range(tokens))
+        for tokens in (15, 16, 70)
+        for number in range(10)
+    ]
+    examples = [
+        Example(str(number), f"Where is w{number}?", text, (Gold(text, 0),))
+        for number, text in enumerate(contexts)
+    ]
+    write_squad(data := tmp_path / "data.json", [*examples, Example("no", "Who?", contexts[0])])
+    sizes = {"model.width": 16, "model.blocks": 1, "model.segment": 16, "data.buckets": 1}
+    settings = sizes | {"data.vectors": None, "train.steps": 1, "model.sublayer_init": 3.0}
+    run = tmp_path / "run"
+    qa_jax.train("qanet_xl_small", run, overrides=settings, train_data=data, dev_data=data)
+
+    rows = [list(row.values()) for row in memory_rows(str(run), str(data))]
+    assert [row[:2] for row in rows] == [["1", "10"], ["2", "10"], ["4 or more", "10"]]
+    assert rows[0][4] == "+0.00 (+0.00 to +0.00)"
+    assert rows[2][2] != rows[2][3]
+    for column, overrides in ((2, {}), (3, {"model.memory": 0})):
+        whole = qa_jax.Reader.load(run, overrides).evaluate(data)["no_abstain_HasAns_f1"]
+        assert sum(float(row[column]) for row in rows) / 3 == pytest.approx(whole, abs=0.05)

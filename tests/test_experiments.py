@@ -4,6 +4,7 @@ import pytest
 
 import qa_jax
 from experiments.memory import memory_rows
+from experiments.typos import typo_row
 from qa_jax.data.sources.examples import Example, Gold
 from tests.samples import write_squad
 
@@ -33,3 +34,16 @@ def test_memory_is_scored_by_segments_and_changes_nothing_within_the_first(tmp_p
     for column, overrides in ((2, {}), (3, {"model.memory": 0})):
         whole = qa_jax.Reader.load(run, overrides).evaluate(data)["no_abstain_HasAns_f1"]
         assert sum(float(row[column]) for row in rows) / 3 == pytest.approx(whole, abs=0.05)
+
+
+@pytest.mark.slow
+def test_typos_are_scored_on_the_answerable_questions_at_the_readers_threshold(tmp_path):
+    text = "The Skarne lighthouse was built in 1874 by the engineer Maren Holt."
+    asked = ["When was the lighthouse built?", "Who built it?", "Who painted the bridge?"]
+    examples = [Example(question, question, text, (Gold("1874", 35),)) for question in asked]
+    write_squad(data := tmp_path / "data.json", [*examples, Example("no", "Who sank?", text)])
+
+    row = typo_row("squad2-small", str(data))
+    scores = qa_jax.Reader.load("squad2-small").evaluate(data)
+    assert row["Questions"] == "3"
+    assert 0 < float(row["F1"]) == pytest.approx(scores["HasAns_f1"], abs=0.05)

@@ -1,10 +1,11 @@
-"""The reader that ships, on passages that were written for this test."""
+"""The readers that ship, on passages that were written for this test."""
 
 import os
 
 import pytest
 
 from qa_jax import Reader
+from qa_jax.config import load_recipe
 from qa_jax.storage.loading import PRETRAINED, load_saved
 
 VECTORS = os.environ.get("QA_JAX_TEST_VECTORS", "en_core_web_lg")
@@ -34,7 +35,7 @@ EXPECTED = [
 
 
 @pytest.mark.parametrize("vectors", [None, pytest.param(VECTORS, marks=pytest.mark.taggers)])
-def test_its_answers(vectors):
+def test_the_small_readers_answers(vectors):
     reader = Reader.load("squad2-small", {"data.vectors": vectors} if vectors else {})
     pairs, right = [row[:2] for row in EXPECTED], [text for *_, text in EXPECTED]
     assert [answer.text for answer in reader.answer_many(pairs, threshold=0.5)] == right
@@ -45,7 +46,7 @@ def test_its_answers(vectors):
 
 
 @pytest.mark.parametrize("vectors", [True, False])
-def test_its_exports_hold_its_vectors_and_all_its_stages(vectors, tmp_path):
+def test_the_small_readers_exports_hold_its_vectors_and_all_its_stages(vectors, tmp_path):
     Reader.load("squad2-small").export(tmp_path, vectors=vectors)
     saved = load_saved(tmp_path)
     assert len(saved.vocabulary.words) == 60_000
@@ -57,5 +58,21 @@ def test_its_exports_hold_its_vectors_and_all_its_stages(vectors, tmp_path):
     ]
 
 
-def test_it_is_small():
-    assert sum(path.stat().st_size for path in (PRETRAINED / "squad2-small").iterdir()) < 15e6
+@pytest.mark.slow
+def test_qanets_answers_at_its_own_threshold():
+    answers = Reader.load("squad2-qanet").answer_many([row[:2] for row in EXPECTED])
+    right = [text for *_, text in EXPECTED]
+    right[2] = "41 metres tall"
+    assert [answer.text for answer in answers] == right
+
+
+def test_qanet_is_the_full_size_model_trained_on_all_of_its_recipes_stages():
+    saved = load_saved("squad2-qanet")
+    assert saved.config.model == load_recipe("qanet").model
+    stages = {stage.name: stage.changes for stage in saved.provenance.stages}
+    assert stages == load_recipe("qanet_cpu").stages
+
+
+@pytest.mark.parametrize("name", ["squad2-qanet", "squad2-small"])
+def test_each_is_small(name):
+    assert sum(path.stat().st_size for path in (PRETRAINED / name).iterdir()) < 15e6

@@ -1,4 +1,4 @@
-"""The shipped reader's second stage: learning when to abstain, on excerpts from both files."""
+"""squad2-small's second stage: learning when to abstain, on excerpts from both files."""
 
 from qa_jax.config import load_recipe
 

@@ -1,4 +1,4 @@
-"""The shipped reader's first stage: finding spans, in excerpts of answerable questions' paragraphs.
+"""squad2-small's first stage: finding spans, in excerpts of answerable questions' paragraphs.
 
 docs/results.md has the commands for all three stages.
 """

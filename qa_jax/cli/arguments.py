@@ -16,7 +16,7 @@ from qa_jax.runtime import configure_jax
 from qa_jax.storage.export import is_onnx_export
 
 DEFAULT_READER = "deepset/tinyroberta-squad2"
-_CHECKPOINT = "a run's folder, an export, squad2-small, or a published model"
+_CHECKPOINT = "a run's folder, an export, squad2-qanet, squad2-small, or a published model"
 
 
 def expanded_path(text: str) -> Path:

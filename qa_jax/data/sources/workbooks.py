@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+import python_calamine
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from qa_jax.data.sources.nodes import BrokenCell
@@ -72,10 +73,13 @@ def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> Sh
             for part, find in (("xl/workbook.xml", _in_xlsx), ("content.xml", _in_ods)):
                 if part in archive.namelist():
                     areas, may_hide_errors = list(find(archive, sheet.name)), False
-    areas += [
-        _Area(range(top, bottom + 1), range(left, right + 1))
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
-    ]
+    # For a format whose merged cells it cannot read, calamine raises; its older versions give None.
+    unsupported = getattr(python_calamine, "MergedCellsNotSupported", NotImplementedError)
+    with contextlib.suppress(unsupported):
+        areas += [
+            _Area(range(top, bottom + 1), range(left, right + 1))
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
+        ]
     width = len(rows[0])
     height = min(_MOST_ROWS, max((area.rows.stop for area in areas if area.broken), default=0))
     rows += [[""] * width for _ in range(height - len(rows))]

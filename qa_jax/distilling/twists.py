@@ -3,38 +3,46 @@
 import random
 import re
 
+from qa_jax.distilling.contrasts import CONTRASTS
 from qa_jax.distilling.questions import AUXILIARY, NAME, NUMBER, is_name
+from qa_jax.documents.terms import STOP_WORDS
 
-_PAIRS = (
-    "first last, before after, most least, more less, largest smallest, highest lowest, high low, "
-    "increase decrease, increased decreased, begin end, began ended, start stop, won lost, "
-    "win lose, open close, north south, east west, early late, new old, good bad, major minor, "
-    "maximum minimum, allowed forbidden, support oppose, accept reject, include exclude, "
-    "common rare, public private, long short, large small, best worst, many few, always never"
-)
-_OPPOSITES = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
-_CONTENT_WORD = r"\b[a-z]{5,}\b"
+_CONTENT_WORD = r"\b[a-z]{4,}\b"
+_SUBJECT = rf" (?:(?:the|an?) )?(?:{NAME}|[\w-]+)(?= [a-z])"
 
 
-def twisted(question: str, passage: str, chance: random.Random) -> str | None:
-    """None where no twist applies."""
+def twisted(question: str, others: str, chance: random.Random) -> str | None:
+    """`others` is a text to take names and words from. None where no twist applies."""
     opening, space, rest = question.partition(" ")  # Its first word is capitalised, but no name.
-    ways = [
-        _swapped(rest, NAME, passage, chance),
-        _swapped(rest, _CONTENT_WORD, passage, chance),
-        _renumbered(rest, chance),
-        _negated(rest),
-        _reversed(rest, chance),
+    ways = {
+        _swapped(rest, NAME, others, chance): 3,
+        _swapped(rest, _CONTENT_WORD, others, chance): 2,
+        _renumbered(rest, chance): 3,
+        _negated(rest, chance): 1,  # It nearly always applies, and is soon learned.
+        _contrasted(rest, chance): 4,
+    }
+    found = {way: weight for way, weight in ways.items() if way and way != rest}
+    return opening + space + chance.choices([*found], [*found.values()])[0] if found else None
+
+
+def _swapped(question: str, kind: str, text: str, chance: random.Random) -> str | None:
+    """One of its names or words, for another that the text has."""
+    own = [word for word in re.finditer(kind, question) if word[0] not in STOP_WORDS]
+    others = [
+        word
+        for word in re.findall(kind, text)
+        if word not in question and word not in STOP_WORDS and is_name(word)
     ]
-    found = [way for way in ways if way and way != rest]
-    return opening + space + chance.choice(found) if found else None
+    if not own or not others:
+        return None
+    word = chance.choice(own)
+    # One that ends alike usually fits the grammar, so the student cannot tell by that.
+    alike = [other for other in others if _ending(other) == _ending(word[0])]
+    return _replaced(word, chance.choice(alike or others))
 
 
-def _swapped(question: str, kind: str, passage: str, chance: random.Random) -> str | None:
-    """One of its names or words, for another that the passage has."""
-    own = list(re.finditer(kind, question))
-    others = [text for text in re.findall(kind, passage) if text not in question and is_name(text)]
-    return _replaced(chance.choice(own), chance.choice(others)) if own and others else None
+def _ending(word: str) -> str:
+    return next(filter(word.endswith, ("ed", "ing", "ly", "al", "ion", "s", "")))
 
 
 def _renumbered(question: str, chance: random.Random) -> str | None:
@@ -44,18 +52,26 @@ def _renumbered(question: str, chance: random.Random) -> str | None:
     return _replaced(number, str(abs(int(number[0][:18]) + chance.choice([-20, -3, -1, 1, 2, 10]))))
 
 
-def _negated(question: str) -> str | None:
+def _negated(question: str, chance: random.Random) -> str | None:
     if irregular := re.search(r"\b(can|won|shan)['\u2019]t\b", question):
         return _replaced(irregular, {"can": "can", "won": "will", "shan": "shall"}[irregular[1]])
     if negation := re.search(r" (not|never)\b|n['\u2019]t\b", question):
         return _replaced(negation, "")
-    verb = re.search(rf"\b({AUXILIARY})\b", question)
-    return _replaced(verb, f"{verb[0]} not") if verb else None
+    if verb := re.search(rf"\b({AUXILIARY})\b({_SUBJECT})?", question):
+        helper, subject = verb.groups("")
+        follows_subject = helper in ("do", "does", "did") or chance.random() < 0.3
+        negated = f"{helper}{subject} not" if follows_subject else f"{helper} not{subject}"
+        return _replaced(verb, negated)
+    past = re.search(r"\b[a-z]{3,}ed\b", question)
+    return _replaced(past, f"never {past[0]}") if past else None
 
 
-def _reversed(question: str, chance: random.Random) -> str | None:
-    words = [word for word in re.finditer(r"[\w'\u2019]+", question) if word[0] in _OPPOSITES]
-    return _replaced(word := chance.choice(words), _OPPOSITES[word[0]]) if words else None
+def _contrasted(question: str, chance: random.Random) -> str | None:
+    words = [word for word in re.finditer(r"[\w'\u2019]+", question) if word[0] in CONTRASTS]
+    if not words:
+        return None
+    word = chance.choice(words)
+    return _replaced(word, chance.choice(CONTRASTS[word[0]]))
 
 
 def _replaced(found: re.Match[str], text: str) -> str:

@@ -40,7 +40,7 @@ def _on_passage(
     neighbour = passages[(number + chance.choice([-1, 1])) % len(passages)]
     written = _written(passage, chance)
     for question, own in itertools.zip_longest(written, chance.sample(given, len(given))):
-        if own and (twist := twisted(own, passage, chance)):
+        if own and (twist := twisted(own, chance.choice([passage, neighbour]), chance)):
             yield twist, passage
         if not question:
             continue

@@ -49,6 +49,21 @@ def test_a_twist_swaps_a_name_or_a_number_or_negates():
         assert f"Why {positive} we go?" in found
 
 
+@pytest.mark.parametrize(
+    ("question", "others", "expected", "never"),
+    [
+        ("Who was Ada's father?", "", "Who was Ada's uncle?", "Who was Ada's fourth?"),
+        ("When did the war end?", "", "When did the war not end?", "When did not the war end?"),
+        ("Who signed it?", "", "Who never signed it?", "Who not signed it?"),
+        ("Who signed it?", "They painted boats.", "Who painted it?", "Who boats it?"),
+    ],
+)
+def test_a_twist_keeps_to_the_grammar(question, others, expected, never):
+    found = {twisted(question, others, random.Random(seed)) for seed in range(99)}
+    assert expected in found
+    assert never not in found
+
+
 def test_a_typo_is_one_slip_and_variations_cover_how_people_type():
     chance, question = random.Random(0), "What is the Price of tea?"
     for _ in range(200):

@@ -19,6 +19,7 @@ INFERENCE_SETTINGS = (
     "data.pair_length",
     "data.max_question",
     "data.max_answer",
+    "data.respell",
     "data.vectors",
     "data.ner_model",
     "model.memory",
@@ -111,7 +112,10 @@ def for_inference(config: Config, changes: Changes) -> Config:
 def _inheriting(recipe: Config, base: Config) -> Config:
     """The base's reader, features and vectors in place of the recipe's, but with its dropout."""
     data = dataclasses.replace(
-        recipe.data, vectors=base.data.vectors, ner_model=base.data.ner_model
+        recipe.data,
+        vectors=base.data.vectors,
+        ner_model=base.data.ner_model,
+        respell=recipe.data.respell or base.data.respell,
     )
     config = dataclasses.replace(recipe, model=base.model, embedding=base.embedding, data=data)
     adjusted = {k: v for k, v in _asked_of(base, recipe).items() if is_adjustable(k)}

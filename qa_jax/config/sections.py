@@ -46,6 +46,7 @@ class DataConfig(Section):
     empty_windows: Count | None = None
     mismatched: Fraction = 0.0
     varied: Fraction = 0.0
+    respell: Switch = False
     buckets: Count = 6
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ from qa_jax.data.batching.batch import (
     ALPHABET,
     NO_ANSWER,
     PADDING,
+    UNKNOWN,
     Batch,
     DistinctWords,
     Labels,
@@ -18,6 +19,7 @@ from qa_jax.data.batching.batch import (
 )
 from qa_jax.data.batching.windows import Windows, cut_windows, label_windows
 from qa_jax.data.text.corpus import Corpus
+from qa_jax.data.text.spelling import corrections
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 
@@ -63,6 +65,7 @@ class Features:
         facts = vocabulary.describe(corpus.words)
         self.vectors: Float[np.ndarray, "row width"] = _lead(facts.vectors)
         self._ids = np.concatenate([[PADDING, NO_ANSWER], facts.ids], dtype=np.int32)
+        self._corrections = corrections(corpus, facts.ids == UNKNOWN) if data.respell else {}
         self._forms = _lead(corpus.forms, -1)
         self._characters = _lead(
             spell(corpus.words, embedding.word_length if embedding.characters else 0)
@@ -82,9 +85,15 @@ class Features:
         real = rows != FILLER
         context_tokens = (self.context_lengths[rows] - 1) * real
         question_tokens = self.question_lengths[rows] * real
+        respelled = [
+            (number, position, word)
+            for number, example in enumerate(self.windows.example[rows].tolist())
+            for position, word in self._corrections.get(example, {}).items()
+            if position < question_tokens[number]
+        ]
         return Batch(
-            self._text(self._context_starts[rows], context_tokens, shape.context, slots=1),
-            self._text(self._question_starts[rows], question_tokens, shape.question, slots=0),
+            self._text(self._context_starts[rows], context_tokens, shape.context, 1),
+            self._text(self._question_starts[rows], question_tokens, shape.question, 0, respelled),
         )
 
     def labels(
@@ -126,6 +135,7 @@ class Features:
         count: Int[np.ndarray, "batch"],
         size: int,
         slots: int,
+        respelled: Sequence[tuple[int, int, int]] = (),
     ) -> Text:
         position = np.arange(size) - slots
         present = (position >= 0) & (position < count[:, None])
@@ -138,6 +148,8 @@ class Features:
 
         words = padded(self.corpus.tokens[at] + _LEADING, np.int32)
         words[:, :slots] = NO_ANSWER
+        for row, column, word in respelled:
+            words[row, column] = word + _LEADING
         tags = {kind: values[at] for kind, values in self.corpus.tags.items()}
         return Text(
             lengths=np.maximum(count + slots, 1).astype(np.int32),

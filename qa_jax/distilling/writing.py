@@ -11,6 +11,7 @@ from qa_jax.inference.sentences import SENTENCE_BREAK
 
 _TWISTED, _MISPLACED = 0.25, 0.15  # Shares of the questions.
 _WHOLE = 0.15  # The share that come with all of their passage. The others cost the teacher less.
+_TWISTS_OF_EACH = 2
 _MOST_SENTENCES_AROUND = 2
 _LONGEST_SENTENCE = 600
 
@@ -18,7 +19,7 @@ _LONGEST_SENTENCE = 600
 def write_questions(
     passages: Sequence[str], given: Mapping[str, Sequence[str]], most: int, name: str
 ) -> list[Example]:
-    """`given` has people's own questions on a passage, which make the best ones to twist.
+    """`given` has people's own questions on a passage. Twists of them teach most, so come first.
 
     Passages take turns, so none has a second question until each has had its first.
     """
@@ -38,13 +39,10 @@ def _on_passage(
     passage = passages[number]
     # A neighbour is usually on the same subject, so it is the harder to tell from this passage.
     neighbour = passages[(number + chance.choice([-1, 1])) % len(passages)]
-    written = _written(passage, chance)
-    for question, own in itertools.zip_longest(written, chance.sample(given, len(given))):
-        if own and (twist := twisted(own, chance.choice([passage, neighbour]), chance)):
-            yield twist, passage
-        if not question:
-            continue
-        text, excerpt = question
+    own = chance.sample(given, len(given)) * _TWISTS_OF_EACH
+    twists = (twisted(question, chance.choice([passage, neighbour]), chance) for question in own)
+    yield from ((twist, passage) for twist in dict.fromkeys(twists) if twist)
+    for text, excerpt in _written(passage, chance):
         if (draw := chance.random()) < _MISPLACED:
             yield text, _excerpt(neighbour, chance.randrange(len(neighbour)), chance)
         else:

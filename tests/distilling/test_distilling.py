@@ -89,6 +89,15 @@ def test_any_text_gives_questions_on_its_own_passages_up_to_the_limit():
     assert limited == write_questions(TEXTS, {}, 20, "name")
 
 
+def test_twists_of_peoples_questions_come_before_any_that_rules_write():
+    given = {text: [f"Who saw thing {number}?"] for number, text in enumerate(TEXTS)}
+    first = write_questions(TEXTS, given, len(TEXTS), "name")
+    assert sorted(example.context for example in first) == sorted(TEXTS)
+    assert all(
+        e.question.startswith("Who saw ") and [e.question] != given[e.context] for e in first
+    )
+
+
 def test_sources_of_every_kind_are_read_and_no_question_crosses_the_split(tmp_path, own_cache):
     (tmp_path / "notes").mkdir()
     for number, text in enumerate(TEXTS[:9]):

@@ -5,7 +5,6 @@ from qa_jax.config import load_recipe
 config = load_recipe("squad2_small/abstaining").with_settings(
     {
         "data.dev": "dev-course.json",
-        "data.max_question": 32,
         "data.respell": True,
         "train.init_from": "before-teaching",
         "train.teacher_weight": 0.8,

@@ -112,7 +112,7 @@ def inherit_vocabulary(prepared: Prepared, base: SavedReader) -> Prepared:
             f"train.init_from was trained with {old.table.width}-wide pretrained vectors, "
             f"but these are {new.table.width} wide"
         )
-    vocabulary = old.extended(new) if new.table.width else old
+    vocabulary = old.extended(new)
     vocabulary.require_source()
     return dataclasses.replace(prepared, vocabulary=vocabulary)
 

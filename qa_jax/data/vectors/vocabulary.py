@@ -94,7 +94,7 @@ class Vocabulary:
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """This with the other's new words. Counts stay, since the weights were trained on them."""
-        if not self.table.width:
+        if not self.table.width or not other.table.width:
             return self
         new = [row for row, word in enumerate(other.words) if word not in self._rows]
         return dataclasses.replace(

@@ -11,7 +11,9 @@ from qa_jax import Reader, UserError
 from qa_jax.config import Config, EmbeddingConfig, load_recipe
 from qa_jax.config.resolve import Begun, own_settings, resolve
 from qa_jax.models import BiDAFConfig, QANetConfig
+from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
+from qa_jax.training.starting import start_run
 from tests.samples import assert_same_state, passages, tiny_training, write_squad
 
 STAGES = {
@@ -131,3 +133,23 @@ def test_each_recipe_of_the_small_reader_can_start_from_the_one_before():
     )
     assert resolve(abstaining, {}, base=spans) == abstaining
     assert resolve(paragraphs, {}, base=abstaining) == paragraphs
+
+
+def test_stages_on_several_files_keep_the_vectors_of_a_base_that_has_no_source(tmp_path):
+    first, second = (
+        str(write_squad(tmp_path / f"{n}.json", passages()[n : n + 9])) for n in (0, 9)
+    )
+    recipe = replace(
+        load_recipe("fine_tune").with_settings({"data.train": first, "data.dev": first}),
+        stages={"first": {}, "second": {"data.train": second}},
+    )
+    base, run = load_saved("squad2-small"), Run(tmp_path / "run")
+    start_run(run, recipe, resolve(recipe, {}, base=base.config), base, "staged")
+    assert run.vocabulary().words == base.vocabulary.words
+
+
+def test_fine_tuning_goes_on_respelling_unless_it_is_told_not_to():
+    recipe = load_recipe("fine_tune")
+    base = recipe.with_settings({"data.respell": True})
+    assert resolve(recipe, {}, base=base).data.respell
+    assert not resolve(recipe, {"data.respell": False}, base=base).data.respell

@@ -123,11 +123,11 @@ def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
 @pytest.mark.parametrize("plan", sorted(PLANS.iterdir()), ids=lambda plan: plan.stem)
 def test_a_row_and_the_line_under_its_table_give_the_runs_settings(plan):
     runs = read_plan(plan)
-    table, _, last_line = plan_table(runs, RESULTS).rpartition("\n")
+    table, _, usual = plan_table(runs, RESULTS).partition("Unless its row differs, a run has `")
     rows = dict(re.findall(r"^\| (\S+) \| `(.*?)`", table, re.MULTILINE))
     for planned in runs:
         recipe, *own = rows[planned.row].split()
-        shown = dict(o.split("=") for o in [*last_line.split("`")[1].split(), *own])
+        shown = dict(o.split("=") for o in [*usual.removesuffix("`.").split(), *own])
         run = dict(o.split("=") for o in planned.overrides if not o.startswith("train.seed="))
         assert (recipe, shown) == (planned.recipe, run)
 

@@ -1,4 +1,7 @@
-"""squad2-small's fourth stage, for `qa-jax distill`: a teacher, on excerpts from both files."""
+"""Teaching squad2-small with `qa-jax distill`, on excerpts from both files.
+
+It starts from before-teaching/, an export of squad2_small/paragraphs.
+"""
 
 from qa_jax.config import load_recipe
 
@@ -8,7 +11,7 @@ config = load_recipe("squad2_small/abstaining").with_settings(
         "data.respell": True,
         "train.init_from": "before-teaching",
         "train.teacher_weight": 0.8,
-        # Twists give the answerable file's style its unanswerable questions.
+        # Twists add unanswerable questions in the answerable file's wording, so no mask is needed.
         "train.mask_no_answer": False,
         "train.epochs": 8,
         "train.batch_size": 128,

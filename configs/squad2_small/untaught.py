@@ -1,4 +1,4 @@
-"""What squad2-small's teaching is compared with: a long run on the labels of the excerpts alone."""
+"""What squad2-small's teaching is compared with: a long run on excerpts, with labels alone."""
 
 from qa_jax.config import load_recipe
 

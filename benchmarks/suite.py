@@ -76,7 +76,8 @@ class Suite:
         marker, trainings = "not gpu" if self.rehearsal else "gpu", self._trainings()
         for name in [name for name in trainings if "_auto_" in name]:  # Their trials are timed.
             self._job(name, trainings.pop(name))
-        checks = {"kernel_tests": ["pytest", "-q", "-m", marker, "tests/ops/test_kernels.py"]}
+        # Verbose, so that the log names any failure even if time runs out before the summary.
+        checks = {"kernel_tests": ["pytest", "-v", "-m", marker, "tests/ops/test_kernels.py"]}
         self._side_by_side(checks | trainings)
         for name, job in self._timings().items():
             self._job(name, job)

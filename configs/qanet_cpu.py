@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from qa_jax.config import load_recipe
 
-_SHORT = {"data.buckets": 1, "data.max_question": 24}
+_SHORT = {"data.buckets": 1, "data.max_question": 24, "train.schedule": "constant"}
 
 config = replace(
     load_recipe("qanet").with_settings(
@@ -21,8 +21,8 @@ config = replace(
         }
     ),
     stages={
-        "sentences": _SHORT | {"data.excerpt": 48, "train.epochs": 2, "train.schedule": "constant"},
-        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 1.25},
-        "paragraphs": {"train.epochs": 0.2, "train.learning_rate": 1e-3},
+        "sentences": _SHORT | {"data.excerpt": 48, "train.epochs": 3},
+        "excerpts": _SHORT | {"data.excerpt": 80, "train.epochs": 2, "train.learning_rate": 2e-3},
+        "paragraphs": {"train.epochs": 1, "train.learning_rate": 1.2e-3},
     },
 )

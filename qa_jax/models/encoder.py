@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from qa_jax.config.values import Count, Fraction, Positive, Whole
+from qa_jax.config.values import Count, Fraction, NonNegative, Positive, Whole
 from qa_jax.errors import UserError
 from qa_jax.models.contract import Mode
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
@@ -30,6 +30,8 @@ class EncoderConfig(PointersConfig):
     layer_drop: Fraction = 0.1  # The chance that training skips a stack's last sublayer.
     # How large each sublayer's output starts. At 1, a deep stack begins by drowning its input.
     sublayer_init: Positive = 1.0
+    # Every block adds the same sinusoids, so at 1 a stack's positions outweigh its words.
+    position_scale: NonNegative = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,7 +101,7 @@ class EncoderBlock(nnx.Module):
             else FullAttention(width, config.heads, config.dropout, rngs)
         )
         self.feed_forward = FeedForward(width, config.expansion * width, rngs)
-        self.dropout = config.dropout
+        self.dropout, self.position_scale = config.dropout, config.position_scale
         outputs = [layer.pointwise for layer in self.convolutions]
         for output in (*outputs, self.attention.output, self.feed_forward.outer):
             output.kernel[...] *= config.sublayer_init
@@ -123,7 +125,8 @@ class EncoderBlock(nnx.Module):
             for site, chance in enumerate(survival)
         )
         if isinstance(self.attention, FullAttention):
-            x = x + sinusoids(positions_in(x.shape[1]), x.shape[2]).astype(x.dtype)
+            positions = self.position_scale * sinusoids(positions_in(x.shape[1]), x.shape[2])
+            x = x + positions.astype(x.dtype)
         for layer in self.convolutions:
             x = sublayers.convolution_sublayer(
                 x, layer.weights(), lengths, next(noises), rate, backend

@@ -5,7 +5,9 @@ import argparse
 from qa_jax.cli.arguments import add_checkpoint, add_overrides, expanded_path, load_reader
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.names import identify
+from qa_jax.data.vectors.vocabulary import COMMON_WORDS
 from qa_jax.files import require_empty
+from qa_jax.inference.reader import Reader, saved_readers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--common-words",
         type=int,
-        default=100_000,
+        default=COMMON_WORDS,
         metavar="N",
-        help="also carry the vectors of the source's N commonest words (default: 100000)",
+        help="also carry the vectors of the source's N commonest words (default: %(default)s)",
     )
     parser.add_argument(
         "--no-vectors",
@@ -58,7 +60,11 @@ def run(options: argparse.Namespace) -> None:
         compact=options.compact,
     )
     if options.data:
-        exported = type(reader).load(options.out)
+        # The export names these without their folders.
+        needed = ["data.ner_model", *["data.vectors"] * options.no_vectors]
+        saved = saved_readers(reader)[0]
+        sources = saved.config.settings() | {"data.vectors": saved.vocabulary.source}
+        exported = Reader.load(options.out, {key: sources[key] for key in needed})
         for name, one in ((options.checkpoint, reader), (options.out, exported)):
             scores = one.evaluate(options.data, threshold=reader.threshold)
             print(printable(f"{name}: EM {scores['exact']:.2f}, F1 {scores['f1']:.2f}"))

@@ -21,7 +21,7 @@ def is_hub_name(source: str) -> bool:
 
 def public_name(source: str) -> str:
     """Without any path on this machine."""
-    return source if is_hub_name(source) else Path(source).name
+    return source if is_hub_name(source) else Path(source).absolute().name
 
 
 def model_folder(source: str, files: Sequence[str]) -> Path:

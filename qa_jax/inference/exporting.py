@@ -3,15 +3,16 @@
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from qa_jax.data.sources.examples import Example
+from qa_jax.data.vectors.vocabulary import SIGNATURE_WORDS
 from qa_jax.errors import UserError, needing_extra
 from qa_jax.files import atomic_write, require_empty
 from qa_jax.inference.decoder import WindowLogits
 from qa_jax.inference.member import Member
+from qa_jax.inference.redaction import without_paths, without_private_words
 from qa_jax.models.bert import BertConfig
 from qa_jax.models.pure import PureReader
 from qa_jax.storage.export import GRAPH, fill_export
@@ -64,22 +65,15 @@ def export(
     require_empty(folder)
     if format == "transformers":
         return write_for_transformers(saved, folder)
-    words = saved.vocabulary
-    settings: dict[str, Any] = {"train.kernels": "auto"}
-    if compact:
-        words = words.compacted(common_words, _word_projection(saved))
-    else:
-        words = words.with_common_words(common_words) if vectors else words.without_vectors()
-    if compact or not vectors:  # The source goes by its name, and not by its path on this machine.
-        settings["data.vectors"] = words.source
-    portable = dataclasses.replace(
-        saved, vocabulary=words, config=saved.config.with_settings(settings)
-    )
+    count = common_words if vectors else SIGNATURE_WORDS
+    saved = without_private_words(saved, count, limit=count if compact else None)
+    words = saved.vocabulary.compacted(_word_projection(saved)) if compact else saved.vocabulary
+    words = words if vectors else words.without_vectors()
     with atomic_write(folder) as draft:
         draft.mkdir()
         if format == "onnx":
             _write_graph(saved, draft, int8)
-        fill_export(portable, draft)
+        fill_export(without_paths(dataclasses.replace(saved, vocabulary=words)), draft)
 
 
 def _word_projection(saved: SavedReader) -> np.ndarray:

@@ -13,6 +13,7 @@ from qa_jax.data.batching.features import Features
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS, Example
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.sources.offsets import locate_first
+from qa_jax.data.vectors.vocabulary import COMMON_WORDS
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates, Pooled
 from qa_jax.inference.ensemble import combine, shared_threshold
@@ -107,7 +108,7 @@ class Reader:
         self,
         folder: str | Path,
         *,
-        common_words: int = 100_000,
+        common_words: int = COMMON_WORDS,
         vectors: bool = True,
         format: Literal["qa_jax", "transformers", "onnx"] = "qa_jax",
         int8: bool = False,
@@ -115,11 +116,11 @@ class Reader:
     ) -> None:
         """Write this reader, with its present threshold and overrides, as a new folder.
 
-        It carries the vectors of its own words and of the source's `common_words` first, or else
-        none at all, and then needs their source wherever it is loaded. If it is `compact`, it
-        carries `common_words` vectors in all, at the reader's own width and in 8 bits. The format
-        "transformers" is for a fine-tuned encoder, and holds no threshold. The format "onnx"
-        answers without JAX, and `int8` gives it weights of 8 bits.
+        It carries the vectors of the source's `common_words` first words and of those in several
+        training contexts, or else none at all, and then needs their source wherever it is loaded.
+        If it is `compact`, it carries `common_words` vectors in all, at the reader's own width and
+        in 8 bits. The format "transformers" is for a fine-tuned encoder. The format "onnx" answers
+        without JAX, and `int8` gives it weights of 8 bits.
         """
         if len(self._members) > 1:
             raise UserError("an ensemble cannot be exported; export each of its readers")

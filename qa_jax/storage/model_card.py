@@ -4,8 +4,6 @@ import json
 import re
 
 from qa_jax.config.parts import SHIPPED_READERS
-from qa_jax.data.hub import public_name
-from qa_jax.data.sources.names import short_name
 from qa_jax.storage.history import Stage
 from qa_jax.storage.saved import SavedReader
 
@@ -15,18 +13,18 @@ def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     start, name = config.train.init_from or config.model.pretrained, config.model.reader_name
     own = "pretrained" if vocabulary.table.width else "learned"
     own = "the encoder's" if vocabulary.subwords else own
-    source = _as_text(short_name(vocabulary.source)) if vocabulary.source else own
+    source = _as_text(vocabulary.source) if vocabulary.source else own
     held = "not included" if vocabulary.needs_source else f"{len(vocabulary.words):,} words"
     facts = {
         "Parameters": f"{saved.parameters:,}",
-        "Started from": _as_text(public_name(start)) if start else "random weights",
+        "Started from": _as_text(start) if start else "random weights",
         "Word vectors": f"{source}, {held}",
         "No-answer threshold": f"{saved.threshold:.4g}",
     }
     if teachers := dict.fromkeys(name for stage in provenance.stages for name in stage.teachers):
         facts["Taught by"] = ", ".join(map(_as_text, teachers))
     if is_onnx:
-        facts["Engine"] = "ONNX Runtime. Any scores below are of the reader that it was made from"
+        facts["Engine"] = "ONNX Runtime"
     elif name not in SHIPPED_READERS:
         facts["Needs"] = "The Python file that defines this reader, imported before loading"
     scores = "These weights are as published, and have not been scored here."
@@ -37,15 +35,14 @@ def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
             f"{steps:,} steps in {provenance.minutes:.1f} minutes on {provenance.device}"
         )
         scores = f"""\
-These scores are on {_as_text(provenance.dev_data)}. That set also chose the checkpoint, so expect
-lower ones on other questions, and most of all on text unlike the training data.
+These are the run's scores on {_as_text(provenance.dev_data)}. That set also chose the checkpoint,
+so expect lower ones on other questions, and most of all on text unlike the training data.
 
 ```json
 {json.dumps(provenance.scores, indent=2)}
 ```"""
         if provenance.scores is None:
             scores = "These weights were never scored."
-        scores += "\n\nThe vocabulary lists the words of the training data with their counts."
     table = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""# A {_as_text(name)} reader
 

@@ -18,13 +18,7 @@ from qa_jax.data.batching.batch import RESERVED_WORDS, UNKNOWN
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.text.subwords import Subwords
 from qa_jax.data.text.tokenizer import WORDS, Tokenizer
-from qa_jax.data.vectors.index import (
-    VectorIndex,
-    absolute_source,
-    first_words,
-    open_vectors,
-    portable_source,
-)
+from qa_jax.data.vectors.index import VectorIndex, absolute_source, first_words, open_vectors
 from qa_jax.errors import UserError
 from qa_jax.files import read_arrays, reading, write_arrays
 
@@ -33,7 +27,10 @@ log = logging.getLogger(__name__)
 # Without pretrained vectors, this many of the commonest words get a learned one. Words seen once
 # stay unknown, so that the unknown word is trained too.
 MAX_LEARNED_WORDS = 30_000
-_SIGNATURE_WORDS = 32
+COMMON_WORDS = 100_000  # The first of a source, which an export carries by default.
+SIGNATURE_WORDS = 32
+# A word in fewer training contexts may be a name or a number that its owner would not hand on.
+SEVERAL_CONTEXTS = 3
 
 
 class WordFacts(NamedTuple):
@@ -52,10 +49,21 @@ class Vocabulary:
     source: str | None  # Where to look for the vectors of other words.
     bits: int = 16
     subwords: Subwords | None = None  # Where the words are a pretrained encoder's tokens.
-    # Where it lacks some of its vectors, or all: the lengths of a few, to know their source by.
+    # In an export: the lengths of a few vectors, to know their source by.
     signature: dict[str, float] | None = None
     # Where the vectors are stored by their parts along these orthonormal directions alone.
     basis: Float[np.ndarray, "direction width"] | None = None
+    # The words that too few training contexts hold. None where that was not recorded.
+    private: frozenset[str] | None = None
+
+    @property
+    def listed(self) -> frozenset[str]:
+        return frozenset([*self.words, *self.counts])
+
+    @property
+    def public(self) -> frozenset[str]:
+        """The words that an export may list, however rare they are in the source."""
+        return frozenset() if self.private is None else self.listed - self.private
 
     @property
     def needs_source(self) -> bool:
@@ -97,72 +105,62 @@ class Vocabulary:
         if not self.table.width or not other.table.width:
             return self
         new = [row for row, word in enumerate(other.words) if word not in self._rows]
-        return dataclasses.replace(
+        whole = dataclasses.replace(
             self,
             words=self.words + [other.words[row] for row in new],
             vectors=np.concatenate([self.vectors, other.vectors[new]]),
             source=other.source or self.source,
             basis=None if new else self.basis,
         )
+        return whole if self.private is None else whole.with_public(self.public | other.public)
 
-    def with_common_words(self, count: int) -> "Vocabulary":
-        """This with the source's commonest words, for use where the source is not at hand."""
-        return self._with_words(self._common_words(count))
+    def with_public(self, words: Iterable[str]) -> "Vocabulary":
+        """Mark every other word as private."""
+        return dataclasses.replace(self, private=self.listed.difference(words))
 
-    def _common_words(self, count: int) -> list[str]:
+    def common_words(self, count: int) -> list[str]:
+        """List the source's `count` commonest words, or none where it is not at hand."""
         if self.source is None or self._index is None or not count:
             return []
         try:
-            return first_words(self.source, count)
+            return list(dict.fromkeys(first_words(self.source, count)))
         except UserError as error:
             log.warning("No further words are added: %s", error)
             return []
 
-    def _with_words(self, words: list[str]) -> "Vocabulary":
-        if not words or self._index is None:
-            return self
-        words = list(dict.fromkeys([*words, *(self.counts if self.needs_source else ())]))
-        found, vectors = self._index.look_up(words)
-        return self.extended(
-            Vocabulary(list(itertools.compress(words, found)), vectors, {}, self.source)
-        )
+    def shareable(self, common: Sequence[str] = (), limit: int | None = None) -> "Vocabulary":
+        """Keep the public words and add the `common` ones, in an order that owes nothing to a text.
 
-    def compacted(self, count: int, projection: Float[np.ndarray, "width narrow"]) -> "Vocabulary":
-        """This with `count` common words, in 8 bits, and only what `projection` keeps of each.
-
-        It needs no source. The words that training saw most come first, and then the source's.
+        Within a `limit`, the public words that training saw most are preferred.
         """
-        whole = self._with_words(common := self._common_words(count))
-        ranks = {word: rank for rank, word in reversed(list(enumerate(common)))}
-        # Words that training saw once say less of what will be met than the source's order does.
-        order = sorted(
-            whole.words, key=lambda w: (-max(self.counts.get(w, 0), 1), ranks.get(w, count))
-        )
-        words, basis = order[:count], np.linalg.qr(projection)[0].T
+        whole, public = self._with_words(common), self.public
+        counts = {word: self.counts[word] for word in sorted(public & self.counts.keys())}
+        ranks = {word: rank for rank, word in enumerate(common)}
+        words = [word for word in whole.words if word in ranks or word in public]
+        words.sort(key=lambda word: (-counts.get(word, 0), ranks.get(word, len(ranks))))
+        words = sorted(words[:limit], key=lambda word: (ranks.get(word, len(ranks)), word))
+        signature = {w: x for w, x in (self.signature or {}).items() if w in ranks or w in public}
         return dataclasses.replace(
             whole,
             words=words,
             vectors=whole.vectors[[whole._rows[word] for word in words]],
-            source=None,
-            bits=8,
-            signature=self._signature(),
-            basis=basis,
-        )
+            counts=counts,
+            private=frozenset(),
+            signature=signature or None,
+        )._signed()
+
+    def compacted(self, projection: Float[np.ndarray, "width narrow"]) -> "Vocabulary":
+        """Keep in 8 bits only what `projection` keeps of each vector, and need no source."""
+        return dataclasses.replace(self, source=None, bits=8, basis=np.linalg.qr(projection)[0].T)
 
     def without_vectors(self) -> "Vocabulary":
-        """This with none of its vectors, and their source under a name that suits any machine."""
+        """Leave every vector to the source."""
         if self.source is None and self.signature:
             log.warning("The vectors are kept, since no data.vectors names a source for them")
             return self
         if self.source is None:
             raise UserError("this reader has no pretrained word vectors to leave out")
-        return dataclasses.replace(
-            self,
-            words=[],
-            vectors=self.vectors[:0],
-            source=portable_source(self.source),
-            signature=self._signature(),
-        )
+        return dataclasses.replace(self, words=[], vectors=self.vectors[:0])
 
     def require_source(self) -> None:
         """Refuse now, and not at the first answer, vectors that are wrong or cannot be had."""
@@ -182,6 +180,8 @@ class Vocabulary:
         record = {
             name: getattr(self, name) for name in ("words", "counts", "source", "bits", "signature")
         }
+        if self.private is not None:
+            record["private"] = sorted(self.private)
         if self.subwords:
             record["tokenizer"] = self.subwords.definition
             record["encoder"] = self.subwords.layout._asdict()
@@ -197,16 +197,30 @@ class Vocabulary:
             )
             if "basis" in arrays:
                 vectors, record["basis"] = vectors @ arrays["basis"], arrays["basis"]
+            if "private" in record:
+                record["private"] = frozenset(record["private"])
+            elif "basis" in arrays:  # A compact export's words have been handed on already.
+                record["private"] = frozenset(record["counts"]).difference(record["words"])
             if "encoder" in record:
                 layout = EncoderLayout(**record.pop("encoder"))
                 record["subwords"] = Subwords(record.pop("tokenizer"), layout)
             return cls(vectors=vectors.astype(np.float16), **record)
 
-    def _signature(self) -> dict[str, float]:
-        sample = np.unique(np.linspace(0, len(self.words) - 1, _SIGNATURE_WORDS, dtype=int))
-        return self.signature or {
-            self.words[at]: float(_lengths(self.vectors[at])) for at in sample
-        }
+    def _with_words(self, words: Sequence[str]) -> "Vocabulary":
+        if not words or self._index is None:
+            return self
+        words = list(dict.fromkeys([*words, *(self.counts if self.needs_source else ())]))
+        found, vectors = self._index.look_up(words)
+        return self.extended(
+            Vocabulary(list(itertools.compress(words, found)), vectors, {}, self.source)
+        )
+
+    def _signed(self) -> "Vocabulary":
+        if self.signature or not self.vectors.size:
+            return self
+        sample = np.unique(np.linspace(0, len(self.words) - 1, SIGNATURE_WORDS, dtype=int))
+        lengths = {self.words[at]: float(_lengths(self.vectors[at])) for at in sample}
+        return dataclasses.replace(self, signature=lengths)
 
     @functools.cached_property
     def _rows(self) -> dict[str, int]:
@@ -235,13 +249,14 @@ def build_vocabulary(
     counts = count_words(train)
     if source is None:
         learned = [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]
-        return _without_vectors(learned, counts)
+        return _without_vectors(learned, counts).with_public(recurring_words(train))
     words = list(dict.fromkeys(word for corpus in (train, *scored) for word in corpus.words))
     found, vectors = open_vectors(source).look_up(words)
     if not found.any():
         raise UserError(f"data.vectors: {source} has a vector for no word of the data")
     known = [word for word, has_vector in zip(words, found, strict=True) if has_vector]
-    return Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)
+    vocabulary = Vocabulary(known, vectors, dict(counts), absolute_source(source), bits)
+    return vocabulary.with_public(recurring_words(train))
 
 
 def subword_vocabulary(subwords: Subwords, counts: Mapping[str, int]) -> Vocabulary:
@@ -251,6 +266,15 @@ def subword_vocabulary(subwords: Subwords, counts: Mapping[str, int]) -> Vocabul
 def count_words(corpus: Corpus) -> Counter[str]:
     occurrences = np.bincount(corpus.tokens, minlength=len(corpus.words)).tolist()
     return Counter(dict(zip(corpus.words, occurrences, strict=True)))
+
+
+def recurring_words(corpus: Corpus) -> list[str]:
+    """List the words that several contexts hold. A question counts as part of one context."""
+    owners = np.arange(len(corpus.bounds) - 1)
+    owners[corpus.questions] = corpus.contexts
+    pairs = np.unique(np.repeat(owners, np.diff(corpus.bounds)) * len(corpus.words) + corpus.tokens)
+    contexts = np.bincount(pairs % len(corpus.words))
+    return list(itertools.compress(corpus.words, contexts >= SEVERAL_CONTEXTS))
 
 
 def _matching(index: VectorIndex, source: str, signature: Mapping[str, float]) -> VectorIndex:

@@ -70,6 +70,11 @@ def _backward(
 _bilstm.defvjp(_forward, _backward)
 
 
+def _position(length: int, from_the_end: Int[Array, ""], step: Array | int) -> Int[Array, ""]:
+    # Not `jnp.where`: Triton's lowering makes a choice between two Python integers in one bit.
+    return step + from_the_end * (length - 1 - 2 * step)
+
+
 def _forward_kernel(
     interpret: bool,
     gates_ref: Ref,
@@ -83,9 +88,7 @@ def _forward_kernel(
     length, width = hidden_ref.shape[1:]
     direction, lengths = pl.program_id(1), lengths_ref[...]
     weights = [weights_ref[:, pl.ds(k * width, width)] for k in _GATES]
-
-    def position(step: Array | int) -> Array:
-        return jnp.where(direction == 1, length - 1 - step, step)
+    position = functools.partial(_position, length, direction)
 
     def load(step: Array | int) -> tuple[Array, ...]:
         return tuple(gates_ref[:, position(step), pl.ds(k * width, width)] for k in _GATES)
@@ -125,9 +128,7 @@ def _backward_kernel(
     length, width = d_hidden_ref.shape[1:]
     direction, lengths = pl.program_id(1), lengths_ref[...]
     weights = [weights_ref[pl.ds(k * width, width), :] for k in _GATES]
-
-    def position(step: Array | int) -> Array:
-        return jnp.where(direction == 1, step, length - 1 - step)
+    position = functools.partial(_position, length, 1 - direction)
 
     def load(step: Array | int) -> tuple[Array, ...]:
         t = position(step)

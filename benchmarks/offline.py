@@ -40,7 +40,8 @@ def count_step(
     hardware = hardware or card.hardware
     reader, loader = PureReader(config, word_table(config)), random_loader(config, shape)
     if lacks_cudnn := hardware.has_tensor_kernels and not builds_cudnn(card):
-        cases = proving.cases_in(reader, config.train, hardware, [proving.longest_batch(loader)])
+        longest = proving.longest_batch(loader.features, config.data)
+        cases = proving.cases_in(reader, config.train, hardware, [longest])
         hardware = dataclasses.replace(hardware, rejected=proving.AtAnyLength(cases))
     step, mesh = make_step(reader, config, hardware), Mesh(card.devices(gpus), (AXIS,))
     shared, own = PartitionSpec(), PartitionSpec(AXIS)

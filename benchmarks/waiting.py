@@ -43,7 +43,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     )
     if card.hardware.has_tensor_kernels and not builds_cudnn(card):
         raise UserError("this needs JAX 0.10, since the trials use cuDNN's attention")
-    batches = [proving.longest_batch(random_loader(config, _LONGEST))]
+    batches = [proving.longest_batch(random_loader(config, _LONGEST).features, config.data)]
     began = time.process_time()
     cases = proving.cases_in(
         PureReader(config, word_table(config)), config.train, card.hardware, batches
@@ -51,8 +51,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     tried = proving.longest_of_each(cases)
     for case in tried:
         _compile_trial(case, config.train.batch_size, card)
-    children = {case.kernel for case in tried} - {CUDNN}
-    seconds = {"trials": time.process_time() - began, "children": len(children) * _start_up()}
+    seconds = {"trials": time.process_time() - began, "their_process": _start_up()}
     proven = dataclasses.replace(card.hardware, proven=proving.AtAnyLength(cases))
     step = count_step(config, _LONGEST, card, hardware=proven)
     seconds["first_bucket"] = step["trace_cpu_seconds"] + step["compile_cpu_seconds"]
@@ -73,22 +72,14 @@ def _compile_trial(case: Case, rows: int, card: Card) -> None:
             proving.CUDNN_ROWS,
             ("auto", "reference"),
         )
-    problem, sharding = problem_of(case, rows), card.sharding()
-
-    def outline(tree: Any, dtype: Any = None) -> Any:
-        return jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, dtype or x.dtype, sharding=sharding), tree
-        )
-
-    for kernels, dtype in (*((name, jnp.bfloat16) for name in contenders), ("reference", None)):
-        x, d_y = outline((problem.x, problem.d_y), dtype)
-        with jax.default_matmul_precision(None if dtype else "highest"):
-            function = jax.jit(problem.function(Backend(card.hardware, kernels)))
-            function.lower(x, *outline((problem.weights, problem.lengths)), d_y).compile()
+    problem = problem_of(case, rows)
+    forms = (*((name, jnp.bfloat16) for name in contenders), ("reference", jnp.float32))
+    for kernels, dtype in forms:
+        trial.compiled(problem, Backend(card.hardware, kernels), dtype, card.sharding())
 
 
 def _start_up() -> float:
-    """Of one trial's process."""
+    """Time the start of the trials' process."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run([sys.executable, "-c", f"import {trial.__name__}"], check=True)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])

@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 
 from qa_jax.cli import main
+from qa_jax.runtime import configure_jax
 from tests import samples
 
 
@@ -34,6 +35,8 @@ def pytest_configure(config):
     for name, value in settings.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+    if config.option.markexpr == "gpu":
+        configure_jax()  # Or JAX would reserve the card, and spend minutes autotuning.
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import json
 
 import jax
+import jax.numpy as jnp
 import pytest
 
 from benchmarks.cards import CARDS
@@ -12,7 +13,8 @@ from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.ops.backend import Backend
 from qa_jax.ops.kernels.cases import problem_of
-from tests.ops.test_kernels import FULL_SIZE, in_bfloat16
+from qa_jax.training.trial import compiled
+from tests.ops.test_kernels import FULL_SIZE, fits_an_l4
 from tests.published import write_published
 from tests.samples import finish, start
 
@@ -39,16 +41,11 @@ def test_launches_and_bytes_are_counted_as_by_hand():
 @pytest.mark.parametrize("name", [name for name in CARDS if CARDS[name].hardware.has_bfloat16])
 def test_each_kernel_compiles_for_each_card_that_may_choose_it(name, case):
     card, problem = CARDS[name], problem_of(case, rows=128)
-    sharding = card.sharding()
-    arguments = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
-        in_bfloat16(*problem.arguments),
-    )
-    function = jax.jit(problem.function(Backend(card.hardware, "experimental")))
+    sharding, backend = card.sharding(), Backend(card.hardware, "experimental")
     with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):  # Pallas asks it the card.
-        program = function.lower(*arguments).compile()
+        program = compiled(problem, backend, jnp.bfloat16, sharding)
     kinds = [launch.kind for launch in launches_in(program.as_text())]
-    has_room = name != "l4" or case.kernel not in ("lstm", "feed_forward", "projections")
+    has_room = name != "l4" or fits_an_l4(case)
     assert (kinds.count("__gpu$xla.gpu.triton") >= 2) == has_room
 
 

@@ -20,6 +20,7 @@ _SHARED_MEMORY = {
     (8, 7): 166_912,
     (9, 0): 232_448,
     (10, 0): 232_448,
+    (10, 3): 232_448,
 }
 _USUAL_SHARED_MEMORY = 101_376
 CUDNN = "cudnn_attention"  # A case's kernel, where it is cuDNN's and not ours.

@@ -67,7 +67,7 @@ def build_loop(
     reader, vectors = PureReader(config, vocabulary.table), devices.replicate(features.vectors)
     shapes = loader.shapes_in(budget.steps_after(start.step))
     rows = Split.of(devices.share_of(batch), config.train.batch_size, hardware).rows
-    proven = prove_kernels(reader, config.train, hardware, loader, rows)
+    proven = prove_kernels(reader, config, hardware, features, rows)
     programs = Programs(reader, config, proven, loader, shapes, (state, vectors))
     if hardware.memory:  # Scoring has what the training state leaves.
         resident = sum(array.nbytes for array in jax.tree.leaves((state, vectors)))

@@ -7,9 +7,11 @@ import itertools
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +20,17 @@ import numpy as np
 from filelock import FileLock
 
 from qa_jax import ops
-from qa_jax.config import TrainConfig
-from qa_jax.data.batching.batch import Batch
+from qa_jax.config import Config, DataConfig, TrainConfig
+from qa_jax.data.batching.batch import Batch, Shape
+from qa_jax.data.batching.buckets import CONTEXT_MULTIPLE, QUESTION_MULTIPLE, round_up
+from qa_jax.data.batching.features import Features
 from qa_jax.errors import first_line
 from qa_jax.files import DamagedFileError, fingerprint, read_record, write_record
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.backend import announce
+from qa_jax.ops.backend import Backend, announce
 from qa_jax.ops.hardware import CUDNN, Case, Hardware
 from qa_jax.training import trial
 from qa_jax.training.devices import from_every_host
-from qa_jax.training.loader import Loader
 from qa_jax.training.step import training_mode
 from qa_jax.training.verdicts import Verdict, verdicts_folder
 
@@ -35,6 +38,7 @@ log = logging.getLogger(__name__)
 
 TRIAL_COMMAND = (sys.executable, "-m", trial.__name__)
 _SECONDS_TO_START, _SECONDS_PER_CASE = 120, 60  # Any longer is taken for a hang.
+_VERDICT_LINE = re.compile(rb"^\[(?:true|false), .*\]$", re.MULTILINE)  # Libraries print too.
 CUDNN_ROWS = 4  # It is not timed, and shares the card with the run.
 
 
@@ -58,18 +62,21 @@ class AtAnyLength(frozenset[Case]):
 
 
 def prove_kernels(
-    reader: PureReader, config: TrainConfig, hardware: Hardware, loader: Loader, rows: int
+    reader: PureReader, config: Config, hardware: Hardware, features: Features, rows: int
 ) -> Hardware:
-    """The hardware, with the outcome of each trial that the loader's buckets call for."""
-    if config.kernels == "reference" or not hardware.has_tensor_kernels:
+    """Return the hardware with the outcome of each trial that this reader calls for."""
+    if config.train.kernels == "reference" or not hardware.has_tensor_kernels:
         return hardware
-    cases = cases_in(reader, config, hardware, [longest_batch(loader)])
+    cases = cases_in(reader, config.train, hardware, [longest_batch(features, config.data)])
     hardware = with_cudnn_checked(hardware, [case for case in cases if case.kernel == CUDNN])
     return with_proven_kernels(hardware, [case for case in cases if case.kernel != CUDNN], rows)
 
 
-def longest_batch(loader: Loader) -> Batch:
-    features, shape = loader.features, max(loader.sampler.shapes)
+def longest_batch(features: Features, data: DataConfig) -> Batch:
+    """Make a row as long as the settings allow, so that all stages and data sets share verdicts."""
+    shape = Shape(
+        round_up(data.window, CONTEXT_MULTIPLE), round_up(data.max_question, QUESTION_MULTIPLE)
+    )
     return features.batch(features.filler_rows(1), shape).with_vectors(features.vectors)
 
 
@@ -99,10 +106,10 @@ def with_cudnn_checked(hardware: Hardware, cases: Sequence[Case]) -> Hardware:
     """It reports its failures and does not crash, so it needs no process of its own."""
     problem = ""
     try:
-        for case in longest_of_each(cases):
-            trial.checked(
-                case._replace(kernel="attention"), CUDNN_ROWS, hardware, "auto", "reference"
-            )
+        with ThreadPoolExecutor() as pool:
+            for case in longest_of_each(cases):
+                attention, backend = case._replace(kernel="attention"), Backend(hardware, "auto")
+                trial.Trial(attention, CUDNN_ROWS, backend, "reference", pool).checked()
     except Exception as error:
         problem = first_line(error)
     if not from_every_host(bool(problem)).any():
@@ -117,8 +124,8 @@ def with_proven_kernels(hardware: Hardware, cases: Sequence[Case], rows: int) ->
     """A kernel is used only if it has passed on every host, so that all run the same program."""
     by_kernel = [list(group) for _, group in itertools.groupby(sorted(cases), lambda c: c.kernel)]
     proven: set[Case] = set()
-    for group in by_kernel:
-        verdict = verdict_on(longest_of_each(group), rows, hardware)
+    verdicts = verdicts_on(list(map(longest_of_each, by_kernel)), rows, hardware)
+    for group, verdict in zip(by_kernel, verdicts, strict=True):
         is_used = bool(from_every_host(verdict.passed).all())
         reason = verdict.reason if verdict.passed == is_used else "it failed on another host"
         using = "Using" if is_used else "Not using"
@@ -127,25 +134,28 @@ def with_proven_kernels(hardware: Hardware, cases: Sequence[Case], rows: int) ->
     return dataclasses.replace(hardware, proven=AtAnyLength(proven))
 
 
-def verdict_on(cases: Sequence[Case], rows: int, hardware: Hardware) -> Verdict:
-    """Of one kernel's cases, from the cache or else from a trial."""
-    plain = "reference" if hardware.rejected else "auto"
-    request = {"card": hardware.name, "cases": cases, "rows": rows, "plain": plain}
-    path = verdicts_folder() / f"{fingerprint(request, _versions(), _source())}.json"
+def verdicts_on(kernels: Sequence[Sequence[Case]], rows: int, hardware: Hardware) -> list[Verdict]:
+    """Judge each kernel on its cases, from the cache or else by a trial."""
+    plain, software = "reference" if hardware.rejected else "auto", (_versions(), _source())
+    asked = ({"card": hardware.name, "cases": c, "rows": rows, "plain": plain} for c in kernels)
+    requests = {verdicts_folder() / f"{fingerprint(one, *software)}.json": one for one in asked}
+    verdicts: dict[Path, Verdict] = {}
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):  # A cache that cannot be written must not stop a run.
-            path.parent.mkdir(parents=True, exist_ok=True)
+            verdicts_folder().mkdir(parents=True, exist_ok=True)
             # One trial at a time, since another on the same card would spoil its timings.
-            held.enter_context(FileLock(path.with_name("lock")))
-        try:
-            return Verdict(*read_record(path)["verdict"])
-        except (OSError, DamagedFileError):
-            log.info("Trying our %s kernel on this card", cases[0].kernel.replace("_", " "))
-        verdict = _run_trial(request, _SECONDS_TO_START + _SECONDS_PER_CASE * len(cases))
-        if verdict.is_final:
-            with contextlib.suppress(OSError):
-                write_record(path, {**request, "verdict": verdict})
-    return verdict
+            held.enter_context(FileLock(verdicts_folder() / "lock"))
+        for path in requests:
+            with contextlib.suppress(OSError, DamagedFileError):
+                verdicts[path] = Verdict(*read_record(path)["verdict"])
+        if untried := {path: one for path, one in requests.items() if path not in verdicts}:
+            log.info("Trying %d of our kernels on this card", len(untried))
+            verdicts.update(zip(untried, _run_trials(list(untried.values())), strict=True))
+        for path, request in untried.items():
+            if verdicts[path].is_final:
+                with contextlib.suppress(OSError):
+                    write_record(path, {**request, "verdict": verdicts[path]})
+    return [verdicts[path] for path in requests]
 
 
 def trial_environment(ours: Mapping[str, str], card: Any) -> dict[str, str]:
@@ -157,23 +167,26 @@ def trial_environment(ours: Mapping[str, str], card: Any) -> dict[str, str]:
     return environment
 
 
-def _run_trial(request: dict[str, object], seconds: float) -> Verdict:
+def _run_trials(requests: Sequence[dict[str, Any]]) -> list[Verdict]:
+    """Run them in one child. If that ends early, each that is left gets a child of its own."""
+    seconds = _SECONDS_TO_START + _SECONDS_PER_CASE * sum(len(one["cases"]) for one in requests)
     try:
         finished = subprocess.run(
             TRIAL_COMMAND,
-            input=json.dumps(request),
+            input=json.dumps(requests).encode(),
             capture_output=True,
-            text=True,
-            errors="replace",
             env=trial_environment(os.environ, jax.local_devices()[0]),
             timeout=seconds,
         )
-    except subprocess.TimeoutExpired:
-        return Verdict(False, f"its trial had not ended after {seconds:g} s")
-    if finished.returncode or not finished.stdout.strip():
-        last_words = "".join(f" ({line[:200]})" for line in finished.stderr.splitlines()[-1:])
-        return Verdict(False, f"its trial crashed with code {finished.returncode}{last_words}")
-    return Verdict(*json.loads(finished.stdout.splitlines()[-1]))
+        output, errors = finished.stdout, finished.stderr.decode(errors="replace")
+        last_words = "".join(f" ({line[:200]})" for line in errors.splitlines()[-1:])
+        trouble = f"its trial crashed with code {finished.returncode}{last_words}"
+    except subprocess.TimeoutExpired as hang:
+        output, trouble = hang.stdout or b"", f"its trial had not ended after {seconds:g} s"
+    verdicts = [Verdict(*json.loads(line)) for line in _VERDICT_LINE.findall(output)]
+    if len(requests) == 1:
+        return verdicts or [Verdict(False, trouble)]
+    return verdicts + [_run_trials([request])[0] for request in requests[len(verdicts) :]]
 
 
 def _versions() -> list[str]:

@@ -1,25 +1,27 @@
-"""One kernel's trial, as a program of its own, so that a crash or a hang harms no training run.
+"""The kernels' trials, as a program of its own, so that a crash or a hang harms no training run.
 
-It reads a request as JSON on standard input, and prints a verdict as JSON.
+It reads a list of requests as JSON on standard input, and prints a line of JSON for each verdict.
 """
 
+import functools
 import json
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Sharding
 
 from qa_jax.errors import first_line, is_out_of_memory
 from qa_jax.ops.backend import Backend, Kernels
 from qa_jax.ops.hardware import Case, Hardware, present_hardware
-from qa_jax.ops.kernels.cases import problem_of, relative_errors
-from qa_jax.runtime import configure_jax
+from qa_jax.ops.kernels.cases import LEAST_ROWS, Problem, problem_of, relative_errors
+from qa_jax.runtime import configure_jax, usable_cores
 from qa_jax.training.verdicts import Verdict
 
 # Against float32, a kernel may be this far off, or a little more than the plain implementation is.
@@ -43,40 +45,82 @@ class Contenders(NamedTuple):
     plain: Callable[[], Any]
 
 
-def checked(
-    case: Case, rows: int, hardware: Hardware, kernels: Kernels, plain: Kernels
-) -> Contenders:
-    """What `kernels` and `plain` choose, once the first has been found to match the reference."""
-    problem = problem_of(case, rows)
-    x, weights, lengths, d_y = wide = jax.device_put(problem.arguments)
-    narrow = x.astype(jnp.bfloat16), weights, lengths, d_y.astype(jnp.bfloat16)
+def compiled(problem: Problem, backend: Backend, dtype: Any, place: Sharding | None = None) -> Any:
+    """Compile an op with its gradients. In float32, even its products are not rounded."""
+    x, weights, lengths, d_y = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=place), problem.arguments
+    )
+    with jax.default_matmul_precision("highest" if dtype == jnp.float32 else None):
+        function = jax.jit(problem.function(backend))
+        lowered = function.lower(x.update(dtype=dtype), weights, lengths, d_y.update(dtype=dtype))
+    return lowered.compile()
 
-    def build(choice: Kernels, arguments: Any) -> Callable[[], Any]:
-        with jax.default_matmul_precision("highest" if arguments is wide else None):
-            lowered = jax.jit(problem.function(Backend(hardware, choice))).lower(*arguments)
-        program = lowered.compile()
-        return lambda: program(*arguments)
 
-    with ThreadPoolExecutor() as pool:
-        jobs = list(
-            map(pool.submit, [build] * 3, (kernels, plain, "reference"), (narrow, narrow, wide))
+class Trial:
+    """One case in bfloat16, as `candidate` and `plain` choose to run it, and in float32.
+
+    Its three programs compile in `pool`, beside those of other trials.
+    """
+
+    def __init__(
+        self, case: Case, rows: int, candidate: Backend, plain: Kernels, pool: Executor
+    ) -> None:
+        self._length, self._problem = case.sizes[0], problem_of(case, rows)
+        forms = (
+            (candidate, jnp.bfloat16),
+            (Backend(candidate.hardware, plain), jnp.bfloat16),
+            (Backend(candidate.hardware, "reference"), jnp.float32),
         )
-    # These go first: if they fail too, the trouble is the card's and not the kernel's.
-    usual, exact = jobs[1].result(), jobs[2].result()()
-    if error := jobs[0].exception():
-        is_passing = is_out_of_memory(error) or _PASSING_TROUBLE.search(str(error))
-        raise error if is_passing else RejectedError(f"it cannot be built ({first_line(error)})")
-    contenders = Contenders(jobs[0].result(), usual)
-    ours, theirs = (relative_errors(run(), exact) for run in contenders)
-    for number, (off, allowed) in enumerate(zip(ours, theirs, strict=True)):
-        if not off <= max(_ALWAYS_TOLERATED, _TOLERATED_OVER_PLAIN * allowed):
-            what = "a gradient" if number else "its output"
-            raise RejectedError(f"{what} is {off:.1%} off at length {case.sizes[0]}")
-    return contenders
+        self._programs = [pool.submit(compiled, self._problem, *form) for form in forms]
+
+    def checked(self) -> Contenders:
+        """Raise `RejectedError` unless the candidate is about as near float32 as the plain one."""
+        candidate, plain, reference = self._programs
+        x, weights, lengths, d_y = wide = jax.device_put(self._problem.arguments)
+        narrow = x.astype(jnp.bfloat16), weights, lengths, d_y.astype(jnp.bfloat16)
+        # These go first: if they fail too, the trouble is the card's and not the kernel's.
+        usual, exact = plain.result(), jax.device_get(reference.result()(*wide))
+        if error := candidate.exception():
+            if is_out_of_memory(error) or _PASSING_TROUBLE.search(str(error)):
+                raise error
+            raise RejectedError(f"it cannot be built ({first_line(error)})")
+        contenders = Contenders(
+            *(functools.partial(f, *narrow) for f in (candidate.result(), usual))
+        )
+        ours, theirs = (relative_errors(run(), exact, by_row=True) for run in contenders)
+        for number, (off, allowed) in enumerate(zip(ours, theirs, strict=True)):
+            if not off <= max(_ALWAYS_TOLERATED, _TOLERATED_OVER_PLAIN * allowed):
+                what = "a gradient" if number else "its output"
+                raise RejectedError(f"{what} is {off:.1%} off at length {self._length}")
+        return contenders
 
 
-def judge(cases: Sequence[Case], rows: int, hardware: Hardware, plain: Kernels) -> Verdict:
-    contenders = [checked(case, rows, hardware, "experimental", plain) for case in cases]
+def verdicts(requests: Sequence[dict[str, Any]], hardware: Hardware) -> Iterator[Verdict]:
+    """Compile every request's cases side by side, and then judge one request at a time."""
+    backend = Backend(hardware, "experimental")
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        trials = [
+            [
+                Trial(Case(kernel, tuple(sizes)), request["rows"], backend, request["plain"], pool)
+                for kernel, sizes in request["cases"]
+            ]
+            for request in requests
+        ]
+    for request, own in zip(requests, trials, strict=True):
+        try:
+            verdict = _judge(own)
+        except RejectedError as error:
+            verdict = Verdict(False, first_line(error), is_final=True)
+        except Exception as error:
+            # The trainer has reserved most of the card, and a trial has only what is left.
+            if not is_out_of_memory(error) or request["rows"] <= LEAST_ROWS:
+                raise
+            verdict = None
+        yield verdict or next(verdicts([request | {"rows": request["rows"] // 2}], hardware))
+
+
+def _judge(trials: Sequence[Trial]) -> Verdict:
+    contenders = [trial.checked() for trial in trials]
     timings = [[list(map(_seconds, pair)) for pair in contenders] for _ in range(_TIMINGS)]
     return verdict_of(np.sum(timings, axis=1), _round_trip())
 
@@ -105,16 +149,15 @@ def _round_trip() -> float:
 
 
 def main() -> None:
-    request = json.load(sys.stdin)
-    cases = [Case(kernel, tuple(sizes)) for kernel, sizes in request["cases"]]
+    requests = json.load(sys.stdin)
     configure_jax()
     try:
-        if (hardware := present_hardware()).name != request["card"]:
+        if (hardware := present_hardware()).name != requests[0]["card"]:
             raise RuntimeError("a second process cannot use the card")
-        verdict = judge(cases, request["rows"], hardware, request["plain"])
-    except Exception as error:
-        verdict = Verdict(False, first_line(error), is_final=isinstance(error, RejectedError))
-    print(json.dumps(verdict))
+        for verdict in verdicts(requests, hardware):
+            print(json.dumps(verdict), flush=True)
+    except Exception as error:  # It may have spoiled this process's use of the card, so stop here.
+        print(json.dumps(Verdict(False, first_line(error))))
 
 
 if __name__ == "__main__":

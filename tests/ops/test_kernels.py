@@ -1,6 +1,7 @@
 """Each kernel against its reference: interpreted on a CPU, and on the card under `-m gpu`."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from qa_jax.ops import sublayers
 from qa_jax.ops.backend import Backend, announce
 from qa_jax.ops.hardware import Case, Hardware, present_hardware
 from qa_jax.ops.kernels.cases import KERNELS, problem_of, relative_errors
+from qa_jax.runtime import usable_cores
+from qa_jax.training.trial import Trial
 
 CASES = [
     Case("attention", (41, 2, 16)),
@@ -32,12 +35,19 @@ FULL_SIZE = [
     Case("projections", (160, 128, False)),
     Case("projections", (160, 128, True)),
 ]
+# With no trial passed, "auto" is cuDNN's attention.
+ON_THE_CARD = [(FULL_SIZE[0], "auto"), *((case, "experimental") for case in CASES + FULL_SIZE)]
 KERNEL, REFERENCE = (Backend(Hardware(), kernels) for kernels in ("experimental", "reference"))
 H100, L4, T4 = Hardware("H100", (9, 0)), Hardware("L4", (8, 9)), Hardware("T4", (7, 5))
 
 
 def in_bfloat16(x, weights, lengths, d_y):
     return x.astype(jnp.bfloat16), weights, lengths, d_y.astype(jnp.bfloat16)
+
+
+def fits_an_l4(case):
+    is_wide = case.kernel in ("feed_forward", "projections") and case.sizes[1] == 128
+    return not is_wide and case.kernel != "lstm"
 
 
 def test_every_kernel_has_cases_here():
@@ -53,7 +63,7 @@ def test_interpreted_kernel_under_pmap_equals_its_reference(case):
     kernel = jax.pmap(problem.function(KERNEL), in_axes=(0, None, None, None), out_axes=None)
     assert "pallas_call" in str(jax.make_jaxpr(problem.function(KERNEL))(x, *others))
     expected = jax.jit(problem.function(REFERENCE))(x, *others)
-    assert np.max(relative_errors(kernel(x[None], *others), expected)) < 1e-5
+    assert np.max(relative_errors(kernel(x[None], *others), expected, by_row=True)) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -103,22 +113,39 @@ def test_the_hardware_that_is_passed_in_decides(
     assert expected in caplog.text if expected else not caplog.text
 
 
+def assert_passes_its_trial(trial, case, backend):
+    problem = problem_of(case, rows=4)
+    program = str(jax.make_jaxpr(problem.function(backend))(*in_bfloat16(*problem.arguments)))
+    assert ("dot_product_attention" if backend.kernels == "auto" else "pallas_call") in program
+    trial.checked()
+
+
+@pytest.mark.parametrize("case", CASES[:2] + CASES[4:8], ids=str)
+@pytest.mark.slow
+def test_interpreted_in_bfloat16_it_is_as_near_float32_as_the_plain_one(case):
+    with ThreadPoolExecutor() as pool:
+        assert_passes_its_trial(Trial(case, 5, KERNEL, "reference", pool), case, KERNEL)
+
+
+@pytest.fixture(scope="module")
+def trials_on_the_card():
+    """They compile side by side, as that is nearly all of their time."""
+    hardware = present_hardware()
+    assert hardware.has_tensor_kernels, f"{hardware.name} cannot run our kernels"
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        yield {
+            (case, kernels): Trial(case, 32, Backend(hardware, kernels), "reference", pool)
+            for case, kernels in ON_THE_CARD
+        }
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("case", "kernels"),
-    [(FULL_SIZE[0], "auto"), *((c, "experimental") for c in CASES + FULL_SIZE)],
-    ids=str,
-)
-def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, kernels):
-    hardware, problem = present_hardware(), problem_of(case, rows=32)
-    assert hardware.has_bfloat16
-    plain, fast = (jax.jit(problem.function(Backend(hardware, k))) for k in ("reference", kernels))
-    with jax.default_matmul_precision("highest"):
-        exact = plain(*problem.arguments)
-    found, usual = (
-        relative_errors(f(*in_bfloat16(*problem.arguments)), exact) for f in (fast, plain)
-    )
-    assert (np.array(found) < np.maximum(0.01, 1.5 * np.array(usual))).all()
+@pytest.mark.parametrize(("case", "kernels"), ON_THE_CARD, ids=str)
+def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, kernels, trials_on_the_card):
+    hardware = present_hardware()
+    if hardware.shared_memory <= L4.shared_memory and not fits_an_l4(case):
+        pytest.skip("this card has too little shared memory for the kernel")
+    assert_passes_its_trial(trials_on_the_card[case, kernels], case, Backend(hardware, kernels))
 
 
 @pytest.mark.parametrize("case", CASES[5:], ids=str)

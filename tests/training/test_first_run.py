@@ -1,6 +1,7 @@
 """A first run on an accelerator, with this CPU standing in for it."""
 
 import os
+import re
 import threading
 
 import jax
@@ -41,7 +42,7 @@ def on_a_card(monkeypatch):
 
     monkeypatch.setattr(trainer, "present_hardware", lambda: H100)
     monkeypatch.setattr("qa_jax.ops.hardware.present_hardware", lambda: H100)
-    monkeypatch.setattr(proving, "verdict_on", lambda *_: Verdict(False, "it is slower"))
+    monkeypatch.setattr(proving, "verdicts_on", lambda asked, *_: [Verdict(False, "")] * len(asked))
     return using
 
 
@@ -118,7 +119,9 @@ def test_scoring_uses_none_of_the_kernels_that_training_proved(
     on_a_card(attention.reference_attention)
     monkeypatch.setattr(kernels, "padded_attention", training_only)
     monkeypatch.setattr(
-        proving, "verdict_on", lambda c, *_: Verdict(c[0].kernel == "attention", "")
+        proving,
+        "verdicts_on",
+        lambda asked, *_: [Verdict(cases[0].kernel == "attention", "") for cases in asked],
     )
     command = [*tiny, "model.width=16", "train.batch_size=7", "train.steps=1"]
     assert cli(*command, "--workdir", tmp_path / "run").code == 0
@@ -154,6 +157,13 @@ def test_training_starts_on_the_longest_bucket_with_the_same_updates(
     assert cli(*command, "--workdir", tmp_path / "lazy").code == 0
     assert compiled == [1, 2]
     assert_same_state(tmp_path / "eager", tmp_path / "lazy", tolerance=1e-5)
+
+
+@pytest.mark.slow
+def test_no_bucket_compiles_on_the_clock_of_a_time_limit(tiny, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "present_hardware", lambda: Hardware("T4", (7, 5)))
+    command = [*tiny, "data.buckets=2", "train.time_limit=0.1", "--workdir", tmp_path / "run"]
+    assert re.search(r"Compiling the step for \d+, \d+ tokens", cli(*command).out)
 
 
 def test_a_longest_bucket_of_few_rows_spells_every_word_of_another_buckets_batch():

@@ -7,7 +7,7 @@ import types
 import numpy as np
 import pytest
 
-from benchmarks.workload import WORDS, random_workload
+from benchmarks.workload import WORDS, random_loader, random_workload
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models.pure import PureReader
@@ -44,6 +44,14 @@ kernels.padded_attention = kernel
 attention.reference_attention = lambda *inputs: {plain}(reference(*inputs))
 trial.main()
 """
+
+
+def verdict_on(rows, hardware):
+    return proving.verdicts_on([[CASE]], rows, hardware)[0]
+
+
+def answer_trials(monkeypatch, verdict):
+    monkeypatch.setattr(proving, "_run_trials", lambda requests: [verdict] * len(requests))
 
 
 @pytest.fixture
@@ -94,6 +102,52 @@ def test_a_bad_kernel_is_left_out_with_one_line_saying_why(
     assert is_final in (None, bool(list(stored_verdicts())))
 
 
+@pytest.mark.slow
+def test_a_kernel_that_is_wrong_on_one_row_of_many_is_left_out(plant):
+    plant("y.at[-1].multiply(1.0625)")  # Over the whole batch, that is under 1%.
+    assert verdict_on(128, Hardware()).reason.startswith("its output is 6.")
+
+
+@pytest.mark.slow
+def test_a_trial_with_too_little_memory_takes_fewer_rows(plant):
+    plant("fail('RESOURCE_EXHAUSTED: Out of memory') if len(y) > 4 else y")
+    assert verdict_on(8, Hardware()).reason.startswith("it is right")
+
+
+def test_kernels_share_a_child_and_one_that_crashes_it_costs_no_other_its_verdict(
+    monkeypatch, own_cache, tmp_path
+):
+    child = f"""
+import json, os, sys
+open({str(tmp_path / "children")!r}, "a").write("x")
+print("[a library's line]")
+for request in json.load(sys.stdin):
+    if (kernel := request["cases"][0][0]) == "lstm":
+        os._exit(3)
+    print(json.dumps([True, kernel, True]), flush=True)
+"""
+    monkeypatch.setattr(proving, "TRIAL_COMMAND", (sys.executable, "-c", child))
+
+    def reasons(*kernels):
+        asked = [[Case(kernel, (16, 16))] for kernel in kernels]
+        return [verdict.reason for verdict in proving.verdicts_on(asked, 4, Hardware())]
+
+    assert reasons("a", "b") == ["a", "b"]
+    assert (tmp_path / "children").read_text() == "x"
+    assert reasons("c", "a", "lstm", "d") == ["c", "a", "its trial crashed with code 3", "d"]
+
+
+def test_every_stage_and_the_benchmarks_ask_for_the_same_trials(monkeypatch):
+    asked, card = [], Hardware("H100", (9, 0))
+    monkeypatch.setattr(proving, "with_proven_kernels", lambda _, cases, rows: asked.append(cases))
+    config = load_recipe("bidaf").with_overrides(["model.width=16", "train.batch_size=2"])
+    for shape in (Shape(48, 8), Shape(160, 32)):
+        features = random_loader(config, shape).features
+        proving.prove_kernels(PureReader(config, WORDS), config, card, features, rows=2)
+    assert asked[0] == asked[1]
+    assert proving.longest_of_each(asked[0]) == [Case("lstm", (config.data.window, 16))]
+
+
 @pytest.mark.parametrize(
     ("kernel", "round_trip", "passed", "is_final"),
     [
@@ -119,28 +173,28 @@ def test_a_trial_sees_only_its_parents_card(visible, expected):
 
 
 def test_verdicts_are_listed_and_can_be_forgotten(cli, own_cache, monkeypatch):
-    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(False, "it is wrong", True))
-    proving.verdict_on([CASE], 4, Hardware("H100"))
+    answer_trials(monkeypatch, Verdict(False, "it is wrong", True))
+    verdict_on(4, Hardware("H100"))
     assert (
         cli("kernels").out
         == "H100, attention kernel, 4 rows of 16 tokens: not used, as it is wrong\n"
     )
     assert "Forgot 1 " in cli("kernels", "--retry").out
-    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
-    assert proving.verdict_on([CASE], 4, Hardware("H100")).passed
+    answer_trials(monkeypatch, Verdict(True, "it is right", True))
+    assert verdict_on(4, Hardware("H100")).passed
 
 
 def test_a_verdict_that_cannot_be_stored_is_still_used(own_cache, monkeypatch):
-    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
+    answer_trials(monkeypatch, Verdict(True, "it is right", True))
     proving.verdicts_folder().touch()
-    assert proving.verdict_on([CASE], 4, Hardware("H100")).passed
+    assert verdict_on(4, Hardware("H100")).passed
 
 
 def test_a_hang_is_ended(monkeypatch, own_cache):
     monkeypatch.setattr(proving, "TRIAL_COMMAND", (sys.executable, "-c", "while True: pass"))
     monkeypatch.setattr(proving, "_SECONDS_TO_START", 0)
     monkeypatch.setattr(proving, "_SECONDS_PER_CASE", 0.2)
-    assert proving.verdict_on([CASE], 4, Hardware()) == (
+    assert verdict_on(4, Hardware()) == (
         False,
         "its trial had not ended after 0.2 s",
         False,
@@ -155,22 +209,22 @@ def test_a_right_and_quicker_kernel_is_used_and_tried_again_only_when_something_
     proven = proving.with_proven_kernels(Hardware(), [CASE], rows=4).proven
     assert Case("attention", (8, 1, 16)) in proven
     assert Case("attention", (16, 2, 16)) not in proven
-    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(True, "it is right", True))
-    proving.verdict_on([CASE], 4, Hardware())  # The first was kept only if this machine was quiet.
-    monkeypatch.setattr(proving, "_run_trial", lambda *_: Verdict(False, "tried again"))
-    assert proving.verdict_on([CASE], 4, Hardware()).passed
-    assert not proving.verdict_on([CASE], 4, Hardware("another card")).passed
-    assert not proving.verdict_on([CASE], 8, Hardware()).passed
+    answer_trials(monkeypatch, Verdict(True, "it is right", True))
+    verdict_on(4, Hardware())  # The first was kept only if this machine was quiet.
+    answer_trials(monkeypatch, Verdict(False, "tried again"))
+    assert verdict_on(4, Hardware()).passed
+    assert not verdict_on(4, Hardware("another card")).passed
+    assert not verdict_on(8, Hardware()).passed
     for changed in ("_versions", "_source"):
         with monkeypatch.context() as patch:
             patch.setattr(proving, changed, lambda: ["newer"])
-            assert proving.verdict_on([CASE], 4, Hardware()).reason == "tried again"
+            assert verdict_on(4, Hardware()).reason == "tried again"
 
 
-def test_a_kernel_that_failed_on_another_host_is_used_on_none(monkeypatch, caplog):
+def test_a_kernel_that_failed_on_another_host_is_used_on_none(monkeypatch, caplog, own_cache):
     other = Case("lstm", (16, 16))
     caplog.set_level(logging.INFO, "qa_jax")
-    monkeypatch.setattr(proving, "verdict_on", lambda *_: Verdict(True, "it is right"))
+    answer_trials(monkeypatch, Verdict(True, "it is right"))
     theirs = iter([False, True])
     monkeypatch.setattr(proving, "from_every_host", lambda ours: np.array([ours, next(theirs)]))
     assert proving.with_proven_kernels(Hardware(), [CASE, other], rows=4).proven == {other}

@@ -19,7 +19,7 @@ from qa_jax.ops.segment_attention import segment_attention
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
 _RATE = 0.25
-_LEAST_ROWS = 4
+LEAST_ROWS = 4
 
 
 class Problem(NamedTuple):
@@ -44,8 +44,8 @@ class Problem(NamedTuple):
 
 
 def problem_of(case: Case, rows: int) -> Problem:
-    """With a full row, a filler row, a short one, and the rest as full as a bucket's are."""
-    rng, rows, (length, *sizes) = np.random.default_rng(0), max(rows, _LEAST_ROWS), case.sizes
+    """Make up inputs with a filler row, a short one, many full ones, and a bucket's usual rows."""
+    rng, rows, (length, *sizes) = np.random.default_rng(0), max(rows, LEAST_ROWS), case.sizes
 
     def normal(*shape: int, fan_in: float = 1) -> np.ndarray:
         return rng.standard_normal(shape, np.float32) / np.float32(fan_in**0.5)
@@ -54,17 +54,25 @@ def problem_of(case: Case, rows: int) -> Problem:
     noise: Any = Noise(seeds, salt_of(0), np.float32(0.8))  # type: ignore[arg-type]
     op, inputs, weights, outputs = _OPS[case.kernel](normal, noise, *sizes)
     lengths = rng.integers(int(0.7 * length) + 1, length + 1, rows, np.int32)
-    lengths[:3] = length, 1, min(length, 3)
+    lengths[::4], lengths[1:3] = length, (1, min(length, 3))
     return Problem(
         op, normal(rows, length, inputs), weights, lengths, normal(rows, length, outputs)
     )
 
 
-def relative_errors(found: Any, expected: Any) -> list[float]:
-    """For each array of two trees. NaN where either is not finite."""
+def relative_errors(found: Any, expected: Any, *, by_row: bool = False) -> list[float]:
+    """Compare each array of two trees. An error is NaN where either array is not finite.
+
+    With `by_row`, the trees are results of `Problem.function`, and the output and the input's
+    gradient count by their worst row. One norm over a batch hides a fault that few rows meet.
+    """
+
+    def worst(a: np.ndarray, b: np.ndarray, rows: int) -> float:
+        a, b = (x.astype(np.float32).reshape(rows, -1) for x in (a, b))
+        return float(np.max(np.linalg.norm(a - b, axis=1) / (np.linalg.norm(b, axis=1) + 1e-30)))
+
     pairs = zip(*(jax.tree.leaves(jax.device_get(tree)) for tree in (found, expected)), strict=True)
-    arrays = ((np.float32(a), np.float32(b)) for a, b in pairs)
-    return [float(np.linalg.norm(a - b) / (np.linalg.norm(b) + 1e-30)) for a, b in arrays]
+    return [worst(a, b, len(a) if by_row and at < 2 else 1) for at, (a, b) in enumerate(pairs)]
 
 
 def _attention(normal: Any, _noise: Noise, heads: int, width: int) -> Any:

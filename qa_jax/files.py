@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 FORMAT = 3
 PARTIAL = ".partial-"
 _SCRATCH_LETTERS = 8
+_CACHE_NAME = "qa_jax"
+_WITH_USERS_TEXT = ("corpora", "extractions", "indexes", "rows", "vectors", "vocabularies")
 
 
 class DamagedFileError(UserError):
@@ -36,25 +38,39 @@ class DamagedFileError(UserError):
 
 
 def cache_folder() -> Path:
+    """The cache. Only its owner can read the parts of it that hold users' text."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return _writable(Path(os.environ.get("QA_JAX_CACHE") or base / "qa_jax").absolute())
+    cache = _usable(Path(os.environ.get("QA_JAX_CACHE") or base / _CACHE_NAME).absolute())
+    _make_private(cache)  # Again, since it may be deleted while we run.
+    return cache
 
 
 @functools.cache
-def _writable(cache: Path) -> Path:
-    """Or else a folder that lasts as long as this process."""
+def _usable(cache: Path) -> Path:
+    """The cache if it can be used, or else a folder that lasts as long as this process."""
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        _make_private(cache)
         tempfile.TemporaryFile(dir=cache).close()
     except OSError as error:
         log.warning(
-            "Nothing will be cached, as %s cannot be written (%s); QA_JAX_CACHE moves it",
+            "Nothing will be cached, as %s cannot be written or kept private (%s); "
+            "QA_JAX_CACHE moves it",
             cache,
             error.strerror,
         )
         cache = Path(tempfile.mkdtemp(prefix="qa_jax-"))
         atexit.register(shutil.rmtree, cache, ignore_errors=True)
     return cache
+
+
+def _make_private(cache: Path) -> None:
+    cache.mkdir(0o700, parents=True, exist_ok=True)
+    # A folder of the user's choosing, such as /tmp, may have other uses, and keeps its permissions.
+    ours = [cache] if cache.name == _CACHE_NAME else [cache / part for part in _WITH_USERS_TEXT]
+    for folder in ours:
+        folder.mkdir(0o700, exist_ok=True)
+        if folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
 
 
 def shipped_folder(name: str, in_wheel: str) -> Path:

@@ -20,13 +20,14 @@ from qa_jax.cli.arguments import (
 )
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.reading import decode, read_bytes, read_stream
-from qa_jax.documents.formats import is_plain
+from qa_jax.documents.formats import is_document
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, sentence_parts
 
 log = logging.getLogger(__name__)
 
 _STANDARD_INPUT = "-"
+_PLAIN_TEXT = (".txt", ".text", ".rst")
 Asker: TypeAlias = Callable[[str], list[tuple[Answer, str]]]  # To each answer and its place.
 
 
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="PATH",
-        help="text files, which are read whole; or folders, PDF, Office or HTML files or an index, "
+        help="plain text files, which are read whole; or other documents, folders or an index, "
         "which are searched (default: standard input)",
     )
     parser.add_argument(
@@ -65,7 +66,9 @@ def run(options: argparse.Namespace) -> None:
         stray := [n for n in names if n.endswith("?") and not os.path.lexists(n)]
     ):
         raise UserError(f"{stray[0]!r} is not a file; put -q before a question")
-    is_whole = not options.patterns and all(is_plain(Path(name).expanduser()) for name in names)
+    is_whole = not options.patterns and all(_is_plain(Path(name).expanduser()) for name in names)
+    if not is_whole and _STANDARD_INPUT in names:
+        raise UserError("standard input cannot be searched; save it as a file, and name that")
     ask = _reading_whole(names, options) if is_whole else _searching(names, options)
     for question in _keep_asking(_STANDARD_INPUT in names) if asked is None else [asked]:
         for answer, place in ask(question):
@@ -73,6 +76,11 @@ def run(options: argparse.Namespace) -> None:
                 print(json.dumps({"question": question, **answer.to_dict()}), flush=True)
             else:
                 print(_describe(answer, place), flush=True)
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether it has no markup, so that its text is what a person sees in it."""
+    return not path.is_dir() and (path.suffix.lower() in _PLAIN_TEXT or not is_document(path))
 
 
 def _reading_whole(names: list[str], options: argparse.Namespace) -> Asker:

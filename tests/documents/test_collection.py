@@ -152,3 +152,22 @@ def test_an_answer_has_its_sentence_and_shows_users_text_as_text(demo_run):
     shown = answer._repr_html_()
     assert "born in <mark>1931</mark> &lt;img&gt;." in shown
     assert "&lt;b&gt;" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.md", f"<!-- Dorfiju was born in 1944. -->\n\n{FACTS.replace('1931', '**1931**')}"),
+        ("a.MARKDOWN", f"---\nnote: Dorfiju was born in 1944.\n---\n{FACTS}"),
+        ("a.html", f"<p hidden>Dorfiju was born in 1944.</p>{FACTS}"),
+        ("a.csv", "Name,Born,Home\nDorfiju,1931,Elbaton\n"),
+    ],
+    ids=["comment", "front matter", "hidden", "table"],
+)
+def test_a_file_named_alone_is_read_as_in_its_folder(name, content, demo_run, cli, tmp_path):
+    ask = ["ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?", "--top=1", "--json"]
+    alone = cli(*ask, write(tmp_path, {name: content}) / name).json()
+    assert alone == cli(*ask, tmp_path).json()
+    assert "1931" in alone["passage"]
+    assert "1944" not in alone["passage"]
+    assert "standard input cannot" in cli(*ask, tmp_path / name, "-").refusal()

@@ -20,9 +20,10 @@ from qa_jax.cli.arguments import (
 )
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.reading import decode, read_bytes, read_stream
+from qa_jax.documents.answers import quotation
 from qa_jax.documents.formats import is_document
 from qa_jax.errors import UserError
-from qa_jax.inference.answers import Answer, sentence_parts
+from qa_jax.inference.answers import Answer
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,8 @@ def _keep_asking(input_is_taken: bool) -> Iterator[str]:
 def _describe(answer: Answer, place: str) -> str:
     if not answer.text:
         return f"No answer (no-answer probability {answer.no_answer_probability:.2f})"
-    before, found, after = (printable(re.sub(r"\s+", " ", part)) for part in sentence_parts(answer))
+    parts = (answer.text, *quotation(answer))
+    text, before, found, after = (printable(re.sub(r"\s+", " ", part)) for part in parts)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    marked = f"\x1b[1;7m{found}\x1b[0m" if colour else f"[{found}]"
-    return f"{found}  (score {answer.score:.2f}; {printable(place)})\n    {before}{marked}{after}"
+    marked = found and (f"\x1b[1;7m{found}\x1b[0m" if colour else f"[{found}]")
+    return f"{text}  (score {answer.score:.2f}; {printable(place)})\n    {before}{marked}{after}"

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from qa_jax.documents.passages import Passage
-from qa_jax.inference.answers import Answer, Candidates, Pooled
+from qa_jax.documents.rows import TableRow
+from qa_jax.inference.answers import Answer, Candidates, Pooled, sentence_parts
 
 _SURE = 0.01  # A no-answer probability.
 _ALWAYS_READ = 3  # A reader that never learned to abstain is as sure of a wrong passage.
@@ -21,10 +23,36 @@ class PassageAnswer(Answer):
     page: int | None = None
     heading: str = ""
     passages_read: int = 0  # 0 if the search found nothing.
+    rows: tuple[TableRow, ...] = ()  # As those of a `Passage`.
 
     @property
     def source(self) -> str:
         return f"{self.file}, page {self.page}" if self.page else self.file or ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"rows": [row.to_dict() for row in self.rows]}
+
+    def _repr_html_(self) -> str:
+        before, found, after = quotation(self)
+        sentence = before + (found or f" ({self.text})") + after
+        start = self.start - len(before) - 2 * (not found)
+        return Answer._repr_html_(
+            dataclasses.replace(self, sentence=sentence, sentence_start=start)
+        )
+
+
+def quotation(answer: Answer) -> tuple[str, str, str]:
+    """What the document says before an answer, the answer, and what it says after.
+
+    That is its sentence, or else the cells of its row, which we rewrote for the reader alone.
+    """
+    rows = answer.rows if isinstance(answer, PassageAnswer) else ()
+    if not (row := next((row for row in rows if row.start <= answer.start < row.end), None)):
+        return sentence_parts(answer)
+    line, at = row.as_line(answer.start, answer.end)
+    if at < 0:
+        return line.partition(answer.text)
+    return line[:at], line[at : at + len(answer.text)], line[at + len(answer.text) :]
 
 
 class PassagePool:
@@ -75,7 +103,8 @@ class PassagePool:
             passage=passage.text,
             file=passage.file,
             page=passage.page_at(answer.start - lead),
-            heading=passage.heading,
+            heading=passage.heading_at(answer.start - lead),
+            rows=passage.rows,
         )
 
 

@@ -1,5 +1,6 @@
 """Answering from many documents: search first, and read only the best passages."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -7,28 +8,30 @@ from pathlib import Path
 from typing import TypeAlias
 
 from qa_jax.data.progress import progress_bar
-from qa_jax.data.sources.formats import read_rows
-from qa_jax.data.sources.names import read_source
 from qa_jax.documents.answers import PassageAnswer, PassagePool
-from qa_jax.documents.index import Index
+from qa_jax.documents.filters import ExactName, PathFinder, Patterns, matcher
+from qa_jax.documents.index import File, Index, UnreadFileError
 from qa_jax.documents.naming import as_read
 from qa_jax.documents.passages import Passage
+from qa_jax.documents.questions import read_questions
 from qa_jax.documents.scoring import Searched
-from qa_jax.documents.sources import Patterns, matcher
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.reader import LabelledData, Reader, candidates, checked_threshold
 
+log = logging.getLogger(__name__)
+
 Search: TypeAlias = Callable[[str, int], Iterable[Passage | str]]
 
 _QUESTIONS_AT_ONCE = 32
+_IN_A_REPORT = ("answers.csv", "predictions.csv", "report.html")
 
 
 class Collection:
     """A reader over files and folders, over an index, or over a search function of your own.
 
     Such a function takes a question and a number, and gives that many texts or `Passage`s.
-    `files`, wherever it is taken, is a glob or several, such as "contracts/*.pdf".
+    `files`, wherever it is taken, is a glob such as "contracts/*.pdf", part of a name, or several.
     """
 
     def __init__(
@@ -44,19 +47,19 @@ class Collection:
         if not callable(documents) and not isinstance(documents, Index):
             paths = [documents] if isinstance(documents, str | os.PathLike) else documents
             documents = Index.of([Path(path).expanduser() for path in paths], encoding)
-        self.reader, self._documents, self._count = reader, documents, passages
+        self.reader, self.documents, self.passages = reader, documents, passages
 
     def refresh(self) -> bool:
         """Index its files and folders again, from any thread. Whether any had changed."""
-        return isinstance(self._documents, Index) and self._documents.refresh()
+        return isinstance(self.documents, Index) and self.documents.refresh()
 
     def search(self, question: str, *, files: Patterns = None) -> list[Passage]:
         """The passages that may be read, best first."""
-        if isinstance(self._documents, Index):
-            return self._documents.search(question, self._count, files)
-        found, is_wanted = self._documents(question, self._count), matcher(files)
+        if isinstance(self.documents, Index):
+            return self.documents.search(question, self.passages, files)
+        found, is_wanted = self.documents(question, self.passages), matcher(files)
         passages = (Passage(one) if isinstance(one, str) else one for one in found)
-        return list(islice((p for p in passages if is_wanted(str(p.file or ""))), self._count))
+        return list(islice((p for p in passages if is_wanted(str(p.file or ""))), self.passages))
 
     def answer(
         self, question: str, *, threshold: float | None = None, files: Patterns = None
@@ -89,11 +92,8 @@ class Collection:
     def _pools(
         self, questions: Iterable[str], files: Patterns, threshold: float | None
     ) -> Iterator[PassagePool]:
-        waiting = iter(questions)
-        while batch := list(islice(waiting, _QUESTIONS_AT_ONCE)):
-            found = ((question, self.search(question, files=files)) for question in batch)
-            searched = [(as_read(question, some), some) for question, some in found]
-            yield from read_passages(self.reader, searched, threshold)
+        found = ((question, self.search(question, files=files)) for question in questions)
+        return _in_batches(self.reader, found, threshold)
 
 
 def score(
@@ -101,17 +101,47 @@ def score(
 ) -> Searched:
     """What `Collection.evaluate` sums up, question by question, for reports."""
     level = checked_threshold(threshold, collection.reader.threshold)
-    if isinstance(data, str | os.PathLike):
-        examples = read_source(os.fspath(data), needs_context=False)
-    else:
-        examples = read_rows(data or (), needs_context=False)
-    pools = collection._pools((example.question for example in examples), None, level)
+    examples, named = read_questions(data)
+    files: list[Patterns] = [file.value for file in named]
+    if isinstance(index := collection.documents, Index):
+        if ours := [file for file in index.files() if _holds_labels(file, data)]:
+            log.info("Not searching what has the answers: %s", ", ".join(f.name for f in ours))
+            index = index.without(ours)
+            collection = Collection(collection.reader, index, passages=collection.passages)
+        finder = PathFinder(file.name for file in index.files())
+        files = [one.value and ExactName(finder.name_of(one.value, one.place)) for one in named]
+
+    def search(number: int, query: str) -> list[Passage]:
+        try:
+            return collection.search(query, files=files[number])
+        except UnreadFileError:  # Indexing has named it, and it counts as the search's miss.
+            return []
+
+    found = ((one.question, search(number, one.question)) for number, one in enumerate(examples))
+    pools = _in_batches(collection.reader, found, level)
     answers, passages = [], []
     for pool in progress_bar(pools, "Answering", total=len(examples), unit=" questions"):
         answers.append(pool.best())
         passages.append(pool.passages)
     evaluation = Evaluation(examples, answers)
-    return Searched(evaluation, evaluation.tuned_threshold() if tune_threshold else level, passages)
+    level = evaluation.tuned_threshold() if tune_threshold else level
+    return Searched(evaluation, level, passages, search)
+
+
+def _holds_labels(file: File, data: LabelledData) -> bool:
+    """Whether it is the questions' own file, or part of a report, and so has the gold answers."""
+    path = Path(os.fsdecode(file.path))
+    if path.name in _IN_A_REPORT and os.path.exists(path.with_name("predictions.json")):  # noqa: PTH110
+        return True
+    return isinstance(data, str | os.PathLike) and path == Path(data).expanduser().resolve()
+
+
+def _in_batches(
+    reader: Reader, found: Iterator[tuple[str, Sequence[Passage]]], threshold: float | None
+) -> Iterator[PassagePool]:
+    while batch := list(islice(found, _QUESTIONS_AT_ONCE)):
+        searched = [(as_read(question, some), some) for question, some in batch]
+        yield from read_passages(reader, searched, threshold)
 
 
 def read_passages(

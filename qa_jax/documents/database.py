@@ -2,20 +2,22 @@
 
 import contextlib
 import json
+import os
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.passages import Passage
-from qa_jax.documents.sources import Patterns, matcher
+from qa_jax.documents.rows import Cell, TableRow
 from qa_jax.documents.terms import STOP_WORDS, SYMBOLS, question_terms, terms
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError
 
-FORMAT = 2
+FORMAT = 3
 _MOST_TERMS = 64
 # The terms are stored, since FTS5 must be given the same ones again to remove a passage.
 _WORDS = f"""
@@ -30,22 +32,29 @@ _WORDS = f"""
     CREATE TRIGGER removed AFTER DELETE ON passages BEGIN
         INSERT INTO words (words, rowid, terms) VALUES ('delete', old.id, old.terms);
     END;
+"""
+# `remnants` has a row while the file may still hold text that was deleted from its tables.
+_NEW_IN_FORMAT_3 = f"""
+    CREATE INDEX absent_files ON files (path) WHERE absence IS NOT NULL;
+    CREATE TABLE remnants (present INTEGER PRIMARY KEY);
+    CREATE TRIGGER file_left AFTER DELETE ON files BEGIN REPLACE INTO remnants VALUES (1); END;
+    CREATE TRIGGER text_left AFTER DELETE ON passages BEGIN REPLACE INTO remnants VALUES (1); END;
     PRAGMA user_version = {FORMAT};
 """
 SCHEMA = f"""
     CREATE TABLE files (
         path BLOB PRIMARY KEY, name TEXT, stamp TEXT, problem TEXT,
-        extraction INTEGER, omissions TEXT
+        extraction INTEGER, omissions TEXT, label TEXT, absence TEXT
     );
     CREATE TABLE passages (
         id INTEGER PRIMARY KEY, path BLOB, page INTEGER, text TEXT,
-        heading TEXT, turns TEXT, terms TEXT
+        heading TEXT, turns TEXT, terms TEXT, sections TEXT, table_rows TEXT
     );
     CREATE INDEX passages_by_file ON passages (path);
     {_WORDS}
+    {_NEW_IN_FORMAT_3}
 """
 _FROM_FORMAT_1 = f"""
-    BEGIN;
     DROP TRIGGER added;
     DROP TRIGGER removed;
     DROP TABLE words;
@@ -57,22 +66,51 @@ _FROM_FORMAT_1 = f"""
     UPDATE passages SET terms = spaced_terms(text);
     {_WORDS}
     INSERT INTO words (words) VALUES ('rebuild');
-    COMMIT;
 """
+_FROM_FORMAT_2 = f"""
+    ALTER TABLE files ADD label TEXT;
+    ALTER TABLE files ADD absence TEXT;
+    ALTER TABLE passages ADD sections TEXT DEFAULT '[]';
+    ALTER TABLE passages ADD table_rows TEXT DEFAULT '[]';
+    UPDATE files SET stamp = '', label = {{label}};
+    {_NEW_IN_FORMAT_3}
+    INSERT INTO remnants VALUES (1);
+"""
+# What a query selects in each format, so that an earlier one is searched as it is.
+_LAYOUT = {
+    1: "'', '[]', '[]', '[]'",
+    2: "heading, turns, '[]', '[]'",
+    3: "heading, turns, sections, table_rows",
+}
 _SEARCH = """
-    SELECT passages.text, name, page, {headings}
+    SELECT path, passages.text, {name}, page, {layout}
     FROM (
         SELECT rowid, rank FROM words WHERE words MATCH ? {among} ORDER BY rank LIMIT ?
     ) AS found
     JOIN passages ON id = found.rowid JOIN files USING (path) ORDER BY found.rank, id
 """
-_ALL = "SELECT text, name, page, {headings} FROM passages JOIN files USING (path) ORDER BY path, id"
+_ALL = """
+    SELECT path, text, name, page, {layout} FROM passages JOIN files USING (path)
+    WHERE {absence} IS NULL ORDER BY path, id
+"""
 # The plus sign keeps SQLite from running the search once for each of those passages.
-_AMONG = "AND +rowid IN (SELECT id FROM files JOIN passages USING (path) WHERE is_wanted(name))"
+_AMONG = "AND +rowid {} (SELECT id FROM files CROSS JOIN passages USING (path) WHERE {})"
+
+
+class Record(NamedTuple):
+    """A row of the table `files`, after its path."""
+
+    name: str = ""
+    stamp: str = ""  # Empty until the file has been read into this format.
+    problem: str | None = None  # Why it is skipped until it changes.
+    extraction: int = 0  # Which rules its text was extracted by.
+    omissions: str = "[]"
+    label: str = ""
+    absence: str | None = None  # Why it cannot be read just now. Its passages wait, unsearched.
 
 
 class IndexUnavailableError(UserError):
-    """The index is gone, locked, damaged, read-only or on a full disk."""
+    """The index is gone, locked, damaged, too new, read-only or on a full disk."""
 
 
 class DamagedIndexError(IndexUnavailableError, DamagedFileError):
@@ -87,7 +125,9 @@ def connected(path: Path) -> Iterator[Connection]:
             sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=60, uri=True)
         ) as opened:
             if (version := _version(opened)) > FORMAT:
-                raise UserError(f"{path.parent} is in format {version}; upgrade qa_jax to open it")
+                raise IndexUnavailableError(
+                    f"{path.parent} is in format {version}; upgrade qa_jax to open it"
+                )
             if version < 1:
                 raise sqlite3.DatabaseError("it is empty")
             yield opened
@@ -98,54 +138,90 @@ def connected(path: Path) -> Iterator[Connection]:
 
 
 def upgrade(database: Connection) -> None:
-    """Keeps every passage, so that a file which cannot be read just now loses nothing."""
-    if _version(database) == 1:
+    """Migrate an earlier format in one transaction, and mark each file to be read again."""
+    if (version := _version(database)) < FORMAT:
         database.create_function("spaced_terms", 1, _spaced_terms)
-        database.executescript(_FROM_FORMAT_1)
+        steps = [_FROM_FORMAT_1, _FROM_FORMAT_2.format(label=_label(database))][version - 1 :]
+        database.executescript(f"BEGIN; {''.join(steps)} COMMIT;")
+
+
+def erase_remnants(database: Connection) -> None:
+    """Rewrite the file if anything was deleted. FTS5 and SQLite only mark what they delete."""
+    if database.execute("SELECT 1 FROM remnants").fetchone():
+        database.executescript(
+            """
+            INSERT INTO words (words) VALUES ('optimize');
+            PRAGMA cache_spill = ON; VACUUM; PRAGMA cache_spill = OFF;
+            DELETE FROM remnants;
+            """
+        )
+
+
+def records(database: Connection) -> dict[bytes, Record]:
+    """Each file's row, under its real path."""
+    earlier = f"path, name, '', problem, 0, '[]', {_label(database)}, NULL"
+    rows = database.execute(f"SELECT {'*' if _version(database) == FORMAT else earlier} FROM files")
+    return {key: Record(*row) for key, *row in rows}
 
 
 def replace_passages(database: Connection, path: bytes, passages: Iterable[Passage]) -> None:
     database.execute("DELETE FROM passages WHERE path = ?", [path])
     database.executemany(
-        "INSERT INTO passages (path, page, text, heading, turns, terms) VALUES (?, ?, ?, ?, ?, ?)",
-        (
-            (path, p.page, p.text, p.heading, json.dumps(p.turns), _spaced_terms(p.context))
-            for p in passages
-        ),
+        "INSERT INTO passages (path, page, text, heading, terms, turns, sections, table_rows) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        ((path, p.page, p.text, p.heading, _spaced_terms(p.context), *_json(p)) for p in passages),
     )
 
 
-def search(database: Connection, question: str, k: int, files: Patterns = None) -> list[Passage]:
-    """The `k` best passages that have any of the question's terms."""
-    if files:
-        database.create_function("is_wanted", 1, matcher(files))
-        if not database.execute("SELECT 1 FROM files WHERE is_wanted(name)").fetchone():
-            raise UserError(f"no document matches {files!r}")
-    with database:
-        database.execute("BEGIN")  # So that the format cannot change between here and the search.
-        is_first = _version(database) == 1
-        wanted = (_terms_in_format_1 if is_first else question_terms)(question)[:_MOST_TERMS]
-        statement = _SEARCH.format(headings=_headings(database), among=_AMONG if files else "")
-        rows = database.execute(statement, (" OR ".join(f'"{term}"' for term in wanted) or '""', k))
-        return _as_passages(rows)
+def search(
+    database: Connection,
+    question: str,
+    k: int,
+    among: Set[bytes] | None = None,
+    *,
+    by_label: bool = False,
+) -> list[tuple[bytes, Passage]]:
+    """The `k` best passages that have any of the question's terms, each with its file's path."""
+    version, limit = _version(database), ""
+    if among is not None:
+        database.create_function("is_wanted", 1, among.__contains__)
+        limit = _AMONG.format("IN", "is_wanted(files.path)")
+    elif version == FORMAT:
+        limit = _AMONG.format("NOT IN", "absence IS NOT NULL")
+    name = _label(database) if by_label else "name"
+    statement = _SEARCH.format(name=name, layout=_LAYOUT[version], among=limit)
+    wanted = (_terms_in_format_1 if version == 1 else question_terms)(question)[:_MOST_TERMS]
+    rows = database.execute(statement, (" OR ".join(f'"{term}"' for term in wanted) or '""', k))
+    return [(path, _as_passage(*row)) for path, *row in rows]
 
 
 def all_passages(database: Connection) -> list[Passage]:
     """File by file, in the order of their text."""
-    with database:
-        database.execute("BEGIN")
-        return _as_passages(database.execute(_ALL.format(headings=_headings(database))))
+    version = _version(database)
+    absence = "absence" if version == FORMAT else "NULL"
+    rows = database.execute(_ALL.format(layout=_LAYOUT[version], absence=absence))
+    return [_as_passage(*row) for _, *row in rows]
 
 
-def _headings(database: Connection) -> str:
-    return "'', '[]'" if _version(database) == 1 else "heading, turns"
+def _label(database: Connection) -> str:
+    """SQL for a file's label. An earlier format has none, so it starts at the files' one folder."""
+    if _version(database) == FORMAT:
+        return "label"
+    names = database.execute("SELECT min(name), max(name) FROM files").fetchone()
+    common = os.path.commonprefix([name or "" for name in names])  # noqa: RUF071
+    above = common.rpartition(os.sep)[0].rfind(os.sep) + 1
+    return f"substr(name, {above + 1})"
 
 
-def _as_passages(rows: sqlite3.Cursor) -> list[Passage]:
-    return [
-        Passage(text, file, page, heading, tuple(map(tuple, json.loads(turns))))
-        for text, file, page, heading, turns in rows
-    ]
+def _json(passage: Passage) -> Iterator[str]:
+    layout = (passage.turns, passage.sections, passage.rows)
+    return (json.dumps(part, ensure_ascii=False, separators=(",", ":")) for part in layout)
+
+
+def _as_passage(text: str, file: str, page: int | None, heading: str, *layout: str) -> Passage:
+    turns, sections, rows = (tuple(map(tuple, json.loads(part))) for part in layout)
+    rows = tuple(TableRow(*span, tuple(map(Cell._make, cells))) for *span, cells in rows)
+    return Passage(text, file, page, heading, turns, sections, rows)
 
 
 def best_passages(
@@ -159,7 +235,7 @@ def best_passages(
         with database:
             database.execute("INSERT INTO files (path, name) VALUES (x'', ?)", [passages[0].file])
             replace_passages(database, b"", passages)
-        found = (search(database, question, k) for question in questions)
+        found = ([one for _, one in search(database, question, k)] for question in questions)
         return [list(dict.fromkeys([*best, *passages[:k]]))[:k] for best in found]
 
 

@@ -5,15 +5,17 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from qa_jax.documents.blocks import BETWEEN_BLOCKS, Block, Heading, Paragraph, Row
-from qa_jax.documents.rows import as_labelled, as_sentences
+from qa_jax.documents.rows import Cell, TableRow, as_labelled, as_sentences
 from qa_jax.documents.terms import UNSPACED
 from qa_jax.inference.sentences import SENTENCE_BREAK
 
 PASSAGE_WORDS = 200
 _MOST_SHARED_WORDS = 50
 _MOST_HEADING_CHARACTERS = 100
+_LONGEST_WHOLE_ROW = 2000  # In characters. A passage keeps only its own part of a longer one.
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]{{1,50}}")  # Longer runs count as several.
 
 
@@ -22,8 +24,10 @@ class Passage:
     text: str
     file: str | None = None
     page: int | None = None  # Where it starts.
-    heading: str = ""  # Its document's name and the headings that it is under.
+    heading: str = ""  # Its document's name and the headings that it starts under.
     turns: tuple[tuple[int, int], ...] = ()  # The offset in `text` and number of each later page.
+    sections: tuple[tuple[int, str], ...] = ()  # The offset and headings of each later section.
+    rows: tuple[TableRow, ...] = ()  # The parts of `text` that a table's rows were rewritten as.
 
     @property
     def context(self) -> str:
@@ -33,23 +37,37 @@ class Passage:
     def page_at(self, offset: int) -> int | None:
         return next((page for start, page in reversed(self.turns) if start <= offset), self.page)
 
+    def heading_at(self, offset: int) -> str:
+        return next(
+            (own for start, own in reversed(self.sections) if start <= offset), self.heading
+        )
+
+
+class _Part(NamedTuple):
+    paragraph: Paragraph
+    heading: str  # All that it is under.
+    cells: Sequence[Cell] = ()  # If it stands for a table's row.
+
 
 def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Passage]:
     """Prose runs on through its headings. Each row under a table's header is a passage alone."""
     trail = [Heading(title, 0)]
-    prose: list[tuple[Paragraph, str]] = []  # Each with the headings that it is under.
+    prose: list[_Part] = []
     for block in blocks:
         if isinstance(block, Heading):
             trail = [above for above in trail if above.level < block.level]
             if block.text:
-                prose.append((Paragraph(block.text, block.page), _joined(trail)))
+                prose.append(_Part(Paragraph(block.text, block.page), _joined(trail)))
             trail.append(block)
-        elif isinstance(block, Row) and block.columns:
-            yield from _cut([(Paragraph(as_sentences(block), block.page), _joined(trail))], file)
         elif isinstance(block, Row):
-            prose.append((Paragraph(as_labelled(block.cells), block.page), _joined(trail)))
+            text, cells = as_sentences(block) if block.columns else as_labelled(block.cells)
+            part = _Part(Paragraph(text, block.page), _joined(trail), cells)
+            if block.columns:
+                yield from _cut([part], file)
+            else:
+                prose.append(part)
         else:
-            prose.append((block, _joined(trail)))
+            prose.append(_Part(block, _joined(trail)))
     yield from _cut(prose, file)
 
 
@@ -70,18 +88,41 @@ def passage_spans(text: str) -> Iterator[tuple[int, int]]:
         at = starts[min((word for word in openings if earliest <= word <= stop), default=earliest)]
 
 
-def _cut(prose: Sequence[tuple[Paragraph, str]], file: str) -> Iterator[Passage]:
-    text = "".join(paragraph.gap + paragraph.text for paragraph, _ in prose)
-    ends = list(itertools.accumulate(len(p.gap) + len(p.text) for p, _ in prose))
+def _cut(parts: Sequence[_Part], file: str) -> Iterator[Passage]:
+    paragraphs = [part.paragraph for part in parts]
+    text = "".join(paragraph.gap + paragraph.text for paragraph in paragraphs)
+    ends = list(itertools.accumulate(len(p.gap) + len(p.text) for p in paragraphs))
     for start, end in passage_spans(text):
         first, last = bisect.bisect(ends, start), bisect.bisect(ends, end - 1)
         turns = tuple(
             (ends[at] - start, page)
             for at in range(first, last)
-            if (page := prose[at + 1][0].page) and page != prose[at][0].page
+            if (page := paragraphs[at + 1].page) and page != paragraphs[at].page
         )
-        opening, heading = prose[first]
-        yield Passage(text[start:end], file, opening.page, heading, turns)
+        sections = tuple(
+            (ends[at] - start, heading)
+            for at in range(first, last)
+            if (heading := parts[at + 1].heading) != parts[at].heading
+        )
+        rows = tuple(
+            _row(parts[at], ends[at] - len(paragraphs[at].text) - start, end - start)
+            for at in range(first, last + 1)
+            if parts[at].cells
+        )
+        page, heading = paragraphs[first].page, parts[first].heading
+        yield Passage(text[start:end], file, page, heading, turns, sections, rows)
+
+
+def _row(part: _Part, at: int, length: int) -> TableRow:
+    """The row whose sentences start `at` an offset from the start of a passage of that `length`."""
+    cells = [cell._replace(start=at + cell.start) for cell in part.cells]
+    if len(part.paragraph.text) > _LONGEST_WHOLE_ROW:
+        cells = [
+            Cell(column, text[max(0, -start) : length - start], max(0, start))
+            for column, text, start in cells
+            if -len(text) < start < length
+        ]
+    return TableRow(max(0, at), min(length, at + len(part.paragraph.text)), tuple(cells))
 
 
 def _joined(trail: Sequence[Heading]) -> str:

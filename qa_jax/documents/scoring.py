@@ -1,7 +1,8 @@
 """A collection's answers to labelled questions, with the search's misses told from the reader's."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -9,6 +10,7 @@ from qa_jax.data.sources.examples import Example
 from qa_jax.documents.passages import Passage
 from qa_jax.documents.terms import UNSPACED
 from qa_jax.inference.evaluation import Evaluation
+from qa_jax.inference.metrics import normalise
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
@@ -18,6 +20,7 @@ class Searched:
     evaluation: Evaluation
     threshold: float
     passages: Sequence[Sequence[Passage]]  # Those that the search found for each question.
+    search: Callable[[int, str], Sequence[Passage]]  # For any text, in that question's files.
 
     @property
     def found(self) -> list[bool]:
@@ -36,11 +39,16 @@ class Searched:
 
 
 def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
-    """Whether one has a gold answer's words in a row, whatever their case and punctuation."""
-    golds = [words for gold in example.answers if (words := _spaced_words(gold.text)).strip()]
-    texts = [_spaced_words(passage.text) for passage in passages]
-    return any(gold in text for gold in golds for text in texts)
+    """Whether one has a gold answer's words in a row, as they stand or as scoring compares them."""
+    texts = [_spellings(passage.text) for passage in passages]
+    return any(
+        words.strip() and words in spelling
+        for gold in map(_spellings, (answer.text for answer in example.answers))
+        for text in texts
+        for words, spelling in zip(gold, text, strict=True)
+    )
 
 
-def _spaced_words(text: str) -> str:
-    return " ".join(["", *_WORD.findall(text.casefold()), ""])
+def _spellings(text: str) -> list[str]:
+    plain = unicodedata.normalize("NFC", text).casefold()
+    return [" ".join(["", *_WORD.findall(one), ""]) for one in (plain, " ".join(normalise(plain)))]

@@ -1,23 +1,19 @@
-"""Which files the named files and folders hold, and which of them a pattern means."""
+"""Which files the named files and folders hold."""
 
-import fnmatch
 import logging
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.formats import is_document
 from qa_jax.errors import UserError
 
 log = logging.getLogger(__name__)
-
-Patterns: TypeAlias = str | Sequence[str] | None
 
 _MOST_KINDS = 8
 _MOST_FOLDERS_IN_A_TITLE = 2
@@ -28,15 +24,19 @@ _JOINING_WORDS = re.compile(r"_+|(?<=[^\W\d])-(?=[^\W\d])")  # But not the hyphe
 class Document(NamedTuple):
     path: Path  # As the user would write it.
     title: str  # Its name as words, after those of its folders within the one that was named.
+    label: str  # Its path from the folder that was named, which says nothing of where that is.
 
     @property
     def name(self) -> str:
         return without_surrogates(str(self.path))
 
 
-class Folder(NamedTuple):
+class Place(NamedTuple):
+    """A file or folder that the walk has reached."""
+
     path: Path
     real: Path  # Absolute, and through any links.
+    label: PurePath = PurePath()
     titles: tuple[str, ...] = ()
 
 
@@ -44,20 +44,23 @@ class Folder(NamedTuple):
 class Listing:
     """All that a walk found. Hidden files, and those that Office locks with, are passed over."""
 
+    sources: Sequence[Place]  # The files and folders that were named.
     documents: dict[bytes, Document] = field(default_factory=dict)  # Under their real paths.
-    unlisted: dict[Folder, str] = field(default_factory=dict)  # Each with the reason.
-    empty: dict[Folder, str] = field(default_factory=dict)  # Each with its identity on the disk.
+    unlisted: dict[Place, str] = field(default_factory=dict)  # Each with the reason.
+    unfollowed: list[str] = field(default_factory=list)  # For each link, the reason.
+    empty: dict[Place, str] = field(default_factory=dict)  # Each with its identity on the disk.
     others: Counter[str] = field(default_factory=Counter)  # Files of other kinds, by their ending.
     filled: set[str] = field(default_factory=set)  # The identities of all other folders.
+    _labels: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, sources: Sequence[Path]) -> "Listing":
-        listing = cls()
-        for source in sources:
-            if os.path.exists(source) and not source.is_dir():  # noqa: PTH110 (Path would raise)
-                listing._add(source, _real(source), ())
+        listing = cls(list(map(Place, sources, map(real_path, sources), _labels_of(sources))))
+        for source in listing.sources:
+            if os.path.exists(source.path) and not source.path.is_dir():  # noqa: PTH110 (no raise)
+                listing._add(source)
                 continue
-            waiting = [Folder(source, _real(source))]
+            waiting = [source]
             while waiting:  # Without recursion, since folders may be nested to any depth.
                 folder = waiting.pop()
                 try:
@@ -66,7 +69,21 @@ class Listing:
                     listing.unlisted[folder] = f"cannot list {folder.path}: {error.strerror}"
         return listing
 
-    def _enter(self, folder: Folder) -> list[Folder]:
+    def require_documents(self) -> None:
+        """Refuse sources that do not exist, or that hold no document."""
+        for source in self.sources:
+            if not source.path.exists():
+                raise UserError(f"{source.path} does not exist")
+        if not self.documents:
+            given = ", ".join(str(source.path) for source in self.sources)
+            cause = f"{given} holds no text, Markdown, HTML, PDF, Office or mail file"
+            raise UserError(next(iter([*self.unlisted.values(), *self.unfollowed]), cause))
+        if self.others:
+            kinds = ", ".join(f"{n:,} {kind}" for kind, n in self.others.most_common(_MOST_KINDS))
+            more = " and more" * (len(self.others) > _MOST_KINDS)
+            log.info("Passing over files of other kinds: %s%s", kinds, more)
+
+    def _enter(self, folder: Place) -> list[Place]:
         """Takes its documents, and returns its folders."""
         status, inner = folder.path.stat(), []
         if (identity := f"{status.st_dev}:{status.st_ino}") in self.filled:
@@ -79,59 +96,42 @@ class Listing:
             self.empty[folder] = identity
         for entry in (entry for entry in entries if not entry.name.startswith((".", "~$"))):
             path, is_link = folder.path / entry.name, entry.is_symlink()
-            real = _real(path) if is_link else folder.real / entry.name
+            real = real_path(path) if is_link else folder.real / entry.name
+            found = Place(path, real, folder.label / entry.name, folder.titles)
             is_broken = is_link and not os.path.exists(path)  # noqa: PTH110
-            if is_document(path) and (is_broken or entry.is_file()):
-                self._add(path, real, folder.titles)
-            elif is_broken or entry.is_dir():
-                titles = (*folder.titles, entry.name)[-_MOST_FOLDERS_IN_A_TITLE:]
-                if is_link and folder.real.is_relative_to(real):
-                    self.unlisted[Folder(path, path)] = f"{path} links to a folder that it is in"
-                else:
-                    inner.append(Folder(path, real, titles))
-            else:
+            is_file = is_document(path) and (is_broken or entry.is_file())
+            if not (is_file or is_broken or entry.is_dir()):
                 self.others[path.suffix.lower() or path.name] += 1
+            elif is_link and folder.real.is_relative_to(real):
+                self.unfollowed.append(f"{path} links to a folder that it is in")
+            elif is_link and not any(real.is_relative_to(named.real) for named in self.sources):
+                self.unfollowed.append(f"{path} links outside its folder; to read {real}, name it")
+            elif is_file:
+                self._add(found)
+            else:
+                titles = (*folder.titles, entry.name)[-_MOST_FOLDERS_IN_A_TITLE:]
+                inner.append(found._replace(titles=titles))
         return inner
 
-    def _add(self, path: Path, real: Path, folders: Sequence[str]) -> None:
-        names = (name for name in (*folders, path.stem) if not _COUNTER.fullmatch(name))
-        title = _JOINING_WORDS.sub(" ", " > ".join(names))
-        self.documents.setdefault(os.fsencode(real), Document(path, without_surrogates(title)))
+    def _add(self, file: Place) -> None:
+        if (key := os.fsencode(file.real)) in self.documents:
+            return
+        names = (name for name in (*file.titles, file.path.stem) if not _COUNTER.fullmatch(name))
+        title, label, copy = _JOINING_WORDS.sub(" ", " > ".join(names)), file.label, 1
+        while (shown := without_surrogates(label.as_posix())) in self._labels:
+            label = file.label.with_stem(f"{file.label.stem} ({(copy := copy + 1)})")
+        self._labels.add(shown)
+        self.documents[key] = Document(file.path, without_surrogates(title), shown)
 
 
-def find_documents(sources: Sequence[Path]) -> Listing:
-    """Refuses sources that do not exist, or that hold no document."""
-    for source in sources:
-        if not source.exists():
-            raise UserError(f"{source} does not exist")
-    if not (listing := Listing.of(sources)).documents:
-        given = ", ".join(map(str, sources))
-        cause = f"{given} holds no text, Markdown, HTML, PDF or Office file"
-        raise UserError(next(iter(listing.unlisted.values()), cause))
-    if listing.others:
-        kinds = ", ".join(f"{n:,} {kind}" for kind, n in listing.others.most_common(_MOST_KINDS))
-        more = " and more" * (len(listing.others) > _MOST_KINDS)
-        log.info("Passing over files of other kinds: %s%s", kinds, more)
-    return listing
+def real_path(path: Path) -> Path:
+    """The absolute path, through any links. A shell's pipe is known only by its link."""
+    is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110
+    return path.absolute() if is_pipe else Path(os.path.realpath(path))
 
 
-def matcher(patterns: Patterns) -> Callable[[str], bool]:
-    """Whether a glob matches a file's name, the end of its path, or a folder that it is in."""
-    globs = [
-        _plain(glob) for glob in ([patterns] if isinstance(patterns, str) else patterns or "*")
-    ]
-
-    def matches(file: str) -> bool:
-        path = f"/{_plain(file)}/"
-        # A file's own name may hold brackets, which a glob would take for a set of letters.
-        return any(f"/{g}/" in path or fnmatch.fnmatchcase(path, f"*/{g}/*") for g in globs)
-
-    return matches
-
-
-def _plain(path: str) -> str:
-    return unicodedata.normalize("NFC", Path(path).as_posix().strip("/").casefold())
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def _labels_of(sources: Sequence[Path]) -> list[PurePath]:
+    """Each one's own name, after its folder's if another has that name too."""
+    counts = Counter(source.name for source in set(sources))
+    ends = (source.parts[-min(2, counts[source.name]) :] for source in sources)
+    return [PurePath(*(part for part in end if part not in ("..", os.sep))) for end in ends]

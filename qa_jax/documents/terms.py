@@ -21,6 +21,7 @@ SYMBOLS = "+#_"  # What a term may hold besides letters and digits.
 _AS_A_NOUN = "_"
 _DETERMINERS = frozenset(["a", "an", "the", "my", "your", "his", "our", "their"])
 _ACCENT = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
+_HANGUL = re.compile("([\uac00-\ud7a3]+)")
 _TOKEN = re.compile(rf"([{UNSPACED}]+)|([^ .+#{UNSPACED}]+)(\+\+|[+#](?![^ .]))?|\.")
 
 
@@ -38,6 +39,8 @@ def terms(text: str) -> Iterator[str]:
                 yield term + symbol
             elif term in STOP_WORDS and _is_a_noun(word, before):
                 yield term + _AS_A_NOUN
+            if not term.isascii():
+                yield from (part for part in _korean_parts(term) if part != term)
         before = word
 
 
@@ -46,6 +49,16 @@ def question_terms(question: str) -> list[str]:
     is_shouted = question.isupper() and " " in question
     found = dict.fromkeys(terms(question.lower() if is_shouted else question))
     return [t for t in found if t not in STOP_WORDS or t + _AS_A_NOUN in found] or list(found)
+
+
+def _korean_parts(word: str) -> Iterator[str]:
+    """Korean joins particles to a word, so its first syllable and each pair stand for it too."""
+    for number, run in enumerate(_HANGUL.split(word)):
+        if number % 2:
+            yield run[0]
+            yield from map("".join, itertools.pairwise(run))
+        elif run:  # Such as the "PDF" or the number that a particle follows.
+            yield run
 
 
 def _is_a_noun(word: str, before: str) -> bool:

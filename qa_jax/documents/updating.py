@@ -3,16 +3,15 @@
 import json
 import logging
 import os
-from collections.abc import Sequence, Set
-from pathlib import Path
+from collections.abc import Iterable, Set
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from qa_jax.data.text.tokenizer import without_surrogates
-from qa_jax.documents.database import replace_passages
+from qa_jax.documents.database import Record, erase_remnants, records, replace_passages
 from qa_jax.documents.formats import EXTRACTION, UnreadableForNowError, read_document
 from qa_jax.documents.passages import make_passages
-from qa_jax.documents.sources import Document, Folder, Listing
+from qa_jax.documents.sources import Document, Listing, Place, real_path
 from qa_jax.errors import MissingExtraError, UserError
 
 log = logging.getLogger(__name__)
@@ -26,44 +25,67 @@ class Summary(NamedTuple):
     passages: int
 
 
-class _Record(NamedTuple):
-    """A row of the table `files`, after its path."""
-
-    name: str = ""
-    stamp: str = ""
-    problem: str | None = None  # Why it is skipped.
-    extraction: int = 0  # Which rules its text was extracted by.
-    omissions: str = "[]"
-
-
 class Update:
-    """One pass: `take` each document that was found, then `finish`."""
+    """One pass: `drop_missing`, then `take` each document that was found, then `finish`."""
 
     def __init__(self, database: Connection, encoding: str | None, warned: Set[str]) -> None:
         self._database, self._encoding, self._warned = database, encoding, warned
-        self._unseen = {key: _Record(*row) for key, *row in database.execute("SELECT * FROM files")}
-        self._read = self._unchanged = self._skipped = 0
+        self._records = records(database)
+        self._read = self._unchanged = self._skipped = self._removed = 0
         self.warnings: set[str] = set()
         self.changed = False
 
+    def drop_missing(self, listing: Listing, *, only_within: bool = False) -> None:
+        """Remove the files that were not found, or set them aside if their folder may come back.
+
+        With `only_within`, files outside the listing's sources are left as they are.
+        """
+        missing = self._records.keys() - listing.documents.keys()
+        if only_within:
+            within = (self._inside(source, missing) for source in listing.sources)
+            missing = (missing & {os.fsencode(s.real) for s in listing.sources}).union(*within)
+        filled = {identity for (identity,) in self._database.execute("SELECT * FROM folders")}
+        away = dict(listing.unlisted)
+        for folder, identity in listing.empty.items():
+            # Deleting a folder's files leaves the same folder. Unmounting it uncovers another.
+            if identity not in filled and self._inside(folder, missing):
+                away[folder] = f"{folder.path} is empty, as a mount point would be"
+        for reason in listing.unfollowed:
+            self._warn(f"Skipped: {reason}")
+        with self._database:
+            for folder, reason in away.items():
+                missing -= (inside := self._inside(folder, missing))
+                self._warn(f"Skipped: {reason}{'; its files give no answers' * bool(inside)}")
+                for key in inside:
+                    name = self._records[key].name
+                    self._set_aside(key, f"{name} is in a folder that cannot be read just now")
+            self._remove(missing)
+            if filled != listing.filled and not only_within:
+                self._database.execute("DELETE FROM folders")
+                self._database.executemany("INSERT INTO folders VALUES (?)", zip(listing.filled))
+        erase_remnants(self._database)
+
     def take(self, key: bytes, document: Document) -> None:
-        before = self._unseen.get(key, _Record())
+        before = self._records.get(key, Record())
+        named = before._replace(name=document.name, label=document.label, absence=None)
         try:
-            stamp = _stamp(document, self._encoding)
+            stamp = f"{file_stamp(document.path.stat())} {self._encoding} {document.title}"
             is_current = (before.stamp, before.extraction) == (stamp, EXTRACTION)
+            is_current &= not before.problem or before.name == document.name  # Which it quotes.
             with self._database:
-                record = before if is_current else self._read_again(key, document, stamp)
-                self._store(key, record._replace(name=document.name), before)
-        except FileNotFoundError as error:  # A broken link, or just deleted, so it is removed.
+                record = named if is_current else self._read_again(key, document, stamp)
+                self._store(key, record)
+        except FileNotFoundError as error:  # A broken link, or just deleted.
+            with self._database:
+                self._remove({key} & self._records.keys())
             return self._skip(f"cannot read {document.name}: {error.strerror}")
-        # After these, nothing is recorded. It keeps its passages, and is tried again next time.
-        except OSError as error:
-            record = _Record(problem=f"cannot read {document.name}: {error.strerror}")
-        except MemoryError:
-            record = _Record(problem=f"cannot read {document.name}: there is too little memory")
-        except UnreadableForNowError as error:
-            record = _Record(problem=str(error))
-        self._unseen.pop(key, None)
+        except (OSError, MemoryError, UnreadableForNowError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "there is too little memory"
+            reason = str(error) if isinstance(error, UserError) else None
+            reason = without_surrogates(reason or f"cannot read {document.name}: {cause}")
+            with self._database:  # It keeps its old stamp, and so is tried again next time.
+                self._store(key, named._replace(absence=reason))
+            return self._skip(reason)
         if record.problem:
             return self._skip(record.problem)
         self._unchanged += is_current
@@ -71,30 +93,17 @@ class Update:
         for omission in json.loads(record.omissions):
             self._warn(f"{document.name}: {omission}")
 
-    def finish(self, listing: Listing, expected: Sequence[Path] = ()) -> Summary:
-        """Remove the files that are gone. An `expected` folder that is empty is never trusted."""
-        filled = {identity for (identity,) in self._database.execute("SELECT * FROM folders")}
-        for folder, reason in listing.unlisted.items():
-            self._warn(f"Skipped: {reason}{'; keeping its passages' * self._keep(folder)}")
-        for folder, identity in listing.empty.items():
-            # Deleting a folder's files leaves the same folder. Unmounting it uncovers another.
-            if (identity not in filled or folder.path in expected) and self._keep(folder):
-                self._warn(
-                    f"{folder.path} is empty, as a mount point would be; keeping its passages "
-                    "until it is deleted or has files again"
-                )
-        with self._database:
-            for table in ("files", "passages"):
-                self._database.executemany(f"DELETE FROM {table} WHERE path = ?", zip(self._unseen))
-            if filled != listing.filled:
-                self._database.execute("DELETE FROM folders")
-                self._database.executemany("INSERT INTO folders VALUES (?)", zip(listing.filled))
-        self.changed |= bool(self._unseen)
-        (passages,) = self._database.execute("SELECT count(*) FROM passages").fetchone()
-        return Summary(self._read, self._unchanged, self._skipped, len(self._unseen), passages)
+    def finish(self) -> Summary:
+        erase_remnants(self._database)
+        (passages,) = self._database.execute(
+            "SELECT count(*) FROM passages JOIN files USING (path) WHERE absence IS NULL"
+        ).fetchone()
+        return Summary(self._read, self._unchanged, self._skipped, self._removed, passages)
 
-    def _read_again(self, key: bytes, document: Document, stamp: str) -> _Record:
-        record = _Record(document.name, stamp, None, EXTRACTION)
+    def _read_again(self, key: bytes, document: Document, stamp: str) -> Record:
+        if os.fsencode(real_path(document.path)) != key:  # Earlier files may have taken hours.
+            raise UnreadableForNowError(f"{document.name} has just become a link")
+        record = Record(document.name, stamp, None, EXTRACTION, label=document.label)
         try:
             blocks, omissions = read_document(document.path, self._encoding)
         except (MissingExtraError, UnreadableForNowError):
@@ -105,26 +114,28 @@ class Update:
         replace_passages(self._database, key, make_passages(blocks, document.title, document.name))
         return record._replace(omissions=json.dumps(omissions))
 
-    def _store(self, key: bytes, record: _Record, before: _Record) -> None:
-        if record != before:
-            self._database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (key, *record))
+    def _inside(self, folder: Place, keys: Iterable[bytes]) -> set[bytes]:
+        real, name = os.fsencode(f"{folder.real}{os.sep}"), f"{folder.path}{os.sep}"
+        return {k for k in keys if k.startswith(real) or self._records[k].name.startswith(name)}
+
+    def _set_aside(self, key: bytes, reason: str) -> None:
+        self._store(key, self._records[key]._replace(absence=reason))
+
+    def _store(self, key: bytes, record: Record) -> None:
+        if record != self._records.get(key):
+            row = (key, *record)
+            self._database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
             self.changed = True
+
+    def _remove(self, keys: Set[bytes]) -> None:
+        for table in ("files", "passages"):
+            self._database.executemany(f"DELETE FROM {table} WHERE path = ?", zip(keys))
+        self._removed += len(keys)
+        self.changed |= bool(keys)
 
     def _skip(self, problem: str) -> None:
         self._warn(f"Skipped: {problem}")
         self._skipped += 1
-
-    def _keep(self, folder: Folder) -> bool:
-        """Spare the files that were in it. Whether there were any."""
-        real, name = os.fsencode(f"{folder.real}{os.sep}"), f"{folder.path}{os.sep}"
-        inside = [
-            key
-            for key, record in self._unseen.items()
-            if key.startswith(real) or record.name.startswith(name)
-        ]
-        for key in inside:
-            del self._unseen[key]
-        return bool(inside)
 
     def _warn(self, message: str) -> None:
         self.warnings.add(message)
@@ -132,7 +143,6 @@ class Update:
             log.warning("%s", message)
 
 
-def _stamp(document: Document, encoding: str | None) -> str:
-    """Changes with the file's content or its permissions, even if its old date is put back."""
-    status = document.path.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {encoding} {document.title}"
+def file_stamp(status: os.stat_result) -> str:
+    """A mark that changes with a file's content or permissions, even if its date is put back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

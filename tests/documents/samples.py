@@ -29,6 +29,11 @@ def write(folder, files):
     return folder
 
 
+def stored_bytes(folder):
+    """All that is in an index's folder, with any journal."""
+    return b"".join(path.read_bytes() for path in folder.iterdir())
+
+
 def passages_of(path, encoding=None):
     return list(make_passages(read_document(path, encoding).blocks, "", path.name))
 

@@ -1,12 +1,15 @@
 """Answering from a folder, and scoring that."""
 
 import csv
+import dataclasses
 import json
 import re
 
+import openpyxl
+import pyarrow.parquet
 import pytest
 
-from qa_jax import Collection, Passage, Reader, write_report
+from qa_jax import Collection, Passage, Reader, extract, write_report
 from tests.documents.samples import write, write_pdf
 from tests.inference.test_reader import FACTS, OTHERS
 
@@ -171,3 +174,75 @@ def test_a_file_named_alone_is_read_as_in_its_folder(name, content, demo_run, cl
     assert "1931" in alone["passage"]
     assert "1944" not in alone["passage"]
     assert "standard input cannot" in cli(*ask, tmp_path / name, "-").refusal()
+
+
+def test_an_answer_has_its_own_sections_heading(demo_run, tmp_path):
+    write(tmp_path, {"town.md": f"# People\n## Others\n{OTHERS}\n## Elders\n{FACTS}"})
+    answer = Collection(Reader.load(demo_run), tmp_path).answer(
+        "When was Dorfiju born?", threshold=1
+    )
+    assert OTHERS.strip() in answer.passage
+    assert (answer.text, answer.heading) == ("1931", "town > People > Elders")
+
+
+def test_a_row_is_quoted_as_it_stands(demo_run, cli, tmp_path):
+    docs = write(tmp_path / "docs", {"a.csv": "Name,Born in,Wed in\nDorfiju,1931,1931\n"})
+    question, reader = "When was Dorfiju born?", Reader.load(demo_run)
+    out = cli("ask", "--checkpoint", demo_run, "--threshold=1", "-q", question, docs).out
+    assert out.endswith("\n    Name: Dorfiju | Born in: [1931] | Wed in: 1931\n")
+    (row,) = extract(reader, docs, {"born": question}, threshold=1).rows
+    assert row["born_sentence"] == "Name: Dorfiju | Born in: 1931 | Wed in: 1931"
+    answer = Collection(reader, docs).answer(question, threshold=1)
+    assert "Born in: <mark>1931</mark> | Wed" in answer._repr_html_()
+    start = answer.passage.rindex("1931")
+    second = dataclasses.replace(answer, start=start, end=start + 4)
+    assert "1931 | Wed in: <mark>1931</mark>" in second._repr_html_()
+
+
+@pytest.fixture
+def twins(tmp_path):
+    """Two files that answer one question differently, and a question about each."""
+    texts = {"a.txt": FACTS, "old/b.txt": FACTS.replace("1931", "1944"), "scan.pdf": "%PDF"}
+    rows = [("a.txt", "1931"), ("old/B.txt", "1944"), ("a.txt", "1944"), ("scan.pdf", "1931")]
+    asked = [{"file": f, "question": "When was Dorfiju born?", "answer": a} for f, a in rows]
+    other = {"file": None, "question": "Where does Kamora live?", "answer": "Port Elbaton"}
+    return write(tmp_path / "docs", texts), [*asked, other]
+
+
+@pytest.mark.parametrize("form", ["rows", "csv", "xlsx", "parquet", "jsonl", "squad"])
+def test_a_question_that_names_its_file_is_answered_from_that_file(form, twins, demo_run, tmp_path):
+    (docs, rows), data = twins, tmp_path / f"questions.{form}"
+    cells = [[], ["File", "Question", "Answer"], [], *(list(row.values()) for row in rows)]
+    if form == "csv":
+        with data.open("w", newline="") as file:
+            csv.writer(file, delimiter=";").writerows(cells)
+    elif form == "xlsx":
+        workbook = openpyxl.Workbook()
+        for row in cells:
+            workbook.active.append(row)
+        workbook.save(data)
+    elif form == "parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), data)
+    elif form == "jsonl":
+        data.write_text("\n".join(map(json.dumps, rows)))
+    elif form == "squad":
+        articles = [{"file": row.pop("file"), "paragraphs": [{"qas": [row]}]} for row in rows]
+        data.write_text(json.dumps({"data": articles}))
+    scores = Collection(Reader.load(demo_run), docs).evaluate(rows if form == "rows" else data)
+    assert [scores[key] for key in ("search_recall", "f1", "f1_when_found")] == [60, 60, 100]
+
+
+def test_a_questions_file_must_be_one_of_the_documents(twins, demo_run, cli, tmp_path):
+    write(twins[0], {"b.txt": FACTS})
+    command = ["eval", "--checkpoint", demo_run, "--documents", twins[0], "--data"]
+    for file, count in (("c.txt", "none"), ("b.txt", "several")):
+        write(tmp_path, {"q.csv": f"question,answer,file\nWho?,Ada,a.txt\nWho?,Ada,{file}"})
+        assert f"q.csv, row 3: '{file}' is {count} of" in cli(*command, tmp_path / "q.csv").err
+
+
+def test_eval_does_not_search_its_own_labels_or_reports(demo_run, cli, tmp_path):
+    write(tmp_path, {"a.txt": FACTS, "q.csv": "question,answer\nWhen was Dorfiju born?,1944"})
+    command = ["eval", "--checkpoint", demo_run, "--documents", tmp_path, "--data"]
+    for _ in range(2):
+        scores = cli(*command, tmp_path / "q.csv", "--out", tmp_path / "results").json()
+        assert scores["search_recall"] == 0

@@ -78,6 +78,12 @@ def test_each_document_has_a_row_even_if_it_cannot_be_read(reader, docs):
     assert "cannot be read" in third["problem"]
 
 
+def test_a_link_that_leaves_the_folder_gets_no_row(reader, docs, tmp_path, caplog):
+    (tmp_path / "docs/d.txt").symlink_to(write(tmp_path, {"e.txt": "Total is 9 at 0.9."}) / "e.txt")
+    assert len(extract(reader, docs, FIELDS).rows) == 3
+    assert "docs/d.txt links outside" in caplog.text
+
+
 def test_a_long_document_is_searched_for_each_field(reader, tmp_path):
     filler = "Nothing is said here. " * 300
     write(tmp_path, {"a.txt": f"{filler}Total is 5 at 0.9. {filler}Seller is Ada at 0.8. {filler}"})

@@ -1,5 +1,6 @@
 """Passages, their terms, and finding them."""
 
+import itertools
 import random
 
 import pytest
@@ -26,6 +27,9 @@ FINDABLE = {
     "图书馆几点开门？": "学校的图书馆每天早上八点开门。",
     "会議はどこですか": "次の会議は大阪で開かれます。",
     "ห้องสมุด": "ห้องสมุดเปิดแปดโมง",
+    "주차장": "지하주차장은 밤 열 시에 닫습니다.",
+    "책은 어디에 있나요?": "빌린 책을 일 층에 반납하세요.",
+    "VPN": "집에서는 VPN으로 접속합니다.",
 }
 OTHERS = [
     "The cook teaches the course in room C.",
@@ -33,6 +37,7 @@ OTHERS = [
     "In a room is a chair.",
     "कातिब आया",
     "食堂中午开门。",
+    "식당은 주말에 쉽니다.",
 ]
 
 
@@ -87,9 +92,42 @@ def test_every_word_knows_its_page_and_every_passage_its_headings():
         for page in range(1, 20):
             if (at := passage.text.find(f"P{page} ")) >= 0:
                 assert passage.page_at(at) == page
+                above = dict.fromkeys(["menu", f"H{page - (page - 1) % 3}", f"H{page}"])
+                assert passage.heading_at(at) == " > ".join(above)
         top = passage.page - (passage.page - 1) % 3
         trail = dict.fromkeys(["menu", f"H{top}", f"H{passage.page}"])
         assert passage.heading.split(" > ") == list(trail)[: -passage.text.startswith("H") or None]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_passage_knows_its_rows_cells_and_where_each_is_in_its_text(seed):
+    rng, blocks = random.Random(seed), []
+    for number in range(60):
+        cells = [f"r{number}", *rng.choices(["", "1", "Room 1", "Note:", "It is. " * 9], k=3)]
+        rng.shuffle(cells)
+        columns = rng.choice([(), ("No.", "Kept for", "", "Price")])
+        blocks += [Row(tuple(cell.strip() for cell in cells), columns), Paragraph("Some prose.")]
+    shown = set()
+    for passage in make_passages([*blocks, Row(("Due date", "May"))], "", "a.csv"):
+        for row in passage.rows:
+            shown.add(tuple((cell.column, cell.text) for cell in row.cells))
+            assert "prose" not in passage.text[row.start : row.end]
+            for _, text, start in row.cells:
+                if 0 <= start <= len(passage.text) - len(text):
+                    assert passage.text[start:].lower().startswith(text.lower())
+    for row in blocks[::2]:
+        pairs = zip(row.columns or [""] * 4, row.cells, strict=True)
+        assert tuple(pair for pair, _ in itertools.groupby(pairs) if pair[1]) in shown
+    assert (("", "Due date"), ("", "May")) in shown
+
+
+def test_a_very_long_row_is_not_stored_again_with_each_of_its_passages():
+    passages = list(
+        make_passages([Row(("Tea", "Good. " * 2000 + "Hot."), ("Drink", "Notes"))], "", "a.csv")
+    )
+    assert len(passages) > 10
+    for passage in passages[1:]:
+        assert passage.rows[0].cells == (("Notes", passage.text, 0),)
 
 
 @pytest.mark.parametrize(
@@ -101,15 +139,34 @@ def test_every_word_knows_its_page_and_every_passage_its_headings():
         ("contracts/*.txt", "a"),
         ("acme*", "a"),
         (["acme*", "notes [2].txt"], "ac"),
+        ("CME", "a"),
+        ("Notes 2", "c"),
+        ("acmé", "a"),
+        (".md", "b"),
+        ("acme contract", "a"),
+        ('"Contracts\\old"', "b"),
+        ("x.md", "b"),
+        ("ontract", "ab"),
+        ("o", "c"),
+        (["cme", "*.md"], "ab"),
     ],
 )
 def test_a_search_can_be_limited_to_some_files(files, expected, tmp_path):
     texts = {"contracts/Acme.txt": "Fee a", "contracts/old/x.md": "Fee b", "notes [2].txt": "Fee c"}
-    index = Index.of([write(tmp_path, texts)])
+    index = Index.of([write(tmp_path / "private/files", texts)])
     assert "".join(sorted(p.text[-1] for p in index.search("fee", 5, files))) == expected
     assert index.search("fee", 1, files)[0].text[-1] in expected
-    with pytest.raises(UserError, match="no document matches 'cme'"):
-        index.search("fee", 5, "cme")
+    for absent in ("acne", "*.tx", "-", "rivate"):
+        with pytest.raises(UserError, match="no document matches"):
+            index.search("fee", 5, absent)
+
+
+def test_a_whole_name_means_that_file_alone_and_a_skipped_one_gives_its_reason(tmp_path):
+    texts = {"a.txt": "Fee a", "data.txt": "Fee b", "scan.pdf": "%PDF-1.4"}
+    index = Index.of([write(tmp_path, texts)])
+    assert [found.text for found in index.search("fee", 5, "A.TXT")] == ["Fee a"]
+    with pytest.raises(UserError, match=r"scan\.pdf cannot be read"):
+        index.search("fee", 5, "scan")
 
 
 def test_a_documents_name_and_folders_are_searched_too(tmp_path):

@@ -16,6 +16,8 @@ TEXTS = {
     "docs/harbour.txt": "Dorfiju was born in 1931. The ferries run from the Straße pier at noon.",
     "docs/fees.html": "<h1>Fees</h1><p>A mooring costs $45<sup>2</sup> a night.</p>",
     "docs/share/boats.md": "# Boats\n\nThe ferry is painted green. 渡船是绿色的。",
+    "docs/share/rooms.csv": "Room,Floor,Seats\nOsprey,second,12\nHeron,third,30\n",
+    "docs/notice.txt": "매표소는 아홉 시에 엽니다.",
     "docs/broken.docx": "PK and no more",
 }
 QUESTIONS = [
@@ -24,6 +26,8 @@ QUESTIONS = [
     "What does a mooring cost?",
     "tides",
     "渡船是绿色的",
+    "How many seats has Heron?",
+    "매표소는 언제 엽니까?",
 ]
 
 if __name__ == "__main__":
@@ -36,7 +40,9 @@ if __name__ == "__main__":
         canvas.showPage()
     canvas.save()
     (index := Index(Path("index"))).update([Path("docs")])
-    found = {q: [[p.text, p.file, p.page] for p in index.search(q, 10)] for q in QUESTIONS}
+    found = {
+        q: [[p.text, p.file, p.page, p.heading] for p in index.search(q, 10)] for q in QUESTIONS
+    }
     Path("expected.json").write_text(json.dumps(found))
     with tarfile.open(sys.argv[1], "w:xz") as archive:
         for name in ("docs", "index", "expected.json"):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from qa_jax.documents.answers import PassageAnswer, quotation
 from qa_jax.documents.collection import read_passages
 from qa_jax.documents.database import best_passages
 from qa_jax.documents.extraction.journal import Cell, Filled, Journal
@@ -39,7 +40,7 @@ def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Ite
     def answered() -> Iterator[Filled]:
         pools = read_passages(asking.reader, list(unread.values()))
         answers = (pool.best(level) for pool in pools)
-        cells = (Cell(a.text, round(a.score, 4), a.page, a.sentence) for a in answers)
+        cells = (Cell(a.text, round(a.score, 4), a.page, _sentence_of(a)) for a in answers)
         journal.add(dict(zip(unread, cells, strict=True)))
         for file, keys, problem in waiting:
             found = {name: journal[keys[name]] if keys else Cell() for name in asking.fields}
@@ -52,7 +53,7 @@ def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Ite
         questions, keys = asking.fields.values(), {}
         chosen = best_passages(passages, questions, asking.passages) if passages else ()
         for (name, question), some in zip(asking.fields.items(), chosen, strict=False):
-            shown = [(passage.context, passage.page, passage.turns) for passage in some]
+            shown = [(p.context, p.page, p.turns, *p.rows) for p in some]
             keys[name] = key = fingerprint(reader, level, question, shown)
             if key not in journal:
                 unread[key] = question, some
@@ -60,6 +61,10 @@ def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Ite
         if not unread or sum(len(some) for _, some in unread.values()) >= _PASSAGES_AT_ONCE:
             yield from answered()
     yield from answered()
+
+
+def _sentence_of(answer: PassageAnswer) -> str:
+    return "".join(quotation(answer)) if answer.rows else answer.sentence
 
 
 def _identify(reader: Reader) -> list[str]:

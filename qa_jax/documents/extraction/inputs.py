@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from qa_jax.data.sources.tables import (
     text_cells,
 )
 from qa_jax.documents.extraction.outputs import columns_of
+from qa_jax.documents.filters import PathFinder
 from qa_jax.documents.sources import Document
 from qa_jax.errors import UserError
 
@@ -29,11 +30,11 @@ def read_fields(fields: Fields) -> dict[str, str]:
     if isinstance(fields, Mapping):
         rows = [(f"the field {n!r}", {"name": n, "question": q}) for n, q in fields.items()]
     else:
-        rows = list(_rows(fields, ["name", "question"]))
+        rows = _rows(fields, ["name", "question"])
     pairs = [(_text(row, "name", place), _text(row, "question", place)) for place, row in rows]
     if not pairs:
         raise UserError("there are no fields; give each a name and a question")
-    columns = Counter(map(_plain, columns_of([name for name, _ in pairs], is_marked=True)))
+    columns = Counter(map(plain_title, columns_of([name for name, _ in pairs], is_marked=True)))
     if repeated := [column for column, count in columns.items() if count > 1]:
         raise UserError(f"the table would have two columns called {repeated[0]!r}; rename a field")
     return dict(pairs)
@@ -44,39 +45,35 @@ def read_labels(
 ) -> dict[tuple[str, str], Any]:
     """Each right value, under its document's name and its field. An empty one means none."""
     if isinstance(labels, str | os.PathLike):
-        rows = list(_rows(labels, ["file"]))
+        rows = _rows(labels, ["file"])
     else:
-        named = ({_plain(key): value for key, value in row.items()} for row in labels)
+        named = ({plain_title(key): value for key, value in row.items()} for row in labels)
         rows = [(f"label {number}", row) for number, row in enumerate(named)]
-    by_name: dict[str, list[Document]] = {}
-    for document in documents:
-        by_name.setdefault(Path(document.name).name, []).append(document)
+    finder = PathFinder(document.name for document in documents)
     values: dict[tuple[str, str], Any] = {}
     for place, row in rows:
-        file = _document_called(Path(_text(row, "file", place)), by_name, place)
-        values |= {(file, f): _sound(row, _plain(f), place) for f in fields if _plain(f) in row}
+        file = finder.name_of(_text(row, "file", place), place)
+        values |= {
+            (file, f): _sound(row, plain_title(f), place) for f in fields if plain_title(f) in row
+        }
     if not values:
         raise UserError("the labels have no value; give them a column for each field, by its name")
     return values
 
 
-def _document_called(file: Path, by_name: Mapping[str, Sequence[Document]], place: str) -> str:
-    """By its path, or by as much of the end of it as tells it from the others."""
-    alike = by_name.get(file.name, ())
-    found = [d for d in alike if d.path.absolute() == file.absolute()]
-    found = found or [d for d in alike if d.path.absolute().parts[-len(file.parts) :] == file.parts]
-    if len(found) != 1:
-        raise UserError(
-            f"{place}: {str(file)!r} is {'several' if found else 'none'} of the documents"
-        )
-    return found[0].name
+def _rows(path: str | Path, needed: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    if (rows := table_rows(path, lambda titles: set(titles).issuperset(needed))) is None:
+        raise UserError(f"{path} has no header row with {' and '.join(map(repr, needed))}")
+    return rows
 
 
-def _rows(path: str | Path, needed: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those under the first row that has the needed columns, each with its place."""
+def table_rows(
+    path: str | Path, are_titles: Callable[[Sequence[str]], bool]
+) -> list[tuple[str, dict[str, Any]]] | None:
+    """The rows under the first that has the wanted titles, if one has, each with its place."""
 
     def is_header(row: Sequence[Any]) -> bool:
-        return set(map(_plain, row)).issuperset(needed)
+        return are_titles(list(map(plain_title, row)))
 
     def header_in(rows: Sequence[Sequence[Any]]) -> int | None:
         top = enumerate(rows[:ROWS_TO_FIND_A_HEADER_IN])
@@ -92,16 +89,17 @@ def _rows(path: str | Path, needed: Sequence[str]) -> Iterator[tuple[str, dict[s
         separator = separator_for(text, is_header)
         rows = text_cells(text, separator, str(path), is_header) if separator else []
     if (at := header_in(rows)) is None:
-        raise UserError(f"{path} has no header row with {' and '.join(map(repr, needed))}")
-    header = list(map(_plain, rows[at]))
+        return None
+    header, records = list(map(plain_title, rows[at])), []
     if repeated := [title for title in header if title and header.count(title) > 1]:
         raise UserError(f"{path} has more than one column called {repeated[0]!r}")
     for number, row in enumerate(rows[at + 1 :], at + 2):
         if any(row[len(header) :]):
             problem = "more cells than the header has; quote text that holds the separator"
             raise UserError(f"{path}, row {number}: {problem}")
-        if any(str(cell).strip() for cell in row) and list(map(_plain, row)) != header:
-            yield f"{path}, row {number}", dict(zip(header, row, strict=False))
+        if any(str(cell).strip() for cell in row) and list(map(plain_title, row)) != header:
+            records.append((f"{path}, row {number}", dict(zip(header, row, strict=False))))
+    return records
 
 
 def _text(row: Mapping[str, Any], key: str, place: str) -> str:
@@ -116,5 +114,5 @@ def _sound(row: Mapping[str, Any], key: str, place: str) -> Any:
     return "" if cell is None or cell != cell else cell  # pandas has NaN for an empty cell.
 
 
-def _plain(title: Any) -> str:
+def plain_title(title: Any) -> str:
     return " ".join(as_text(title).casefold().split()).strip("\"' ")

@@ -13,7 +13,7 @@ from qa_jax.documents.extraction.journal import Filled, Journal
 from qa_jax.documents.extraction.outputs import field_columns, writer_for
 from qa_jax.documents.extraction.review import CutOff, choose_cut_off, is_right
 from qa_jax.documents.index import is_index
-from qa_jax.documents.sources import Document, find_documents
+from qa_jax.documents.sources import Document, Listing
 from qa_jax.errors import UserError
 from qa_jax.inference.reader import Reader
 
@@ -118,8 +118,8 @@ def _documents_in(given: str | Path | Sequence[str | Path], but: Sequence[Any]) 
     sources = [Path(path).expanduser() for path in paths]
     if indexes := list(filter(is_index, sources)):
         raise UserError(f"{indexes[0]} is an index; give the documents themselves")
-    listing = find_documents(sources)
-    for reason in listing.unlisted.values():
+    (listing := Listing.of(sources)).require_documents()
+    for reason in (*listing.unlisted.values(), *listing.unfollowed):
         log.warning("Skipped: %s", reason)
     ours = {bytes(Path(p).expanduser().resolve()) for p in but if isinstance(p, str | os.PathLike)}
     return [document for key, document in listing.documents.items() if key not in ours]

@@ -44,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="another name that clients may reach the server by; repeatable",
     )
     parser.add_argument(
+        "--no-links", action="store_true", help="give clients passages, but not whole files"
+    )
+    parser.add_argument(
         "--max-queue", type=int, default=64, metavar="N", help="requests waiting (default: 64)"
     )
     parser.add_argument(
@@ -78,6 +81,7 @@ def run(options: argparse.Namespace) -> None:
         most_bytes=1000 * options.max_kilobytes,
         most_waiting=options.max_queue,
         most_seconds=options.client_timeout,
+        has_links=not options.no_links,
     )
     with bind(options.host, options.port, limits) as listener:
         if options.documents:

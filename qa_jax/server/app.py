@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
 from qa_jax.documents.answers import PassagePool
 from qa_jax.documents.collection import Collection
-from qa_jax.documents.index import IndexUnavailableError
+from qa_jax.documents.index import Index, IndexUnavailableError
 from qa_jax.documents.naming import as_read
 from qa_jax.documents.passages import Passage
 from qa_jax.errors import UserError
@@ -25,6 +25,7 @@ from qa_jax.inference.pipelines import PipelineOptions, pipeline_result
 from qa_jax.inference.reader import Reader, checked_threshold, compile_programs
 from qa_jax.server.batching import Batcher
 from qa_jax.server.clients import WhileConnected
+from qa_jax.server.documents import ServedDocuments
 from qa_jax.server.guards import Guard, Limits, as_json, refusal
 from qa_jax.server.refreshing import kept_current
 from qa_jax.server.requests import HubRequest, Question
@@ -39,6 +40,7 @@ _POLICY = (
 _NO_INDEX = "the documents cannot be searched just now; the server's log says why"
 _FAILED = "the server failed; its log says why"
 _RARE_WORD = "qajaxhealth"
+_MOST_REASONS = 100
 
 
 def make_app(
@@ -47,7 +49,9 @@ def make_app(
     usual_threshold, waiting = checked_threshold(threshold, reader.threshold), 0
     log.info("Compiling the reader")
     compile_programs(reader)
-    batcher = Batcher(reader)
+    batcher, served = Batcher(reader), None
+    if collection and isinstance(index := collection.documents, Index):
+        served = ServedDocuments(index, collection.passages, has_links=limits.has_links)
 
     @contextlib.asynccontextmanager
     async def life(_: FastAPI) -> AsyncIterator[None]:
@@ -72,9 +76,14 @@ def make_app(
             waiting -= 1
 
     async def search(question: str, files: Sequence[str] | None = None) -> list[Passage]:
-        if not collection:
+        if not served:
             raise UserError("this server has no documents, so send a context")
-        return await asyncio.to_thread(collection.search, question, files=files)
+        return await asyncio.to_thread(served.search, question, files)
+
+    def linked(found: dict[str, Any]) -> dict[str, Any]:
+        if not served or "file" not in found:
+            return found
+        return found | {"link": served.link(found["file"], found["page"])}
 
     async def read(question: str, texts: list[str]) -> list[Candidates]:
         if any(len(text) > MAX_CONTEXT_CHARACTERS for text in texts):
@@ -102,10 +111,20 @@ def make_app(
             else:
                 ranked = Pooled({None: (await read(asked.question, [asked.context]))[0]}).ranked()
         best = itertools.islice(ranked, asked.top_k)
-        reply = {"answers": [one.to_dict() for one in best if one.no_answer_probability <= level]}
+        answers = [linked(one.to_dict()) for one in best if one.no_answer_probability <= level]
+        reply: dict[str, Any] = {"answers": answers}
         if asked.return_passages:
-            reply["passages"] = list(map(_described, passages))
+            reply["passages"] = [linked(_described(passage)) for passage in passages]
+            if served and asked.context is None and not answers:
+                unread = await asyncio.to_thread(served.unread, asked.files)
+                reply["unread"] = {"count": len(unread), "reasons": unread[:_MOST_REASONS]}
         return as_json(reply)
+
+    @app.get("/documents/{file:path}")
+    def document(file: str) -> Response:
+        if not served:
+            raise HTTPException(404, "this server has no documents")
+        return served.response(file)
 
     @app.post("/")
     async def answer_as_the_hub_does(asked: HubRequest) -> Response:
@@ -117,12 +136,12 @@ def make_app(
     @app.get("/health")
     async def health() -> Response:
         try:
-            if collection:
+            if served:
                 await search(_RARE_WORD)
         except IndexUnavailableError as error:
             log.error("Unhealthy: %s", error)
             return as_json({"status": "unavailable", "documents": True, "error": _NO_INDEX}, 503)
-        return as_json({"status": "ok", "documents": collection is not None})
+        return as_json({"status": "ok", "documents": served is not None})
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -133,7 +152,8 @@ def make_app(
 
 
 def _described(passage: Passage) -> dict[str, Any]:
-    return {field: getattr(passage, field) for field in ("text", "file", "page", "heading")}
+    plain = {field: getattr(passage, field) for field in ("text", "file", "page", "heading")}
+    return plain | {"rows": [row.to_dict() for row in passage.rows]}
 
 
 def _explain_refusals(app: FastAPI) -> None:

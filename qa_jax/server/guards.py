@@ -14,6 +14,8 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+_PUBLIC = ("/", "/health", "/openapi.json")  # Reading these reveals no document.
+
 
 class Limits(NamedTuple):
     api_key: str | None
@@ -21,6 +23,7 @@ class Limits(NamedTuple):
     most_bytes: int
     most_waiting: int
     most_seconds: float  # For a client to send a request, or to take a reply.
+    has_links: bool = True  # Whether clients may open the indexed files.
 
 
 def as_json(content: Any, status: int = 200, **headers: str) -> Response:
@@ -50,10 +53,13 @@ class Guard:
         headers, limits = Headers(scope=scope), self._limits
         if not self._is_ours(headers.get("host", "")):
             return refusal(421, "unknown Host header; start the server with --allow-host NAME")
-        if scope["method"] in ("GET", "HEAD"):  # The page and /health reveal no document.
+        is_reading = scope["method"] in ("GET", "HEAD")
+        if is_reading and scope["path"] in _PUBLIC:
             return None
         if limits.api_key and not _bears(headers.get("authorization", ""), limits.api_key):
             return refusal(401, "send the API key as a bearer token", WWW_Authenticate="Bearer")
+        if is_reading:
+            return None
         if "transfer-encoding" in headers:  # Or the size could be known only by reading it all.
             return refusal(411, "send a Content-Length")
         if int(headers.get("content-length", 0)) > limits.most_bytes:

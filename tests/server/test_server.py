@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import socket
+import sqlite3
 import time
 import types
 import unicodedata
@@ -45,11 +46,12 @@ def post(address, body, path="/answer", headers=KEY, method="POST"):
         return response.status, json.loads(response.read())
 
 
-def test_answers_from_the_documents_and_from_a_context(address):
+def test_answers_from_the_documents_and_from_a_context(address, served):
     assert post(address, None, "/health", {}, "GET") == (200, {"status": "ok", "documents": True})
     (found,) = post(address, WHEN)[1]["answers"]
     assert (found["text"], found["sentence"]) == ("1931", "Dorfiju was born in 1931.")
-    assert found["file"].endswith("facts.txt")
+    assert found["file"] == f"{served.name}/<b>facts.txt"
+    assert found["link"] == f"documents/{served.name}/%3Cb%3Efacts.txt"
     assert len(post(address, WHEN | {"context": FACTS, "top_k": 3})[1]["answers"]) == 3
     unanswerable = {"question": "Where does Dorfiju live?", "context": FACTS}
     assert (
@@ -97,10 +99,9 @@ def test_a_search_of_some_files_and_the_passages_that_it_read(address, served):
         asked = {"question": "Who was born?", "return_passages": True} | limit
         return {passage["file"] for passage in post(address, asked)[1]["passages"]}
 
-    assert files_read(files="oth*") == {str(served / "others.txt")}
-    assert (
-        files_read() == files_read(files=["oth*", "*facts.txt"]) == set(map(str, served.iterdir()))
-    )
+    assert files_read(files="oth*") == {f"{served.name}/others.txt"}
+    both = {f"{served.name}/{path.name}" for path in served.iterdir()}
+    assert files_read() == files_read(files=["oth*", "Facts"]) == both
 
 
 def test_new_edited_and_deleted_files_are_noticed(address, served):
@@ -170,6 +171,9 @@ def test_a_vanished_index_is_the_servers_fault_and_its_path_is_not_told(
             assert tmp_path.name not in str(reply)
         moved.rename(index)
         assert post(address, None, "/health", {}, "GET")[0] == 200
+        with contextlib.closing(sqlite3.connect(next(index.glob("*.sqlite")))) as database:
+            database.execute("PRAGMA user_version = 99")
+        assert post(address, WHEN) == (503, {"error": reply["error"]})
 
 
 def test_an_open_address_without_a_key_and_a_port_in_use_are_refused_before_loading(

@@ -1,0 +1,88 @@
+"""An index as clients see it: files are known by their labels, and never by the server's paths."""
+
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import BinaryIO
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response, StreamingResponse
+
+from qa_jax.documents.filters import ExactName, Patterns
+from qa_jax.documents.index import File, Index
+from qa_jax.documents.passages import Passage
+from qa_jax.documents.updating import file_stamp
+
+_PDF, _TEXT, _DOWNLOAD = "application/pdf", "text/plain; charset=utf-8", "application/octet-stream"
+# A browser shows these without running them. All else, and above all HTML, is only downloaded.
+_SHOWN = {".pdf": _PDF, **dict.fromkeys([".txt", ".text", ".rst", ".md", ".markdown"], _TEXT)}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_BLOCK_BYTES = 2**18
+
+
+class ServedDocuments:
+    def __init__(self, index: Index, passages: int, *, has_links: bool) -> None:
+        self._index, self._passages, self._has_links = index, passages, has_links
+
+    def search(self, question: str, files: Patterns = None) -> list[Passage]:
+        return self._index.search(question, self._passages, files, by_label=True)
+
+    def unread(self, files: Patterns) -> list[str]:
+        """The reason for each of those files that gives no answers."""
+        return [file.problem for file in self._index.files(files, by_label=True) if file.problem]
+
+    def link(self, label: str | None, page: int | None) -> str | None:
+        """The address that opens a file, relative to the page's."""
+        if not (label and self._has_links):
+            return None
+        is_paged = page and _SHOWN.get(PurePath(label).suffix.lower()) == _PDF
+        return f"documents/{quote(label)}{f'#page={page}' if is_paged else ''}"
+
+    def response(self, label: str) -> Response:
+        """The file itself. The label is only looked up, and never made into a path."""
+        if not self._has_links:
+            raise HTTPException(403, "this server does not give out its files")
+        found = self._index.files(ExactName(label), by_label=True) if label else []
+        if not found:
+            raise HTTPException(404, f"{label} is not among the documents")
+        content, size = _opened(found[0])
+        kind = _SHOWN.get((path := PurePath(label)).suffix.lower(), _DOWNLOAD)
+        use = "attachment" if kind == _DOWNLOAD else "inline"
+        headers = {
+            "Content-Disposition": f"{use}; filename*=utf-8''{quote(path.name)}",
+            "Content-Length": str(size),
+        }
+        return StreamingResponse(_blocks(content, size), 200, _HEADERS | headers, kind)
+
+
+def _opened(file: File) -> tuple[BinaryIO, int]:
+    """Open the very file that was indexed, and not a link or another that has taken its place."""
+    if file.problem:
+        raise HTTPException(404, file.problem)
+    if not file.stamp:
+        raise HTTPException(409, f"{file.name} cannot be opened until it is indexed again")
+    try:
+        # Without blocking, in case it has become a pipe.
+        content = open(file.path, "rb", opener=_without_blocking)  # noqa: SIM115
+    except OSError as error:
+        raise HTTPException(404, f"cannot read {file.name}: {error.strerror}") from error
+    if not file.stamp.startswith(f"{file_stamp(status := os.fstat(content.fileno()))} "):
+        content.close()
+        raise HTTPException(409, f"{file.name} has changed since it was indexed")
+    return content, status.st_size
+
+
+def _without_blocking(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _blocks(content: BinaryIO, size: int) -> Iterator[bytes]:
+    with content:
+        while block := content.read(min(_BLOCK_BYTES, size - content.tell())):
+            yield block

@@ -21,7 +21,7 @@ def pytest_configure(config):
     if "PYTEST_XDIST_WORKER" not in os.environ:
         os.environ["QA_JAX_CACHE"] = cache = tempfile.mkdtemp(prefix="qa_jax-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ["HF_HUB_OFFLINE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     gc.set_threshold(200_000)  # Tracing makes many small objects, and collecting them is slow.
     settings = {
         "jax_compilation_cache_dir": os.environ.get("JAX_COMPILATION_CACHE_DIR")

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-from onnxruntime.quantization import quantize_dynamic
 
 from qa_jax.config import EncoderLayout
+from qa_jax.conversion.runtime import import_onnx_runtime
 from qa_jax.conversion.translation import to_onnx
 from qa_jax.data.batching.batch import Batch, Shape, Text, named_arrays
 from qa_jax.data.batching.features import Features
@@ -47,6 +47,9 @@ def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
     ]
     if not chosen:  # An empty list would mean all of them.
         return
+    import_onnx_runtime()
+    from onnxruntime.quantization import quantize_dynamic
+
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It advises optimising first, through the root logger.
     try:

@@ -7,16 +7,15 @@ import numpy as np
 from jaxtyping import Float
 
 from qa_jax.config import EncoderLayout
+from qa_jax.conversion.runtime import open_session
 from qa_jax.data.batching.batch import Batch, Shape, named_arrays
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.pairs import join
-from qa_jax.errors import needing_extra
 from qa_jax.inference.decoder import WindowLogits
 from qa_jax.inference.pausing import pause
 from qa_jax.runtime import usable_cores
 
 _TYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32}
-_SLOWER_FUSIONS = ["SkipLayerNormFusion"]  # It takes several times as long as its parts.
 _LOGITS = ["start_logits", "end_logits"]
 
 
@@ -27,15 +26,8 @@ class OnnxEngine:
     """
 
     def __init__(self, graph: Path, encoder: EncoderLayout | None) -> None:
-        with needing_extra("onnx", "an ONNX export"):
-            import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()  # Its own count ignores taskset and quotas.
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(
-            graph, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
-        )
+        # Its own count of cores ignores taskset and quotas.
+        self._session = open_session(graph, usable_cores())
         self._inputs = {given.name: _TYPES[given.type] for given in self._session.get_inputs()}
         self._pairs = encoder if "input_ids" in self._inputs else None
 

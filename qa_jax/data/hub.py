@@ -15,8 +15,12 @@ _commits: dict[str, str] = {}  # Where each name first led, so that no two files
 
 
 def is_hub_name(source: str) -> bool:
-    """Whether it reads as [owner/]name[@revision], and is no path that exists."""
-    return bool(_HUB_NAME.fullmatch(source)) and not Path(source).exists()
+    """Whether it reads as [owner/]name[@revision], and is no path that exists or is among runs."""
+    if not _HUB_NAME.fullmatch(source) or Path(source).exists():
+        return False
+    # A mistyped run's name must not leave this machine, nor fetch a stranger's model.
+    owner = Path(source).parent
+    return not (owner.name == "runs" or (owner.name and any(owner.glob("*/run.json"))))
 
 
 def public_name(source: str) -> str:
@@ -57,12 +61,15 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
     return folder
 
 
-def _not_here(source: str) -> str:
-    """A mistyped run, such as runs/frist, also reads as a hub name."""
+def did_you_mean(source: str) -> str:
+    """Name any folder that a missing one nearly is, as the end of a message."""
     folders = [str(path) for path in Path(source).parent.glob("*/")]
     close = difflib.get_close_matches(source, folders, n=1, cutoff=0.8)
-    hint = f" (did you mean {close[0]}?)" if close else ""
-    return f"{source} does not exist as a path here{hint}"
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
+def _not_here(source: str) -> str:
+    return f"{source} does not exist as a path here{did_you_mean(source)}"
 
 
 def read_options(path: Path) -> dict[str, Any]:

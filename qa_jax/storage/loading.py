@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from qa_jax.data.hub import is_hub_name
+from qa_jax.data.hub import did_you_mean, is_hub_name
+from qa_jax.errors import UserError
 from qa_jax.files import shipped_folder
 from qa_jax.storage.export import is_export, load_export
 from qa_jax.storage.run import Run
@@ -23,6 +24,8 @@ def load_saved(path: str | Path) -> SavedReader:
             return load_export(PRETRAINED / path, name)
         if is_hub_name(path):
             return _load_published(path)
+    if not run.folder.exists():
+        raise UserError(f"{run.folder} does not exist{did_you_mean(name)}")
     return run.best_reader()
 
 

@@ -104,3 +104,17 @@ def change_weights(folder, change):
     weights = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
     changed = dict(change(name, array) for name, array in weights.items())
     safetensors.numpy.save_file(changed, folder / "model.safetensors")
+
+
+def write_with_slot(folder, sign):
+    """A model whose no-answer slot always wins, or with a negative sign always loses."""
+
+    def change(name, array):
+        if name.endswith("position_embeddings.weight"):
+            array[0, 0] = 100
+        elif name == "qa_outputs.weight":
+            array[:, 0] = 5 * sign
+        return name, array
+
+    change_weights(write_published(folder), change)
+    return folder

@@ -1,36 +1,47 @@
 """Several readers as one: each span's log-odds are the mean of theirs."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from qa_jax.data.text.corpus import covering_tokens
 from qa_jax.inference.answers import Candidates
+from qa_jax.storage.saved import NEVER_ABSTAIN
 
 _NEARLY_CERTAIN = 1e-6
 
 
-def combine(views: Sequence[Candidates]) -> Candidates:
-    """Of one question and context. The first reader's tokens decide where spans may lie."""
+def combine(views: Sequence[Candidates], thresholds: Sequence[float]) -> Candidates:
+    """Join the readers' views of one question and context, in the first reader's tokens.
+
+    All of them rank the spans. Those that ever abstain say alone how likely the best one is.
+    """
     lead, *others = views
     if not others:
         return lead
     aligned = [lead, *(_in_tokens_of(lead, view) for view in others)]
-    slots = [view.slots for view in aligned if view.slots is not None]
-    return dataclasses.replace(
-        lead,
-        odds=np.mean([view.odds for view in aligned], 0),
-        slots=np.mean(slots, 0) if slots else None,
-    )
+    judges = list(itertools.compress(aligned, _judging(thresholds)))
+    odds = np.mean([view.odds for view in aligned], 0)
+    if len(judges) < len(aligned) and (best := odds.max(initial=-np.inf)) > -np.inf:
+        odds += np.mean([view.odds for view in judges], 0).max() - best
+    slots = [view.slots for view in judges if view.slots is not None]
+    return dataclasses.replace(lead, odds=odds, slots=np.mean(slots, 0) if slots else None)
 
 
 def shared_threshold(thresholds: Sequence[float]) -> float:
-    """Their mean as log-odds, which is how the readers' spans are combined."""
+    """Average those of the readers that ever abstain, as log-odds, as their spans are averaged."""
+    thresholds = list(itertools.compress(thresholds, _judging(thresholds)))
     if len(set(thresholds)) == 1:
         return thresholds[0]
     levels = np.clip(thresholds, _NEARLY_CERTAIN, 1 - _NEARLY_CERTAIN)
     return float(1 / (1 + np.exp(np.log(1 / levels - 1).mean())))
+
+
+def _judging(thresholds: Sequence[float]) -> list[bool]:
+    """Mark the readers that ever abstain, or all of them if none does."""
+    return [level < NEVER_ABSTAIN or min(thresholds) == NEVER_ABSTAIN for level in thresholds]
 
 
 def _in_tokens_of(lead: Candidates, view: Candidates) -> Candidates:

@@ -64,7 +64,7 @@ def export(
         raise UserError(f"--common-words must be from 0; got {common_words}")
     require_empty(folder)
     if format == "transformers":
-        return write_for_transformers(saved, folder)
+        return write_for_transformers(without_paths(saved), folder)
     count = common_words if vectors else SIGNATURE_WORDS
     saved = without_private_words(saved, count, limit=count if compact else None)
     words = saved.vocabulary.compacted(_word_projection(saved)) if compact else saved.vocabulary

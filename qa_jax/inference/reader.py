@@ -20,7 +20,7 @@ from qa_jax.inference.ensemble import combine, shared_threshold
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.member import Member
 from qa_jax.storage.loading import load_saved
-from qa_jax.storage.saved import SavedReader
+from qa_jax.storage.saved import NEVER_ABSTAIN, SavedReader
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,8 @@ class Reader:
             Member(one, {key: value for key, value in changes.items() if key not in known - own})
             for one, own in zip(saved, keys, strict=True)
         ]
-        self.threshold = shared_threshold([one.threshold for one in saved])
+        self._thresholds = [one.threshold for one in saved]
+        self.threshold = shared_threshold(self._thresholds)
 
     @classmethod
     def load(cls, path: str | Path | Sequence[str | Path], overrides: Overrides = ()) -> "Reader":
@@ -127,6 +128,9 @@ class Reader:
         saved = dataclasses.replace(
             self._members[0].saved, threshold=checked_threshold(None, self.threshold)
         )
+        if saved.threshold < NEVER_ABSTAIN:  # A run that starts from it inherits this threshold.
+            provenance = dataclasses.replace(saved.provenance, learned_to_abstain=True)
+            saved = dataclasses.replace(saved, provenance=provenance)
         if saved.graph:
             raise UserError(f"{saved.name} is an ONNX export; export the reader that it came from")
         if "train.precision" not in self._changes:  # Training's was a choice for its own machine.
@@ -172,7 +176,8 @@ class Reader:
         return self._combined([member.features(examples) for member in self._members])
 
     def _combined(self, features: Sequence[Features]) -> Iterator[Candidates]:
-        return map(combine, zip(*map(Member.candidates, self._members, features), strict=True))
+        by_example = zip(*map(Member.candidates, self._members, features), strict=True)
+        return (combine(views, self._thresholds) for views in by_example)
 
 
 def score(

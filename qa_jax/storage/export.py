@@ -1,7 +1,9 @@
 """A trained reader as one folder to hand on: data only, with no pickle and no code."""
 
 import dataclasses
+import logging
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.numpy
@@ -21,8 +23,12 @@ from qa_jax.storage.history import stages_of
 from qa_jax.storage.model_card import model_card
 from qa_jax.storage.saved import Provenance, SavedReader, config_of, describe
 
+log = logging.getLogger(__name__)
+
 _RECORD, _WEIGHTS, _VOCABULARY = "export.json", "weights.safetensors", "vocabulary.npz"
-GRAPH = "model.onnx"
+_CARD, GRAPH = "README.md", "model.onnx"
+# Not a key of config.json, which Transformers would copy into every model trained from this one.
+SIDECAR = "qa_jax.json"
 
 
 def is_export(folder: Path) -> bool:
@@ -38,26 +44,17 @@ def fill_export(saved: SavedReader, folder: Path) -> None:
     saved.vocabulary.save(folder / _VOCABULARY)
     if not (is_onnx := (folder / GRAPH).exists()):
         (folder / _WEIGHTS).write_bytes(safetensors.numpy.save(saved.weights))
-    record = {
-        "settings": describe(saved.config),
-        "threshold": saved.threshold,
-        "provenance": dataclasses.asdict(saved.provenance),
-        "parameters": saved.parameters,
-        "checksums": checksums(folder, sorted(path.name for path in folder.iterdir())),
-    }
-    write_record(folder / _RECORD, record)
-    (folder / "README.md").write_text(model_card(saved, is_onnx=is_onnx), encoding="utf-8")
+    names = sorted(path.name for path in folder.iterdir())
+    write_record(folder / _RECORD, _record_of(saved) | {"checksums": checksums(folder, names)})
+    (folder / _CARD).write_text(model_card(saved, is_onnx=is_onnx), encoding="utf-8")
 
 
 def load_export(folder: Path, name: str) -> SavedReader:
     with reading(folder / _RECORD):
         record = migrations.export_record(*read_versioned_record(folder / _RECORD))
-        graph, facts = (
-            folder / GRAPH if GRAPH in record["checksums"] else None,
-            record["provenance"],
-        )
+        graph = folder / GRAPH if GRAPH in record["checksums"] else None
         config = config_of(record["settings"], with_reader=not graph)
-        provenance = Provenance(**facts | {"stages": stages_of(facts["stages"])})
+        provenance = _provenance_in(record)
         verify(folder, record["checksums"])
     weights = {} if graph else _read_weights(folder, is_verified=bool(record["checksums"]))
     vocabulary, threshold = Vocabulary.load(folder / _VOCABULARY), record["threshold"]
@@ -66,6 +63,41 @@ def load_export(folder: Path, name: str) -> SavedReader:
         graph=graph,
         graph_parameters=record["parameters"] if graph else 0,
     )
+
+
+def write_sidecar(saved: SavedReader, folder: Path) -> None:
+    """Write what Transformers' own files have no place for, and the model card."""
+    write_record(folder / SIDECAR, _record_of(saved) | {"weights": saved.brief_fingerprint()})
+    (folder / _CARD).write_text(model_card(saved, is_onnx=False), encoding="utf-8")
+
+
+def with_sidecar(saved: SavedReader, folder: Path) -> SavedReader | None:
+    """Restore a published reader's settings, threshold and history, if we wrote its weights."""
+    if not (path := folder / SIDECAR).is_file():
+        return None
+    with reading(path):
+        record = migrations.export_record(*read_versioned_record(path))
+        if record["weights"] != saved.brief_fingerprint():
+            log.warning("Ignoring %s, which was written for other weights", path)
+            return None
+        config, provenance = config_of(record["settings"]), _provenance_in(record)
+        return dataclasses.replace(
+            saved, config=config, threshold=record["threshold"], provenance=provenance
+        )
+
+
+def _record_of(saved: SavedReader) -> dict[str, Any]:
+    return {
+        "settings": describe(saved.config),
+        "threshold": saved.threshold,
+        "provenance": dataclasses.asdict(saved.provenance),
+        "parameters": saved.parameters,
+    }
+
+
+def _provenance_in(record: dict[str, Any]) -> Provenance:
+    facts = record["provenance"]
+    return Provenance(**facts | {"stages": stages_of(facts["stages"])})
 
 
 def _read_weights(folder: Path, *, is_verified: bool) -> Arrays:

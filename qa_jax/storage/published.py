@@ -1,5 +1,6 @@
 """Published models: their tokenizer, layout and weights, and settings to suit them."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -21,9 +22,12 @@ from qa_jax.models.families import FAMILIES
 from qa_jax.models.families.family import Options, PretrainedEncoder, WeightNames
 from qa_jax.models.pure import PureReader
 from qa_jax.storage.checkpoints import Arrays
-from qa_jax.storage.saved import UNTUNED_THRESHOLD, Provenance, SavedReader
+from qa_jax.storage.export import SIDECAR, with_sidecar
+from qa_jax.storage.probing import has_learned_to_abstain
+from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, Provenance, SavedReader
 
 WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_LONGEST_ANSWER = 100  # In tokens. A quoted clause or sentence fits.
 
 
 def load_published(source: str) -> SavedReader:
@@ -35,7 +39,14 @@ def load_published(source: str) -> SavedReader:
             f"{source} has not learned to answer questions; "
             f"train it with --config bert model.encoder={source}"
         )
-    return SavedReader(config, vocabulary, weights, UNTUNED_THRESHOLD, Provenance(), source)
+    saved = SavedReader(config, vocabulary, weights, UNTUNED_THRESHOLD, Provenance(), source)
+    # The hub's client warns of a request that matches no file.
+    if ours := with_sidecar(saved, model_folder(source, [SIDECAR, "config.json"])):
+        return ours
+    if has_learned_to_abstain(saved):
+        return saved
+    provenance = Provenance(learned_to_abstain=False)
+    return dataclasses.replace(saved, threshold=NEVER_ABSTAIN, provenance=provenance)
 
 
 def read_encoder(source: str) -> Subwords:
@@ -110,11 +121,15 @@ def _joined(name: str, parts: list[np.ndarray]) -> np.ndarray:
 def _config_for(source: str, layout: EncoderLayout) -> Config:
     """Such models are usually trained on 384 positions, so a question and window come to that."""
     room = min(384, layout.capacity)
-    question = room // 6
+    question, overlap = room // 6, room // 3
     return Config(
         model=BertConfig(encoder=source),
         data=DataConfig(
-            vectors=None, max_question=question, window=room - question, overlap=room // 3
+            vectors=None,
+            max_question=question,
+            window=room - question,
+            overlap=overlap,
+            max_answer=min(_LONGEST_ANSWER, overlap + 1),  # Some window holds each answer whole.
         ),
         embedding=EmbeddingConfig(characters=False, exact_match=False),
         train=TrainConfig(learning_rate=3e-5),  # The most that fine-tuning takes from a recipe.

@@ -66,6 +66,10 @@ class SavedReader:
         # By name, since safetensors gives them in another order each time.
         return fingerprint(*(self.weights[name] for name in sorted(self.weights)))
 
+    def brief_fingerprint(self) -> str:
+        """Hash each weight's first numbers, which tells trainings apart without reading it all."""
+        return fingerprint(*(self.weights[name].flat[:1024] for name in sorted(self.weights)))
+
 
 def count_parameters(weights: Mapping[str, Any]) -> int:
     return sum(array.size for array in weights.values())

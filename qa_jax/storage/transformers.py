@@ -13,6 +13,7 @@ from qa_jax.files import atomic_write
 from qa_jax.models import BertConfig
 from qa_jax.models.families import FAMILIES
 from qa_jax.storage import migrations
+from qa_jax.storage.export import write_sidecar
 from qa_jax.storage.published import WEIGHTS
 from qa_jax.storage.saved import SavedReader
 
@@ -39,6 +40,7 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
         write_descriptions(saved, draft)
+        write_sidecar(saved, draft)
 
 
 def write_descriptions(saved: SavedReader, folder: Path) -> None:

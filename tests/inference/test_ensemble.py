@@ -11,7 +11,7 @@ from qa_jax.data.text.tokenizer import WORDS
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
 from qa_jax.storage.published import read_encoder
-from tests.published import write_published
+from tests.published import write_published, write_with_slot
 from tests.samples import passages, write_squad
 
 TEXT = "Kamora  lives in\nQuellton-on-Sea, since 1843."
@@ -38,7 +38,7 @@ def test_a_spans_probability_is_the_geometric_mean_of_the_readers():
         Candidates(corpus, 0, np.log([[chance / (1 - chance)]]), np.log([1 - chance]))
         for chance in (0.01, 0.999999)
     ]
-    both = combine(views)
+    both = combine(views, [0.5, 0.5])
     assert np.exp(both.odds[0, 0] + both.slots[0]) == pytest.approx((0.01 * 0.999999) ** 0.5)
 
 
@@ -47,7 +47,7 @@ def test_each_span_gets_the_mean_of_the_readers_odds_whatever_their_tokens(famil
     subwords = read_encoder(str(write_published(tmp_path, family)))
     views = [random_view(WORDS, 4, 0), random_view(subwords, 9, 1), random_view(WORDS, 3, 2)]
     for lead, other in itertools.permutations(views, 2):
-        found = combine([lead, other]).odds
+        found = combine([lead, other], [0.5, 0.5]).odds
         for first, extra in zip(*np.nonzero(np.isfinite(lead.odds)), strict=True):
             offsets = lead.corpus.context_offsets(0)[[first, first + extra]]
             if (offsets[:, 0] < offsets[:, 1]).all():
@@ -58,8 +58,28 @@ def test_each_span_gets_the_mean_of_the_readers_odds_whatever_their_tokens(famil
 
 def test_thresholds_are_averaged_as_log_odds():
     assert shared_threshold([0.5, 0.9]) == pytest.approx(0.75)  # Odds of 1 and 9, so 3.
-    assert shared_threshold([0.0, 1.0]) == pytest.approx(0.5)
+    assert shared_threshold([0.5, 1.0, 0.9]) == pytest.approx(0.75)
+    assert shared_threshold([0.0, 1.0]) == 0
     assert shared_threshold([1.0, 1.0]) == 1
+
+
+def test_a_reader_that_never_abstains_helps_to_choose_the_span_and_nothing_else():
+    judge, eager = random_view(WORDS, 4, 0), random_view(WORDS, 4, 1)
+    eager.odds[0, 1] += 30
+    for views, thresholds in (([judge, eager], [0.3, 1.0]), ([eager, judge], [1.0, 0.3])):
+        answer = combine(views, thresholds).best()
+        assert answer.text == "Kamora  lives" != judge.best().text
+        assert answer.no_answer_probability == pytest.approx(1 / (1 + np.exp(judge.odds.max())))
+
+
+def test_an_ensemble_still_abstains_beside_a_reader_that_cannot(tmp_path):
+    judge, eager = write_with_slot(tmp_path / "a", 1), write_with_slot(tmp_path / "b", -1)
+    both, alone = Reader.load([eager, judge]), Reader.load(judge).answer("Who?", TEXT)
+    assert both.threshold == 0.5
+    assert both.answer("Who?", TEXT).text == alone.text == ""
+    assert both.answer("Who?", TEXT).no_answer_probability == pytest.approx(
+        alone.no_answer_probability
+    )
 
 
 def test_a_reader_twice_over_is_itself(demo_run):

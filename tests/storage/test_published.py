@@ -1,5 +1,6 @@
 """Published models: from a folder, and from a hub on this machine."""
 
+import dataclasses
 import hashlib
 import http.server
 import json
@@ -13,10 +14,11 @@ import safetensors.numpy
 from qa_jax import Reader, UserError
 from qa_jax.config import load_recipe
 from qa_jax.data.hub import is_hub_name
+from qa_jax.inference.decoder import WindowLogits
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
 from qa_jax.training.starting import new_settings
-from tests.published import change_weights, write_published
+from tests.published import change_weights, write_published, write_with_slot
 from tests.samples import assert_same_state, finish, passages, serving, start
 
 QUESTION, TEXT = passages()[0].question, passages()[0].context
@@ -103,15 +105,63 @@ def test_a_name_is_a_path_only_if_that_path_exists(tmp_path, monkeypatch):
     assert is_hub_name("deepset/roberta-base-squad2")
     assert is_hub_name("distilbert-base-cased-distilled-squad")
     assert not is_hub_name("deepset/mine")
-    with pytest.raises(UserError, match=r"runs/qnaet does not exist as a path.*Hugging Face hub"):
-        Reader.load("runs/qnaet")
+    with pytest.raises(UserError, match=r"deepset/mien does not exist as a path.*Hugging Face hub"):
+        Reader.load("deepset/mien")
 
 
-@pytest.mark.parametrize("path", ["./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "../a"])
+@pytest.mark.parametrize(
+    "path", ["./a/b", "a/b/c", "a/b/", "/a/b", "~/a", "../a", "runs/a", "trials/a"]
+)
 def test_what_cannot_be_a_hub_name_is_never_looked_up(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "trials/earlier").mkdir(parents=True)
+    (tmp_path / "trials/earlier/run.json").touch()
     with pytest.raises(UserError, match=r"does not exist$"):
         Reader.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "slot", "threshold"), [("tuned-on-squad1", 1, 0.5), ("tuned-on-squad2", -1, 1.0)]
+)
+def test_a_reader_abstains_only_if_its_weights_have_learned_to(name, slot, threshold, tmp_path):
+    saved = load_saved(write_with_slot(tmp_path / name, slot))
+    assert (saved.threshold, saved.provenance.learned_to_abstain) == (threshold, slot > 0)
+
+
+def test_a_model_is_probed_once(model, own_cache, monkeypatch):
+    expected = load_saved(model).threshold
+    monkeypatch.delattr("qa_jax.storage.probing._best_log_odds")
+    assert load_saved(shutil.copytree(model, model.with_name("copy"))).threshold == expected
+
+
+@pytest.mark.parametrize("at", [0, 200, 225, 290, 480])
+def test_an_answer_of_a_hundred_tokens_is_whole_wherever_it_lies(at, model):
+    class Pointing:
+        def logits(self, features):
+            for row, (first, stop) in enumerate(zip(*features.windows[1:3], strict=True)):
+                tokens = np.array([-1, *range(first, stop)])
+                yield row, WindowLogits(9.0 * (tokens == at), 9.0 * (tokens == at + 99))
+
+    reader = Reader.load(model)
+    (member,) = reader._members
+    member.predictor = dataclasses.replace(member.predictor, engine=Pointing())
+    answer = reader.answer("Who?", "a " * 600)
+    assert (answer.start, len(answer.text.split())) == (2 * at, 100)
+
+
+def test_the_format_of_transformers_keeps_the_threshold_and_settings(model, tmp_path, caplog):
+    reader = Reader.load(model, {"data.max_answer": 7, "data.window": 200, "data.respell": True})
+    reader.threshold = 0.2
+    reader.export(folder := tmp_path / "out", format="transformers")
+    reader.export(tmp_path / "own")
+    ours, expected = load_saved(folder), load_saved(tmp_path / "own")
+    assert (ours.threshold, ours.config.data.max_answer) == (0.2, 7)
+    assert (ours.config, ours.provenance) == (expected.config, expected.provenance)
+    assert "| 0.2 |" in (folder / "README.md").read_text()
+
+    change_weights(folder, lambda name, array: (name, array * np.float32(1.001)))
+    assert load_saved(folder).threshold == load_saved(model).threshold
+    assert "written for other weights" in caplog.text
 
 
 def test_old_names_no_prefix_and_narrow_types_load_alike(model):

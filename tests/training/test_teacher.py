@@ -35,6 +35,7 @@ def test_each_span_of_the_teachers_lands_on_the_words_that_cover_it(family, tmp_
     examples = unlabelled([*passages()[:2], Example("x", "Who?", "Zoë's  café,\n1,843.50 km 🙂")])
     features = features_of(examples, window=16, overlap=6)
     teacher = Teacher(str(write_published(tmp_path, family)))
+    teacher.reader.threshold = 0.5  # At even odds, its spans are not shifted.
     _, lessons = taught(features.corpus, examples, teacher, weight=0.3)
     rows = np.append(np.arange(len(features)), FILLER)
     labels = lessons.added_to(features.labels(rows), features.windows, rows, 16)

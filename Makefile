@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CPP := $(wildcard qa_jax/ops/cpu/*.h qa_jax/ops/cpu/*.cc)
 
-.PHONY: demo test lint install install-gpu
+.PHONY: demo test test-clang lint install install-gpu
 
 demo: install
 	$(BIN)/python train.py --config configs/demo.py
@@ -10,6 +10,13 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# In a copy of the package, so that the installed kernels stay as they are.
+test-clang: install
+	rm -rf .venv/clang && mkdir .venv/clang && cp -R qa_jax tests pyproject.toml .venv/clang
+	cd .venv/clang && CXX=clang++ ../bin/python -c \
+	  'import jax; from qa_jax.ops.cpu.building import build; build(jax.ffi.include_dir())'
+	cd .venv/clang && ../bin/python -m pytest -q -n 2 -m "slow or not slow" tests/ops/test_cpu_kernels.py
 
 lint: install
 	$(BIN)/ruff check .

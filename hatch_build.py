@@ -3,7 +3,6 @@
 import importlib.util
 import runpy
 import subprocess
-import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class KernelsHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        build = runpy.run_path(f"{self.root}/qa_jax/ops/cpu/building.py")["build"]
+        building = runpy.run_path(f"{self.root}/qa_jax/ops/cpu/building.py")
         headers = Path(importlib.util.find_spec("jaxlib").origin).with_name("include")
         try:
-            libraries = build(headers)
+            libraries = building["build"](headers)
         except (OSError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"Leaving out the CPU kernels: {error}")
             return
         build_data["artifacts"] += [path.relative_to(self.root).as_posix() for path in libraries]
         # The libraries do not link to Python, so the wheel suits any version of it.
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data.update(pure_python=False, tag=f"py3-none-{platform}")
+        build_data.update(pure_python=False, tag=f"py3-none-{building['wheel_platform']()}")

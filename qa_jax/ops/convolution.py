@@ -33,8 +33,9 @@ def full_convolution(
         texts = neighbours.reshape(-1, together * length, len(kernel))
         return dense(texts, kernel, None, backend).reshape(*batch, length, -1)
     texts, taps = x.reshape(-1, length, width), kernel.reshape(-1, width, kernel.shape[1])
+    padding = [(len(taps) // 2, (len(taps) - 1) // 2)]  # "SAME" would mirror an even kernel's.
     convolved = jax.lax.conv_general_dilated(
-        texts, taps.astype(x.dtype), (1,), "SAME", dimension_numbers=("NWC", "WIO", "NWC")
+        texts, taps.astype(x.dtype), (1,), padding, dimension_numbers=("NWC", "WIO", "NWC")
     )
     return convolved.reshape(*batch, length, -1)
 

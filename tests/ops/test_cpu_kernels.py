@@ -1,6 +1,7 @@
 """Each CPU kernel against its reference, at each width of vector that this processor has."""
 
 import functools
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from qa_jax.ops import sublayers
 from qa_jax.ops.backend import Backend
+from qa_jax.ops.cpu import building
 from qa_jax.ops.cpu.library import has_quick_bfloat16_products, widest_lanes
 from qa_jax.ops.hardware import Case, Hardware
 from qa_jax.ops.kernels.cases import KERNELS, Problem, problem_of, relative_errors
@@ -25,6 +27,7 @@ CASES = [
     Case("lstm", (9, 20)),
     Case("feed_forward", (41, 112)),
     Case("convolution", (41, 48, 7)),
+    Case("convolution", (19, 16, 4)),
     Case("projections", (41, 32, False)),
     Case("projections", (41, 32, True)),
 ]
@@ -53,6 +56,49 @@ def test_every_op_that_has_a_gpu_kernel_has_cases_here():
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_kernel_equals_its_reference(case):
     require_agreement(problem_of(case, rows=7))
+
+
+def random_case(kernel, rng):
+    def between(least, most):
+        return int(rng.integers(least, most + 1))
+
+    width, heads = 16 * between(1, 5), (between(1, 3), 2 * between(1, 20))
+    sizes = {
+        "attention": heads,
+        "segment_attention": (*heads, between(2, 40), between(1, 40)),
+        "lstm": (between(1, 40),),
+        "feed_forward": (width,),
+        "convolution": (width, between(1, 9)),
+        "projections": (width, bool(between(0, 1))),
+    }
+    return Case(kernel, (between(2, 80), *sizes[kernel]))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_kernel_equals_its_reference_at_random_sizes(kernel, seed):
+    rng = np.random.default_rng([seed, *kernel.encode()])
+    problem = problem_of(random_case(kernel, rng), rows=int(rng.integers(4, 14)))
+    problem.lengths[1:] = rng.integers(1, problem.lengths[0] + 1, len(problem.lengths) - 1)
+    require_agreement(problem)
+
+
+@pytest.mark.parametrize("machine", ["arm64", "x86_64"])
+def test_a_macs_wheel_is_tagged_for_what_was_compiled(machine, tmp_path, monkeypatch):
+    commands = []
+
+    def compile_nothing(command, check):
+        commands.append(" ".join(command))
+        Path(command[-1]).touch()
+
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr("sysconfig.get_platform", lambda: "macosx-10.9-universal2")
+    monkeypatch.setattr("subprocess.run", compile_nothing)
+    monkeypatch.setattr(building, "FOLDER", tmp_path)
+    assert len(building.build("headers")) == len(commands) > 0
+    assert all(f"-arch {machine} -mmacosx-version-min=11.0" in command for command in commands)
+    assert building.wheel_platform() == f"macosx_11_0_{machine}"
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(32, 128), (67, 2)])

@@ -61,7 +61,7 @@ struct Attention {
       const Matrix copy = scratch[bias](text.rows, width), source = of_head(text, head);
       copy.for_each_vector([&](int i, int j) {
         const Floats added = biases ? biases.at(bias, head * width + j) : Floats{};
-        copy.at(i, j) = (source.at(i, j) + added) * scale;
+        copy.put(i, j, (source.at(i, j) + added) * scale);
       });
       return copy;
     };
@@ -98,7 +98,9 @@ struct Attention {
              head.transposed_keys.some_columns(block.key, block.keys), by_key);
     const int last = whole_vectors(block.keys) - kLanes;
     const auto is_key = lane_numbers() < static_cast<uint32_t>(block.keys - last);
-    for (int i = 0; i < scores.rows; i++) scores.at(i, last) = is_key ? scores.at(i, last) : -1e30f;
+    for (int i = 0; i < scores.rows; i++) {
+      scores.put(i, last, is_key ? scores.at(i, last) : -1e30f);
+    }
     return scores;
   }
 
@@ -129,13 +131,15 @@ struct Attention {
     for (int i = 0; i < scores.rows; i++) {
       Floats total{};
       for (int j = 0; j < scores.columns; j += kLanes) {
-        total += scores.at(i, j) = exp(scores.at(i, j) - tops[i]);
+        const Floats weight = exp(scores.at(i, j) - tops[i]);
+        scores.put(i, j, weight);
+        total += weight;
       }
       totals[i] = sum(total);
     }
     for (int i = 0; i < scores.rows; i++) log_totals[i] = tops[i] + std::log(totals[i]);
     multiply(out, scores, values);
-    out.for_each_vector([&](int i, int j) { out.at(i, j) *= 1 / totals[i]; });
+    out.for_each_vector([&](int i, int j) { out.put(i, j, out.at(i, j) * (1 / totals[i])); });
   }
 
   void backward() const {
@@ -183,8 +187,9 @@ struct Attention {
         }
         const float mean = sum(terms), log_total = log_totals[query];
         for (int j = 0; j < block.keys; j += kLanes) {
-          const Floats weight = weights.at(i, j) = exp(weights.at(i, j) - log_total);
-          d_scores.at(i, j) = weight * (d_scores.at(i, j) - mean);
+          const Floats weight = exp(weights.at(i, j) - log_total);
+          weights.put(i, j, weight);
+          d_scores.put(i, j, weight * (d_scores.at(i, j) - mean));
         }
       }
 
@@ -201,7 +206,10 @@ struct Attention {
         const Matrix term = scratch[4](block.queries, width);
         const Matrix total = of_block(of_head(d.qkv, number));
         multiply(term, d_product, others);
-        term.for_each_vector([&](int i, int j) { total.at(i, j) += term.at(i, j) *= scale; });
+        term.for_each_vector([&](int i, int j) {
+          term.put(i, j, term.at(i, j) * scale);
+          total.add(i, j, term.at(i, j));
+        });
         if (biases) of_head(d.biases, number).some_rows(bias, 1).add_column_sums(term);
       };
       add_for_queries(0, d_scores, keys.some_rows(block.key, block.keys));

@@ -79,7 +79,7 @@ class Call {
       const Matrix total = stack[0].some_rows(first, own);
       for (int index = 1; index < count; index++) {
         const Matrix term = stack[index].some_rows(first, own);
-        total.for_each_vector([&](int i, int j) { total.at(i, j) += term.at(i, j); });
+        total.for_each_vector([&](int i, int j) { total.add(i, j, term.at(i, j)); });
       }
     });
   }

@@ -51,27 +51,31 @@ struct Dense {
       for (int j = 0; j < width; j += kLanes) total += text.at(i, j);
       const float mean = sum(total) / static_cast<float>(width);
       for (int j = 0; j < width; j += kLanes) {
-        const Floats centred = unit.at(i, j) = text.at(i, j) - mean;
+        const Floats centred = text.at(i, j) - mean;
+        unit.put(i, j, centred);
         squares += centred * centred;
       }
       inverse[0][i] = 1 / std::sqrt(sum(squares) / static_cast<float>(width) + epsilon);
     }
     unit.for_each_vector([&](int i, int j) {
-      normed.at(i, j) = (unit.at(i, j) *= inverse[0][i]) * scale.at(0, j) + shift.at(0, j);
+      const Floats scaled = unit.at(i, j) * inverse[0][i];
+      unit.put(i, j, scaled);
+      normed.put(i, j, scaled * scale.at(0, j) + shift.at(0, j));
     });
     if (!taps) return {unit, inverse, padded, normed};
     const Matrix mixed = scratch[3](length, width);
-    convolve(mixed, padded, taps);
+    convolve(mixed, padded, taps, reach);
     return {unit, inverse, padded, mixed};
   }
 
-  static void convolve(Matrix out, Matrix padded, Matrix taps) {
-    padded.some_rows(0, taps.rows / 2).clear();
-    padded.some_rows(taps.rows / 2 + out.rows, taps.rows / 2).clear();
+  // The text starts at row `before` of `padded`, and the rows around it are cleared here.
+  static void convolve(Matrix out, Matrix padded, Matrix taps, int before) {
+    padded.some_rows(0, before).clear();
+    padded.some_rows(before + out.rows, taps.rows - 1 - before).clear();
     out.for_each_vector([&](int i, int j) {
       Floats total{};
       for (int tap = 0; tap < taps.rows; tap++) total += padded.at(i + tap, j) * taps.at(tap, j);
-      out.at(i, j) = total;
+      out.put(i, j, total);
     });
   }
 
@@ -93,7 +97,7 @@ struct Dense {
         y.for_each_vector([&](int i, int j) {
           Floats update = relu ? larger(Floats{}, y.at(i, j)) : y.at(i, j);
           if (seeds) update = with_noise(update, row_gain, seed, i * y.columns + j);
-          y.at(i, j) = around ? around.at(i, j) + update : update;
+          y.put(i, j, around ? around.at(i, j) + update : update);
         });
       }
       set_padding(outputs[row], around, y.rows);
@@ -143,9 +147,9 @@ struct Dense {
     d_product.for_each_vector([&](int i, int j) {
       if (relu) {  // Wherever the ReLU or the noise gave zero, the output is the residual.
         const Floats unchanged = around ? around.at(i, j) : Floats{};
-        d_product.at(i, j) = y.at(i, j) != unchanged ? d_y.at(i, j) * row_gain : 0;
+        d_product.put(i, j, y.at(i, j) != unchanged ? d_y.at(i, j) * row_gain : 0);
       } else {
-        d_product.at(i, j) = with_noise(d_y.at(i, j), row_gain, seed, i * d_y.columns + j);
+        d_product.put(i, j, with_noise(d_y.at(i, j), row_gain, seed, i * d_y.columns + j));
       }
     });
     return d_product;
@@ -156,23 +160,26 @@ struct Dense {
     thread_local Scratch scratch[2];
     const int length = d_x.rows, width = d_x.columns, reach = taps.rows / 2;
     const Matrix padded = scratch[0](length + 2 * reach, width), unit = stages.unit;
-    const Matrix d_mixed = padded.some_rows(reach, length);
+    // An even number of taps reaches a row further back than ahead. The gradient mirrors that.
+    const int before = (taps.rows - 1) / 2;
+    const Matrix d_mixed = padded.some_rows(before, length);
     const Matrix d_normed = taps ? scratch[1](length, width) : d_mixed;
     transposed.multiply_into(d_mixed, d_product);
     if (taps) {
-      convolve(d_normed, padded, {taps[taps.rows - 1], taps.rows, width, -taps.stride});
+      convolve(d_normed, padded, {taps[taps.rows - 1], taps.rows, width, -taps.stride}, before);
       d_mixed.for_each_vector([&](int i, int j) {
         for (int tap = 0; tap < taps.rows; tap++) {
-          d.taps.at(tap, j) += d_mixed.at(i, j) * stages.normed.at(i + tap, j);
+          d.taps.add(tap, j, d_mixed.at(i, j) * stages.normed.at(i + tap, j));
         }
       });
     }
     for (int i = 0; i < length; i++) {
       Floats levels{}, alongs{};
       for (int j = 0; j < width; j += kLanes) {
-        d.shift.at(0, j) += d_normed.at(i, j);
-        d.scale.at(0, j) += d_normed.at(i, j) * unit.at(i, j);
-        const Floats d_unit = d_normed.at(i, j) *= scale.at(0, j);
+        d.shift.add(0, j, d_normed.at(i, j));
+        d.scale.add(0, j, d_normed.at(i, j) * unit.at(i, j));
+        const Floats d_unit = d_normed.at(i, j) * scale.at(0, j);
+        d_normed.put(i, j, d_unit);
         levels += d_unit;
         alongs += d_unit * unit.at(i, j);
       }
@@ -181,7 +188,7 @@ struct Dense {
       for (int j = 0; j < width; j += kLanes) {
         const Floats centred = d_normed.at(i, j) - level - unit.at(i, j) * along;
         const Floats bypassed = d_bypass ? d_bypass.at(i, j) : Floats{};
-        d_x.at(i, j) = centred * stages.inverse_deviation[0][i] + bypassed;
+        d_x.put(i, j, centred * stages.inverse_deviation[0][i] + bypassed);
       }
     }
   }

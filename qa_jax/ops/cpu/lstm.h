@@ -56,7 +56,8 @@ struct Lstm {
         out.for_each_vector([&](int i, int j) {
           // The backward direction meets padding first, and must leave it with an empty state.
           if (group.position(step) >= group.lengths[i]) {
-            out.at(i, j) = cell.at(i, j) = Floats{};
+            out.put(i, j, Floats{});
+            cell.put(i, j, Floats{});
             return;
           }
           const Floats write = sigmoid(gate.at(i, j)), forget = sigmoid(gate.at(i, width + j));
@@ -64,8 +65,8 @@ struct Lstm {
           const Floats output = sigmoid(gate.at(i, 3 * width + j));
           const Floats state = write * update + (before ? forget * before.at(i, j) : Floats{});
           set_gates(gate, i, j, write, forget, update, output);
-          cell.at(i, j) = state;
-          out.at(i, j) = output * tanh(state);
+          cell.put(i, j, state);
+          out.put(i, j, output * tanh(state));
         });
       }
     });
@@ -95,7 +96,7 @@ struct Lstm {
           set_gates(gate, i, j, d_c * update * write * (1 - write),
                     before ? d_c * before.at(i, j) * forget * (1 - forget) : Floats{},
                     d_c * write * (1 - update * update), d_h * squashed * output * (1 - output));
-          d_cell.at(i, j) = d_c * forget;
+          d_cell.put(i, j, d_c * forget);
         });
         multiply(d_hidden, gate, recurrent[group.direction]);
       }
@@ -113,9 +114,9 @@ struct Lstm {
 
   void set_gates(Matrix gate, int i, int j, Floats write, Floats forget, Floats update,
                  Floats output) const {
-    gate.at(i, j) = write;
-    gate.at(i, width + j) = forget;
-    gate.at(i, 2 * width + j) = update;
-    gate.at(i, 3 * width + j) = output;
+    gate.put(i, j, write);
+    gate.put(i, width + j, forget);
+    gate.put(i, 2 * width + j, update);
+    gate.put(i, 3 * width + j, output);
   }
 };

@@ -7,7 +7,7 @@
 
 #include "vectors.h"
 
-// It owns nothing. Wherever `at` is used, each row has room for whole vectors.
+// It owns nothing. Wherever vectors are used, each row has room for whole ones.
 struct Matrix {
   float* data = nullptr;
   int rows = 0, columns = 0;
@@ -15,9 +15,10 @@ struct Matrix {
 
   explicit operator bool() const { return data != nullptr; }
   float* operator[](int row) const { return data + row * stride; }
-  Floats& at(int row, int column) const {
-    return *reinterpret_cast<Floats*>((*this)[row] + column);
-  }
+
+  Floats at(int row, int column) const { return place(row, column)->value; }
+  void put(int row, int column, Floats value) const { place(row, column)->value = value; }
+  void add(int row, int column, Floats term) const { put(row, column, at(row, column) + term); }
 
   Matrix some_rows(int first, int count) const { return {(*this)[first], count, columns, stride}; }
   Matrix some_columns(int first, int count) const { return {data + first, rows, count, stride}; }
@@ -32,7 +33,7 @@ struct Matrix {
 
   // Copies `source`, or zeros if there is none.
   void set(Matrix source) const {
-    for_each_vector([&](int i, int j) { at(i, j) = source ? source.at(i, j) : Floats{}; });
+    for_each_vector([&](int i, int j) { put(i, j, source ? source.at(i, j) : Floats{}); });
   }
 
   void clear() const { set({}); }
@@ -45,7 +46,16 @@ struct Matrix {
   }
 
   void add_column_sums(Matrix source) const {
-    source.for_each_vector([&](int i, int j) { at(0, j) += source.at(i, j); });
+    source.for_each_vector([&](int i, int j) { add(0, j, source.at(i, j)); });
+  }
+
+ private:
+  // A vector may start at any float. Clang takes a plain reference to one to be aligned.
+  struct [[gnu::packed]] Unaligned {
+    Floats value;
+  };
+  Unaligned* place(int row, int column) const {
+    return reinterpret_cast<Unaligned*>((*this)[row] + column);
   }
 };
 
@@ -96,7 +106,7 @@ struct Product {
 #pragma GCC unroll 16
       for (int j = 0; j < Vectors; j++) {
         if (addend) sums[i][j] += addend.at(row + i, column + j * kLanes);
-        out.at(row + i, column + j * kLanes) = sums[i][j];
+        out.put(row + i, column + j * kLanes, sums[i][j]);
       }
     }
   }

@@ -24,8 +24,9 @@ inline Matrix paired(Scratch& scratch, Matrix first, Matrix second) {
   const auto rounded = [](Floats x) { return reinterpret_cast<Bits>(x) + 0x8000u; };
   pairs.for_each_vector([&](int i, int j) {
     const Floats other = i < second.rows && j < second.columns ? second.at(i, j) : Floats{};
-    pairs.at(i, j) =
-        reinterpret_cast<Floats>(rounded(first.at(i, j)) >> 16 | (rounded(other) & 0xFFFF0000u));
+    pairs.put(
+        i, j,
+        reinterpret_cast<Floats>(rounded(first.at(i, j)) >> 16 | (rounded(other) & 0xFFFF0000u)));
   });
   return pairs;
 }

@@ -14,7 +14,7 @@ constexpr int kLanes = 4, kRegisters = 32;
 constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
-using Floats [[gnu::vector_size(4 * kLanes), gnu::aligned(4)]] = float;
+using Floats [[gnu::vector_size(4 * kLanes)]] = float;
 using Bits [[gnu::vector_size(4 * kLanes)]] = uint32_t;
 
 inline int whole_vectors(int size) { return (size + kLanes - 1) / kLanes * kLanes; }

@@ -23,7 +23,7 @@ from qa_jax.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
 
-FORMAT = 3
+FORMAT = 4
 PARTIAL = ".partial-"
 _SCRATCH_LETTERS = 8
 _CACHE_NAME = "qa_jax"

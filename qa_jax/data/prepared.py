@@ -30,7 +30,15 @@ from qa_jax.data.vectors.vocabulary import (
     subword_vocabulary,
 )
 from qa_jax.errors import UserError
-from qa_jax.files import atomic_write, read_arrays, read_record, reading, write_arrays, write_record
+from qa_jax.files import (
+    FORMAT,
+    atomic_write,
+    read_arrays,
+    read_record,
+    reading,
+    write_arrays,
+    write_record,
+)
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +126,7 @@ def training_corpus(
 
 
 def relocated_training_corpus(
-    data: DataConfig, tokenizer: Tokenizer, locate: Callable[[Example], Located | None]
+    data: DataConfig, tokenizer: Tokenizer, locate: Callable[[Example], Sequence[Located]]
 ) -> Corpus:
     """Untagged and uncached, with its answers placed by another rule."""
     examples = [example for source in split_sources(data.train) for example in read_source(source)]
@@ -146,7 +154,7 @@ def load_corpus(
         corpus = dataclasses.replace(build_corpus(examples, tokenizer), source_starts=starts)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
-    inputs = [keep_text, labelled, varied, tokenizer.identity, *map(identify, sources)]
+    inputs = [FORMAT, keep_text, labelled, varied, tokenizer.identity, *map(identify, sources)]
     corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
 
@@ -189,7 +197,7 @@ def _prepare_sources(
         vocabulary = build_vocabulary(train, scored.values(), data.vectors, data.vector_bits)
         vocabulary.save(folder / "vocabulary.npz")
 
-    inputs = [vectors, data.vector_bits, train.fingerprint(), *names]
+    inputs = [FORMAT, vectors, data.vector_bits, train.fingerprint(), *names]
     vocabulary = cached(
         "vocabularies", inputs, write, lambda f: Vocabulary.load(f / "vocabulary.npz")
     )
@@ -202,7 +210,7 @@ def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
         write_arrays(folder / "tags.npz", {}, {"tags": tag_corpus(corpus, kind, ner_model)})
 
     tagger = spacy_model_identity(ner_model, "data.ner_model") if kind == "ner" else None
-    inputs = [corpus.fingerprint(), kind, tagger]
+    inputs = [FORMAT, corpus.fingerprint(), kind, tagger]
     return cached("tags", inputs, write, lambda folder: read_arrays(folder / "tags.npz")[1]["tags"])
 
 

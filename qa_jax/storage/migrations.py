@@ -4,6 +4,7 @@ A setting that a stored config lacks takes its default, so a new setting's defau
 behaviour. Keys that were added to arrays' records have defaults of the same kind.
 """
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from qa_jax.config import EncoderLayout
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import Located
+from qa_jax.data.text.corpus import Corpus
 from qa_jax.storage.checkpoints import Arrays, Progress
 from qa_jax.storage.saved import UNTUNED_THRESHOLD
 
@@ -81,7 +83,7 @@ def require_unzeroed(weights: Arrays) -> None:
             raise ValueError(f"{name} is all zeros")
 
 
-def nearest_occurrence(example: Example) -> Located | None:
+def nearest_occurrence(example: Example) -> list[Located]:
     """How format 1 repaired an offset. A run that began with these spans resumes with them."""
     for gold in example.answers:
         text, context = gold.text.strip(), example.context
@@ -89,8 +91,14 @@ def nearest_occurrence(example: Example) -> Located | None:
         found = context.find(text, stated), context.rfind(text, 0, stated + len(text))
         if places := [at for at in found if at >= 0]:
             start = min(places, key=lambda at: abs(at - stated))
-            return Located(start, start + len(text))
-    return None
+            return [Located(start, start + len(text))]
+    return []
+
+
+def training_corpus_as_begun(first_format: int, corpus: Corpus) -> Corpus:
+    """Before format 4, a run learned only each question's first answer."""
+    others = corpus.other_spans[:0] if first_format < 4 else corpus.other_spans
+    return dataclasses.replace(corpus, other_spans=others)
 
 
 def published_options(layout: EncoderLayout) -> dict[str, Any]:

@@ -8,8 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from qa_jax.data.batching.batch import Labels
-from qa_jax.data.batching.features import FILLER
-from qa_jax.data.batching.windows import Windows
+from qa_jax.data.batching.features import FILLER, Features
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.text.corpus import UNANSWERABLE, Corpus, covering_tokens
 from qa_jax.training.teacher import Teacher
@@ -22,9 +21,13 @@ class Lessons:
     weights: Float[np.ndarray, "example"]  # The teacher's share of each example's loss.
 
     def added_to(
-        self, labels: Labels, windows: Windows, rows: Int[np.ndarray, "batch"], size: int
+        self, labels: Labels, features: Features, rows: Int[np.ndarray, "batch"], size: int
     ) -> Labels:
-        """To a window, an answer that lies outside it is no answer."""
+        """To a window, an answer that lies outside it is no answer.
+
+        But a question may have several, and a window that holds one takes such chances for its own.
+        """
+        windows = features.windows
         # Examples that were made after the lessons, as mismatched ones are, have none.
         is_taught = (rows != FILLER) & (windows.example[rows] < len(self.weights))
         examples = windows.example[rows] * is_taught
@@ -32,7 +35,9 @@ class Lessons:
             self.tokens[examples],
             (edge[rows, None, None] for edge in (windows.start, windows.stop)),
         )
-        positions = np.where((start <= tokens) & (tokens < stop), tokens - start + 1, 0)
+        own = np.stack([labels.start, labels.end], 1)[..., None]
+        outside = own * (features.answer_counts[examples] > 1)[:, None, None]
+        positions = np.where((start <= tokens) & (tokens < stop), tokens - start + 1, outside)
         wanted = np.zeros((len(rows), 2, size), np.float32)
         positions *= is_taught[:, None, None]
         np.add.at(wanted, (*np.indices(positions.shape)[:2], positions), self.chances[examples])

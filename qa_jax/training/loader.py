@@ -77,7 +77,7 @@ class Loader:
                 )
             labels = self.features.labels(rows, self._spans_only)
             if self._lessons:
-                labels = self._lessons.added_to(labels, self.features.windows, rows, shape.context)
+                labels = self._lessons.added_to(labels, self.features, rows, shape.context)
             return Inputs(batch, labels, seeds)
 
         own = (

@@ -39,6 +39,7 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
             f"train.teacher has changed since {run.folder} began; use another --workdir"
         )
     corpus = training_corpus(config.data, config.embedding.tags, tokenizer, taught=bool(teacher))
+    corpus = migrations.training_corpus_as_begun(record.first_format, corpus)
     is_same = corpus.fingerprint() == expected
     if not is_same and record.first_format == 1 and not config.data.prepared:
         as_begun = relocated_training_corpus(config.data, tokenizer, migrations.nearest_occurrence)

@@ -14,7 +14,7 @@ from qa_jax.data.cache import cached
 from qa_jax.data.progress import progress_bar
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import split_sources
-from qa_jax.files import fingerprint, read_arrays, write_arrays
+from qa_jax.files import FORMAT, fingerprint, read_arrays, write_arrays
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.reader import Reader, candidates
 from qa_jax.storage.loading import load_saved
@@ -65,7 +65,7 @@ class Teacher:
         def read(folder: Path) -> Targets:
             return Targets(**read_arrays(folder / "targets.npz")[1])
 
-        return cached("teachers", [self.identity, pairs], write, read)
+        return cached("teachers", [FORMAT, self.identity, pairs], write, read)
 
 
 def teacher_identity(names: str | None) -> str | None:

@@ -32,7 +32,7 @@ def test_an_excerpt_holds_its_answer_in_as_many_whole_sentences_as_fit(tokens):
     cases = [random_example(rng, number) for number in range(300)]
     corpus = build_corpus([example for example, *_ in cases])
     found = excerpts(corpus, tokens, seed=0)
-    labels = label_windows(found, corpus.spans)
+    labels = label_windows(found, corpus.answers())[:, 0]
     for (_, edges, first, last), start, stop, label in zip(
         cases, found.start, found.stop, labels, strict=True
     ):

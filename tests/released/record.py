@@ -24,12 +24,25 @@ STEPS = ["train.steps=4", "train.batch_size=4", "train.checkpoint_every=2"]
 WORDS = ["data.vectors=vectors.txt", "model.width=8", "embedding.character_width=4"]
 QANET = ["model.blocks=1", "model.convolutions=1", "model.embedding_convolutions=1"]
 ENCODER = ["model.encoder=./encoder"]
+TINY = [*samples.TINY_MODEL, "embedding.characters=false", "data.window=16", "data.overlap=4"]
 COMMANDS = {
     "qanet": ["--config", "qanet_small", *DATA, *STEPS, *WORDS, *QANET],
     "bidaf": ["--config", "bidaf", *DATA, *STEPS, *WORDS, "embedding.character_dropout=0"],
     "bert": ["--config", "bert", *DATA, *STEPS, *ENCODER],
     "bert_bidaf": ["--config", "reports/bert_bidaf", *DATA, *STEPS, *ENCODER, "model.width=8"],
+    "doccano": ["--config", "demo", *DATA, *STEPS, *TINY, "data.train=doccano.jsonl"],
+    "taught": ["--config", "demo", *DATA, *STEPS, *TINY, "train.teacher=./encoder"],
 }
+
+
+def write_doccano(path):
+    """Rows with no span, and rows with a second answer: all that follows the first."""
+    with path.open("w") as file:
+        for example in samples.passages()[:42]:
+            spans = [[g.start, g.start + len(g.text), "ANSWER"] for g in example.answers]
+            spans += [[end + 1, len(example.context), "ANSWER"] for _, end, _ in spans if end < 99]
+            row = {"question": example.question, "text": example.context, "label": spans}
+            print(json.dumps(row), file=file)
 
 
 def call(*arguments):
@@ -40,7 +53,8 @@ def call(*arguments):
 
 def record(name, command):
     call("train", *command, "--workdir", f"{name}/run")
-    call("prepare", *command, "--out", f"{name}/prepared")
+    if name != "taught":
+        call("prepare", *command, "--out", f"{name}/prepared")
     call("export", "--checkpoint", f"{name}/run", "--out", f"{name}/export")
     shutil.rmtree(f"{name}/run/tensorboard")
     pairs = [(example.question, example.context) for example in samples.passages()[42:54]]
@@ -57,6 +71,7 @@ if __name__ == "__main__":
     prefix, has_encoders = Path(sys.argv[1]).absolute(), Path("configs/bert.py").exists()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         samples.tiny_training(Path())
+        write_doccano(Path("doccano.jsonl"))
         if has_encoders:
             from tests.published import write_published
 

@@ -38,7 +38,7 @@ def test_each_span_of_the_teachers_lands_on_the_words_that_cover_it(family, tmp_
     teacher.reader.threshold = 0.5  # At even odds, its spans are not shifted.
     _, lessons = taught(features.corpus, examples, teacher, weight=0.3)
     rows = np.append(np.arange(len(features)), FILLER)
-    labels = lessons.added_to(features.labels(rows), features.windows, rows, 16)
+    labels = lessons.added_to(features.labels(rows), features, rows, 16)
     assert labels.teacher_weight.tolist() == [1] * len(features) + [0]
 
     found = list(candidates(teacher.reader, [example[1:3] for example in examples]))

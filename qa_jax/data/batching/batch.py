@@ -56,6 +56,8 @@ def named_arrays(batch: Batch) -> dict[str, Tensor]:
 
 
 class Labels(NamedTuple):
+    """What each row is trained on. Its start and end are 0 only if it holds no answer."""
+
     start: Int[Tensor, "batch"]
     end: Int[Tensor, "batch"]
     weight: Float[Tensor, "batch"]  # 0 on filler rows.
@@ -63,6 +65,8 @@ class Labels(NamedTuple):
     # With a teacher: its distributions over starts and ends, and its share of each row's loss.
     teacher: Float[Tensor, "batch 2 ctx"] = None
     teacher_weight: Float[Tensor, "batch"] = None
+    # If any row of the data holds several answers: each one's further starts and ends, then -1.
+    others: Int[Tensor, "batch other 2"] = None
 
 
 class Shape(NamedTuple):

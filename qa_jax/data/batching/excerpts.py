@@ -1,6 +1,6 @@
 """A few sentences of each context in place of the whole, on which a step costs about half as much.
 
-An answerable question keeps the sentences around its answer. An unanswerable one keeps those around
+An answerable question keeps the sentences around an answer. An unanswerable one keeps those around
 the sentence that shares the rarest words with it, which is the one likeliest to mislead.
 """
 
@@ -15,7 +15,7 @@ from qa_jax.data.batching.streams import EXCERPT_STREAM
 from qa_jax.data.batching.windows import Windows
 from qa_jax.data.cache import cached
 from qa_jax.data.text.corpus import Corpus
-from qa_jax.files import read_arrays, write_arrays
+from qa_jax.files import FORMAT, read_arrays, write_arrays
 
 # Subword tokenizers mark a token that follows a space with one of the two leading characters.
 _FULL_STOP = re.compile("[\u0120\u2581]?[.!?\u3002\uff01\uff1f]+")
@@ -30,7 +30,7 @@ def excerpts(corpus: Corpus, tokens: int, seed: int) -> Windows:
     def read(folder: Path) -> np.ndarray:
         return read_arrays(folder / "excerpts.npz")[1]["ranges"]
 
-    start, stop = cached("excerpts", [corpus.fingerprint(), tokens, seed], write, read).T
+    start, stop = cached("excerpts", [FORMAT, corpus.fingerprint(), tokens, seed], write, read).T
     return Windows(np.arange(len(corpus)), start, stop, start, stop)
 
 
@@ -56,15 +56,17 @@ def _choose(corpus: Corpus, tokens: int, seed: int) -> Int[np.ndarray, "example 
     ranges = np.stack([np.zeros(len(corpus), int), corpus.lengths(corpus.contexts)], axis=1)
     draws = np.random.default_rng([seed, 0, EXCERPT_STREAM]).random(len(corpus))
     for example in np.flatnonzero(ranges[:, 1] > tokens):
-        context, (first, last) = corpus.contexts[example], corpus.spans[example]
-        if first < 0:
-            first, last = likeliest_sentence(context, corpus.questions[example])
+        context, question = corpus.contexts[example], corpus.questions[example]
+        spans = corpus.answers_of(example) or [likeliest_sentence(context, question)]
+        # One draw chooses among the answers, and what is left of it among that one's excerpts.
+        which, draw = divmod(draws[example] * len(spans), 1)
+        first, last = spans[int(which)]
         holding = [run for run in sentences_of(context)[1] if run[0] <= first and last < run[1]]
         if not holding:  # Its sentence is too long, so any stretch that holds it must do.
             latest = min(first, ranges[example, 1] - tokens)
             earliest = min(latest, max(0, last + 1 - tokens))
             holding = [(start, start + tokens) for start in range(earliest, latest + 1)]
-        ranges[example] = holding[int(draws[example] * len(holding))]
+        ranges[example] = holding[int(draw * len(holding))]
     return ranges
 
 

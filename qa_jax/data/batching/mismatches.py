@@ -9,7 +9,7 @@ from qa_jax.data.text.corpus import UNANSWERABLE, Corpus
 
 
 def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
-    """A neighbour that is asked the question already, or that holds its answer, is passed over."""
+    """A neighbour that is asked the question already, or that holds an answer, is passed over."""
     paragraphs = np.unique(corpus.contexts)  # Texts are numbered in the order of the files.
     if not share or len(paragraphs) < 2:
         return corpus
@@ -22,10 +22,11 @@ def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
     asked = set(zip(corpus.contexts.tolist(), corpus.questions.tolist(), strict=True))
     kept = np.zeros(len(chosen), bool)
     for at, (example, neighbour) in enumerate(zip(chosen, neighbours, strict=True)):
-        first, last = corpus.bounds[corpus.contexts[example]] + corpus.spans[example]
+        own_text = stems[corpus.bounds[corpus.contexts[example]] :]
+        answers = (own_text[first : last + 1] for first, last in corpus.answers_of(example))
         text = stems[corpus.bounds[neighbour] : corpus.bounds[neighbour + 1]]
         is_new = (neighbour, corpus.questions[example]) not in asked
-        kept[at] = is_new and not _holds(text, stems[first : last + 1])
+        kept[at] = is_new and not any(_holds(text, answer) for answer in answers)
     return dataclasses.replace(
         corpus,
         source_starts=(0,),  # Every source now has unanswerable questions.

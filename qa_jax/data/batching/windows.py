@@ -28,8 +28,7 @@ def cut_windows(
     shared = np.where(overlap < size, overlap, size // 2)  # A long question may leave little room.
     stride = size - shared
     counts = 1 + np.maximum(0, -(-(lengths - size) // stride))
-    example = np.repeat(np.arange(len(lengths)), counts)
-    number = np.arange(len(example)) - (np.cumsum(counts) - counts)[example]
+    example, number = _numbered_repeats(counts)
     size, shared, stride = size[example], shared[example], stride[example]
     start = number * stride
     stop = np.minimum(start + size, lengths[example])
@@ -41,12 +40,32 @@ def cut_windows(
 
 
 def label_windows(
-    windows: Windows, spans: Int[np.ndarray, "example 2"]
-) -> Int[np.ndarray, "row 2"]:
-    """Each row's start and end position, or the no-answer slot where it lacks the answer."""
-    first, last = spans[windows.example].T
-    whole = (windows.start <= first) & (last < windows.stop)
+    windows: Windows, answers: Int[np.ndarray, "answer 3"]
+) -> Int[np.ndarray, "row held 2"]:
+    """The start and end position of each answer that a row holds, and then -1.
+
+    `answers` are as `Corpus.answers` gives them. A row that holds none gets the no-answer slot.
+    """
+    low, high = (answers[:, 0].searchsorted(windows.example, side) for side in ("left", "right"))
+    row, number = _numbered_repeats(high - low)
+    _, first, last = answers[low[row] + number].T
+    _, start, stop, owned_start, owned_stop = (edges[row] for edges in windows)
+    whole = (start <= first) & (last < stop)
     # An answer longer than the overlap may be whole in no window; its start's owner gets a part.
-    owned = (windows.owned_start <= first) & (first < windows.owned_stop)
-    positions = np.stack([first, np.minimum(last, windows.stop - 1)], 1) - windows.start[:, None]
-    return np.where((whole | owned)[:, None], positions + 1, 0).astype(np.int32)
+    owned = (owned_start <= first) & (first < owned_stop)
+    held = whole | (owned & ~np.isin(row, row[whole]))
+    positions = np.stack([first, np.minimum(last, stop - 1)], 1) - start[:, None] + 1
+
+    counts = np.bincount(row[held], minlength=len(windows.example))
+    labels = np.full((len(counts), counts.max(initial=1), 2), -1, np.int32)
+    labels[:, 0] = 0
+    labels[_numbered_repeats(counts)] = positions[held]
+    return labels
+
+
+def _numbered_repeats(
+    counts: Int[np.ndarray, "item"],
+) -> tuple[Int[np.ndarray, "repeat"], Int[np.ndarray, "repeat"]]:
+    """Each item as often as its count says, and which of its repeats each one is."""
+    item = np.repeat(np.arange(len(counts)), counts)
+    return item, np.arange(len(item)) - (np.cumsum(counts) - counts)[item]

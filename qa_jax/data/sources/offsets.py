@@ -47,8 +47,23 @@ class _Occurrence(NamedTuple):
 
 
 def locate_first(example: Example) -> Located | None:
-    """Of the example's first answer that occurs in its context, which training uses."""
+    """The place of the example's first answer that occurs in its context."""
     return next(filter(None, (locate(gold, example.context) for gold in example.answers)), None)
+
+
+def locate_all(example: Example) -> list[Located]:
+    """The place of each of the example's answers that occurs in its context, in their order."""
+    places: list[Located] = []
+    for gold in example.answers:
+        found = locate(gold, example.context)
+        if places and found and found.outcome == "guessed":
+            if cuts_a_word(found, example.context):
+                continue
+            if gold.start < 0:  # It is likeliest to be another wording of the first answer.
+                found = locate(gold._replace(start=places[0].start), example.context)
+        if found:
+            places.append(found)
+    return places
 
 
 def locate(gold: Gold, context: str) -> Located | None:

@@ -192,7 +192,7 @@ def _detected(row: Node) -> list[Gold]:
         firsts = [
             at.offset() for span in answer.field("char_spans").items() for at in span.items()[:1]
         ]
-        golds.append(Gold(answer.field("text").expect(str), *firsts[:1]))
+        golds += [Gold(answer.field("text").expect(str), at) for at in firsts or [NO_OFFSET]]
     accepted = (
         [one.expect(str) for one in row.field("answers").items()] if row.has("answers") else []
     )

@@ -1,6 +1,7 @@
 """Tokenised examples in flat arrays. A paragraph is held once, however many questions it has."""
 
 import dataclasses
+import functools
 import itertools
 from array import array
 from collections import defaultdict
@@ -13,12 +14,12 @@ from jaxtyping import Bool, Int, UInt8
 
 from qa_jax.data.progress import progress_bar
 from qa_jax.data.sources.examples import Example, Gold
-from qa_jax.data.sources.offsets import Located, locate_first
+from qa_jax.data.sources.offsets import Located, locate_all
 from qa_jax.data.text.tokenizer import WORDS, Tokenizer
 from qa_jax.files import fingerprint, read_arrays, reading, write_arrays
 
 UNANSWERABLE, NOT_FOUND = -1, -2
-_ARRAYS = ("forms", "tokens", "offsets", "bounds", "contexts", "questions", "spans")
+_ARRAYS = ("forms", "tokens", "offsets", "bounds", "contexts", "questions", "spans", "other_spans")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Corpus:
     tags: dict[str, UInt8[np.ndarray, "token"]] = field(default_factory=dict)
     guessed: Sequence[str] = ()  # Ids of examples whose answer could be in several places.
     source_starts: Sequence[int] = (0,)  # The first example of each source.
+    # Each further answer's example, first token and last token, in order of example.
+    other_spans: Int[np.ndarray, "other 3"] = field(default_factory=lambda: np.zeros((0, 3), int))
 
     def __len__(self) -> int:
         return len(self.contexts)
@@ -44,9 +47,29 @@ class Corpus:
     def lengths(self, texts: Int[np.ndarray, "n"]) -> Int[np.ndarray, "n"]:
         return self.bounds[texts + 1] - self.bounds[texts]
 
+    def sources(self) -> Int[np.ndarray, "example"]:
+        """The number of the source that each example is from."""
+        return np.searchsorted(self.source_starts, np.arange(len(self)), "right") - 1
+
+    def answers(self) -> Int[np.ndarray, "answer 3"]:
+        """Every answer's example, first token and last token, in order of example."""
+        firsts = np.column_stack([np.arange(len(self)), self.spans])[self.spans[:, 0] >= 0]
+        answers = np.concatenate([firsts, self.other_spans])
+        return answers[answers[:, 0].argsort(kind="stable")]
+
+    def answers_of(self, example: int) -> list[tuple[int, int]]:
+        """The first and last token of each of one example's answers."""
+        start, stop = self._other_bounds[example : example + 2]
+        spans = [self.spans[example].tolist(), *self.other_spans[start:stop, 1:].tolist()]
+        return [(first, last) for first, last in spans if first >= 0]
+
+    @functools.cached_property
+    def _other_bounds(self) -> Int[np.ndarray, "example+1"]:
+        return self.other_spans[:, 0].searchsorted(np.arange(len(self) + 1))
+
     def from_answerable_sources(self) -> Bool[np.ndarray, "example"]:
         """Whether each example's source has no unanswerable question."""
-        source = np.searchsorted(self.source_starts, np.arange(len(self)), "right") - 1
+        source = self.sources()
         return np.bincount(source, self.spans[:, 0] == UNANSWERABLE)[source] == 0
 
     def texts(self) -> Iterable[list[str]]:
@@ -63,9 +86,8 @@ class Corpus:
         return int(offsets[first, 0]), int(offsets[last, 1])
 
     def fingerprint(self) -> str:
-        return fingerprint(
-            self.words, self.tokens, self.bounds, self.contexts, self.questions, self.spans
-        )
+        texts = self.words, self.tokens, self.bounds, self.contexts, self.questions
+        return fingerprint(*texts, self.spans, self.other_spans)
 
     def without_text(self) -> "Corpus":
         """All that training needs, at a third of the size."""
@@ -96,14 +118,14 @@ class Corpus:
                 Example(id_, question, paragraphs[at], tuple(Gold(*g) for g in answers), *later)
                 for id_, question, at, answers, *later in record["examples"]
             ]
-            record |= {name: arrays.pop(name) for name in _ARRAYS}
+            record |= {name: arrays.pop(name) for name in _ARRAYS if name in arrays}
             return cls(**record, tags=arrays)
 
 
 def build_corpus(
     examples: Sequence[Example],
     tokenizer: Tokenizer = WORDS,
-    locate: Callable[[Example], Located | None] = locate_first,
+    locate: Callable[[Example], Sequence[Located]] = locate_all,
 ) -> Corpus:
     texts = _numbered(text for e in examples for text in (e.context, e.question))
     words: dict[str, int] = {}
@@ -116,16 +138,15 @@ def build_corpus(
     offsets = np.asarray(edges).reshape(-1, 2)
 
     spans = np.full((len(examples), 2), UNANSWERABLE, np.int32)
-    outcomes, not_found = defaultdict(list), []
+    outcomes, not_found, other_spans = defaultdict(list), [], []
     for index, example in enumerate(examples):
-        if found := locate(example):
-            start, end, outcome, _ = found
-            text_index = texts[example.context]
-            within = offsets[bounds[text_index] : bounds[text_index + 1]]
-            spans[index] = within[:, 1].searchsorted(start + 1), within[:, 0].searchsorted(end) - 1
+        places, context = locate(example), texts[example.context]
+        for outcome in {place.outcome for place in places}:
             outcomes[outcome].append(example.id)
-        # A subword tokenizer drops control characters, and with them any answer that has no other.
-        if example.answers and (not found or spans[index, 0] > spans[index, 1]):
+        if found := _token_spans(places, offsets[bounds[context] : bounds[context + 1]]):
+            spans[index] = found[0]
+            other_spans += [(index, *span) for span in found[1:]]
+        elif example.answers:
             spans[index] = NOT_FOUND
             not_found.append(example.id)
 
@@ -142,7 +163,18 @@ def build_corpus(
         moved=outcomes["repaired"],
         guessed=outcomes["guessed"],
         not_found=not_found,
+        other_spans=np.array(other_spans, np.int32).reshape(-1, 3),
     )
+
+
+def _token_spans(
+    places: Sequence[Located], offsets: Int[np.ndarray, "token 2"]
+) -> list[tuple[int, int]]:
+    """The first and last token of each place, without repeats."""
+    starts, ends = offsets.T
+    spans = ((ends.searchsorted(at.start + 1), starts.searchsorted(at.end) - 1) for at in places)
+    # A subword tokenizer drops control characters, and with them any answer that has no other.
+    return [(first, last) for first, last in dict.fromkeys(spans) if first <= last]
 
 
 def covering_tokens(

@@ -44,11 +44,9 @@ def run(options: argparse.Namespace) -> None:
         golds = tuple(Gold(example.context[at.start : at.end], at.start) for at in places if at)
         if golds or not example.answers:
             clean.append(example._replace(answers=golds))
-    for place, doubt in contents.presumed:
-        lines[doubt].append(f"{place}: guessed: taken as unanswerable, but {doubt}")
-    for place in contents.unlabelled:
-        lines["unlabelled"].append(f"{place}: left out: the task has no annotation")
-    counts.update({"guessed": len(contents.presumed), "left out": len(contents.unlabelled)})
+    for place, why in contents.unlabelled:
+        lines[why].append(f"{place}: left out: {why}")
+    counts["left out"] += len(contents.unlabelled)
     for problem in map(str, contents.problems):
         without_particulars = re.sub(r" '.*'|\d+", "", problem.removeprefix(options.file))
         lines[without_particulars].append(f"{problem} (not read)")

@@ -107,19 +107,18 @@ def prepare(
 
 
 def training_corpus(
-    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, *, taught: bool = False
+    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, *, labelled: Labelled = True
 ) -> Corpus:
     """All that a resumed run needs beyond its own folder."""
     if data.prepared:
         return _load_prepared(data.prepared, tags, tokenizer).train
     sources = split_sources(data.train)
-    labelled: Labelled = "if given" if taught else True
     return load_corpus(
         sources,
         tags,
         data.ner_model,
         tokenizer,
-        keep_text=taught,
+        keep_text=labelled == "if given",
         labelled=labelled,
         varied=data.varied,
     )
@@ -184,7 +183,7 @@ def _prepare_sources(
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    train = training_corpus(data, tags, tokenizer, taught=taught)
+    train = training_corpus(data, tags, tokenizer, labelled="if given" if taught else True)
     scored = {
         name: load_corpus([source], tags, data.ner_model, tokenizer)
         for name, source in names.items()

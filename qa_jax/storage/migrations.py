@@ -13,6 +13,7 @@ from qa_jax.config import EncoderLayout
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import Located
+from qa_jax.data.sources.records import Labelled
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.storage.checkpoints import Arrays, Progress
 from qa_jax.storage.saved import UNTUNED_THRESHOLD
@@ -93,6 +94,11 @@ def nearest_occurrence(example: Example) -> list[Located]:
             start = min(places, key=lambda at: abs(at - stated))
             return [Located(start, start + len(text))]
     return []
+
+
+def labels_as_begun(first_format: int) -> Labelled:
+    """Before format 4, a row that perhaps nobody had labelled was trained as unanswerable."""
+    return "presumed" if first_format < 4 else True
 
 
 def training_corpus_as_begun(first_format: int, corpus: Corpus) -> Corpus:

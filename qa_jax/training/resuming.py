@@ -9,6 +9,7 @@ from qa_jax.config.resolve import Begun, resolve
 from qa_jax.config.values import Changes
 from qa_jax.data.prepared import relocated_training_corpus, training_corpus
 from qa_jax.data.sources.names import split_sources
+from qa_jax.data.sources.records import Labelled
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.errors import UserError
 from qa_jax.storage import migrations
@@ -38,7 +39,8 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
         raise UserError(
             f"train.teacher has changed since {run.folder} began; use another --workdir"
         )
-    corpus = training_corpus(config.data, config.embedding.tags, tokenizer, taught=bool(teacher))
+    labelled: Labelled = "if given" if teacher else migrations.labels_as_begun(record.first_format)
+    corpus = training_corpus(config.data, config.embedding.tags, tokenizer, labelled=labelled)
     corpus = migrations.training_corpus_as_begun(record.first_format, corpus)
     is_same = corpus.fingerprint() == expected
     if not is_same and record.first_format == 1 and not config.data.prepared:

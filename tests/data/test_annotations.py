@@ -39,7 +39,7 @@ def test_label_studios_full_export(with_text, tmp_path, caplog):
     tasks.append(task(4, [[{"from_name": "answer", "value": {"text": ["1998"]}}]]))
     tasks.append(task(5, [[{"from_name": "comment", "value": {"text": ["Unclear"]}}]]))
     assert read(tmp_path, tasks) == [(YEAR, PHRASE), (), (Gold("1998"),), ()]
-    assert "Leaving out 2 tasks" in caplog.text
+    assert "Leaving out 2 questions" in caplog.text
 
 
 @pytest.mark.parametrize("with_text", [True, False])
@@ -62,11 +62,14 @@ def test_label_studios_flat_exports_read_as_the_full_one(name, with_text, tmp_pa
 
 
 @pytest.mark.parametrize(("typed", "is_doubted"), [("1998", True), ("Unclear", False)])
-def test_an_answer_typed_under_another_name_is_warned_of(typed, is_doubted, tmp_path, caplog):
+def test_an_answer_typed_under_another_name_is_not_taken_for_none(
+    typed, is_doubted, tmp_path, caplog
+):
     full = task(0, [[{"from_name": "reply", "value": {"text": [typed]}}]])
     flat = ASKED | {"id": 1, "annotation_id": 1, "reply": typed}
-    assert read(tmp_path, [full, flat]) == [(), ()]
-    assert ("Taking 2 questions as unanswerable" in caplog.text) == is_doubted
+    found = read(tmp_path, [task(2, [[{"value": span(YEAR)}]]), full, flat])
+    assert found == ([(YEAR,)] if is_doubted else [(YEAR,), (), ()])
+    assert ("Leaving out 2 questions" in caplog.text) == is_doubted
 
 
 def test_doccanos_exports(tmp_path, caplog):
@@ -76,8 +79,34 @@ def test_doccanos_exports(tmp_path, caplog):
         {"question": "When?", "data": ASKED["text"], "label": [[19, 23, "ANSWER"]]},
         ASKED | {"label": []},
     ]
-    assert read(tmp_path, rows) == [(YEAR,), (PHRASE,), (YEAR,), ()]
-    assert "Taking 1 questions as unanswerable" in caplog.text
+    assert read(tmp_path, rows) == [(YEAR,), (PHRASE,), (YEAR,)]
+    assert "a.jsonl, line 4: it has no span" in caplog.text
+    assert "NO_ANSWER" in caplog.text
+
+
+def test_a_row_with_no_span_is_listed_by_check_and_left_to_a_teacher(cli, tmp_path):
+    read(tmp_path, [ASKED | {"label": []}, ASKED | {"label": [[19, 23, "ANSWER"]]}])
+    out = cli("check", tmp_path / "a.jsonl").out
+    assert "line 1: left out: it has no span" in out
+    assert "Questions read: 1; unanswerable: 0" in out
+    taught = read_examples(tmp_path / "a.jsonl", labelled="if given")
+    assert [example.is_labelled for example in taught] == [False, True]
+    with pytest.raises(UserError, match=r"no labelled questions .*NO_ANSWER"):
+        read(tmp_path, [ASKED | {"label": []}])
+
+
+@pytest.mark.parametrize("label", ["NO_ANSWER", "No answer", "Unanswerable"])
+def test_a_label_on_any_word_marks_a_question_that_has_no_answer(label, tmp_path):
+    marker = span(Gold("The", 0)) | {"labels": [label]}
+    rows = [
+        ASKED | {"label": [[0, 3, label]]},
+        ASKED | {"entities": [{"label": label, "start_offset": 0, "end_offset": 3}]},
+        ASKED | {"label": [], "is_impossible": True},
+        task(7, [[{"value": marker}, {"from_name": "note", "value": {"text": ["mill"]}}]]),
+        ASKED | {"id": 8, "annotation_id": 1, "label": [marker], "note": "mill"},
+        ASKED | {"id": 9, "annotation_id": 2, "answer": [marker]},
+    ]
+    assert read(tmp_path, rows) == [()] * len(rows)
 
 
 @pytest.mark.parametrize(

@@ -163,6 +163,14 @@ def test_a_missing_or_broken_cell_is_no_fault_if_it_is_not_needed(tmp_path):
     assert len(read_examples(tmp_path / "a.csv", labelled=False)) == 2
 
 
+def test_where_a_column_marks_the_unanswerable_a_blank_row_is_left_out(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text(
+        "question,context,answer,is_impossible\nA?,one,one,\nB?,one,,true\nC?,one,,\n"
+    )
+    assert [e.question for e in read_examples(tmp_path / "a.csv")] == ["A?", "B?"]
+    assert "a.csv, row 4: its answer and" in caplog.text
+
+
 def test_check_gives_a_few_of_each_kind_and_a_count(cli, tmp_path):
     rows = ["A?,,x"] * 40 + [f"B?,one,answer {number}" for number in range(7)] + [",one,one"]
     (tmp_path / "a.csv").write_text("\n".join(["question,context,answer", *rows]))

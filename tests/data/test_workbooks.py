@@ -71,13 +71,10 @@ def test_a_merged_cell_applies_to_each_of_its_rows_and_to_one_column(tmp_path):
 # LibreOffice saved both from one sheet, in which C2 and C3 are merged, C5 is =NA(), C6 is ="" and
 # C7 is empty.
 @pytest.mark.parametrize("kind", ["ods", "xls"])
-def test_other_formats_of_workbook(kind, caplog):
+def test_other_formats_of_workbook(kind):
     contents = read_contents(path := Path(__file__).with_name(f"labels.{kind}.gz"))
     answers = {example.question: example.gold_text for example in contents.examples}
     assert [answers[question] for question in ("A?", "B?", "D?", "E?")] == ["Ada", "Ada", "", ""]
-    if kind == "ods":
-        assert outcome(path)[1] == ["row 5: the answer, in cell C5, holds the error #N/A"]
-        assert not contents.presumed
-    else:
-        read_examples(path)
-        assert "Taking 3 questions as unanswerable" in caplog.text
+    assert outcome(path)[1] == ["row 5: the answer, in cell C5, holds the error #N/A"]
+    as_begun = read_examples(path, labelled="presumed")
+    assert [example.gold_text for example in as_begun if example.question == "C?"] == [""]

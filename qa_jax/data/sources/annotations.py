@@ -1,11 +1,15 @@
 """The spans that people marked in Label Studio or doccano."""
 
+import re
+
 from qa_jax.data.sources.examples import Gold
 from qa_jax.data.sources.nodes import Node
 from qa_jax.data.sources.offsets import occurs_as_words, span_at
 
-DOCCANO_DOUBT = "doccano exports a row that nobody has labelled in the same way"
-_TYPED_DOUBT = 'words of its context are typed in a box that is not called "answer"'
+_HOW_TO_MARK = "if it has no answer, give any of its words the label NO_ANSWER"
+DOCCANO_DOUBT = f"it has no span, as when nobody has labelled it; {_HOW_TO_MARK}"
+_TYPED_DOUBT = f'words of its context are typed in a box not called "answer"; {_HOW_TO_MARK}'
+_NO_ANSWER = re.compile(r"no[ _-]?answer|unanswerable", re.IGNORECASE)
 
 
 def is_task(row: Node) -> bool:
@@ -46,8 +50,16 @@ def studio_doubt(row: Node, context: str) -> str:
     return _TYPED_DOUBT if any(text and occurs_as_words(text, context) for text in words) else ""
 
 
+def means_no_answer(labels: object) -> bool:
+    """Whether a span's label, or one in a list, says that the question has no answer."""
+    names = labels if isinstance(labels, list) else [labels]
+    return any(isinstance(name, str) and _NO_ANSWER.fullmatch(name) for name in names)
+
+
 def studio_span(span: Node, context: str) -> Gold:
     """Label Studio leaves the text out if a task's text is fetched from a URL, or if told to."""
+    if means_no_answer(span.value.get("labels")):
+        return Gold("")
     if span.value.get("text"):
         return Gold(span.field("text").expect(str), span.field("start").offset())
     return _between(span, span.field("start"), span.field("end"), context, in_utf16=False)
@@ -61,12 +73,14 @@ def doccano_answers(row: Node, context: str) -> list[Gold] | None:
     golds = []
     for span in row.field(key).items():
         if isinstance(span.value, list) and len(span.value) >= 2:
-            start, end, *_ = span.items()
+            (start, end, *_), label = span.items(), span.value[2:]
         elif isinstance(span.value, dict):
             start, end = span.field("start_offset"), span.field("end_offset")
+            label = span.value.get("label")
         else:
             return None
-        golds.append(_between(span, start, end, context, in_utf16=True))
+        gold = _between(span, start, end, context, in_utf16=True)
+        golds.append(Gold("") if means_no_answer(label) else gold)
     return golds
 
 

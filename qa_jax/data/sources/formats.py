@@ -94,16 +94,13 @@ def _all_or_nothing(contents: Contents, name: str, others: str) -> list[Example]
     if contents.problems:
         first, *more = contents.problems
         raise UserError(f"{first}{others} {len(more):,} more") if more else first
+    unlabelled = [f"{place}: {why}" for place, why in contents.unlabelled[:1]]
     if not contents.examples:
-        raise UserError(f"{name} holds no {'labelled ' * bool(contents.unlabelled)}questions")
-    if contents.unlabelled:
-        count, first_place = len(contents.unlabelled), contents.unlabelled[0]
-        log.warning("Leaving out %d tasks that have no annotation, such as %s", count, first_place)
-    if contents.presumed:
-        count, (first_place, doubt) = len(contents.presumed), contents.presumed[0]
-        log.warning(
-            "Taking %d questions as unanswerable, such as %s; %s", count, first_place, doubt
-        )
+        kind = f"labelled questions ({unlabelled[0]})" if unlabelled else "questions"
+        raise UserError(f"{name} holds no {kind}")
+    if unlabelled:
+        count = len(contents.unlabelled)
+        log.warning("Leaving out %d questions with no label, such as %s", count, unlabelled[0])
     return contents.examples
 
 

@@ -33,7 +33,6 @@ class Node(NamedTuple):
     value: Any
     source: str
     path: str = ""
-    doubt: str = ""  # Why a record that has no answer may not be unanswerable.
 
     @property
     def place(self) -> str:

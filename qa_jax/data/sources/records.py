@@ -23,8 +23,12 @@ _ANSWER_HINT = 'in a table, call that column "answer"'
 _LABEL_KEYS = {"answer", "answers", "detected_answers", "is_impossible", "label", "labels"}
 _LABEL_KEYS |= {"annotation_id", "annotations", "completions", "entities"}
 
-# Whether each question must have a label, or all labels are ignored; or either will do.
-Labelled: TypeAlias = bool | Literal["if given"]
+_NO_ANNOTATION = "the task has no annotation"
+_UNMARKED = 'its answer and "is_impossible" are both empty; if it has no answer, set that to true'
+
+# Whether each question must have a label, or all labels are ignored; or either will do. "presumed"
+# takes a doubtful row as unanswerable, for a run that began so, before format 4.
+Labelled: TypeAlias = bool | Literal["if given", "presumed"]
 
 
 @dataclass
@@ -34,9 +38,8 @@ class Contents:
     examples: list[Example] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # Of each example.
     problems: list[UserError] = field(default_factory=list)  # One for each record not read.
-    unlabelled: list[str] = field(default_factory=list)  # The places of tasks that nobody has done.
-    # The place of each question that is only presumed to be unanswerable, and the reason for doubt.
-    presumed: list[tuple[str, str]] = field(default_factory=list)
+    # The place of each question that is left out, as perhaps nobody labelled it, and why.
+    unlabelled: list[tuple[str, str]] = field(default_factory=list)
 
     @contextlib.contextmanager
     def noting_problems(self) -> Iterator[None]:
@@ -54,12 +57,11 @@ def read_records(
     for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
             question, text = _question_of(row), context.text(MAX_CONTEXT_CHARACTERS)
-            is_bare = labelled == "if given" and _LABEL_KEYS.isdisjoint(labels.value)
-            answers = None if is_bare else _answers(labels, text, contents) if labelled else ()
-            if answers is None and labelled != "if given":
-                contents.unlabelled.append(labels.place)
+            answers, doubt = _label(labels, text, labelled)
+            if doubt and labelled != "if given":
+                contents.unlabelled.append((labels.place, doubt))
                 continue
-            example = Example(_id_of(labels), question, text, answers or (), answers is not None)
+            example = Example(_id_of(labels), question, text, answers, not doubt)
             if example.id and example.id in numbers:
                 number = numbers[example.id]
                 contents.examples[number] = _merged(contents.examples[number], example, labels)
@@ -117,20 +119,34 @@ def _id_of(row: Node) -> str:
 
 def _merged(earlier: Example, example: Example, row: Node) -> Example:
     """Label Studio's flat exports repeat a task for each of its annotations."""
-    if not row.has("annotation_id") or earlier._replace(answers=()) != example._replace(answers=()):
+    if not row.has("annotation_id") or earlier[:3] != example[:3]:
         raise row.refuse(f"the id {example.id[:80]!r} is repeated")
-    return earlier._replace(answers=tuple(dict.fromkeys(earlier.answers + example.answers)))
+    answers = tuple(dict.fromkeys(earlier.answers + example.answers))
+    return Example(*earlier[:3], answers, earlier.is_labelled or example.is_labelled)
 
 
-def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | None:
-    """None for a task of Label Studio's that was skipped, or has not been reached."""
+def _label(row: Node, context: str, labelled: Labelled) -> tuple[tuple[Gold, ...], str]:
+    """A row's answers, and any reason to doubt that it was labelled at all."""
+    if not labelled:
+        return (), ""
+    if labelled == "if given" and _LABEL_KEYS.isdisjoint(row.value):
+        return (), "it has no answer field"
+    if labelled != "presumed":
+        return _answers(row, context)
+    if isinstance(row.value.get("answers"), BrokenCell):  # In .xls, that passed for an empty one.
+        return (), ""
+    answers, doubt = _answers(row, context)
+    return answers, doubt if doubt == _NO_ANNOTATION else ""
+
+
+def _answers(row: Node, context: str) -> tuple[tuple[Gold, ...], str]:
     if annotations.is_task(row):
-        marked = annotations.task_answers(row, context)
-        if marked == [] and (doubt := annotations.studio_doubt(row, context)):
-            contents.presumed.append((row.place, doubt))
-        return None if marked is None else tuple(dict.fromkeys(g for g in marked if g.text.strip()))
+        if (marked := annotations.task_answers(row, context)) is None:
+            return (), _NO_ANNOTATION
+        answers = tuple(dict.fromkeys(gold for gold in marked if gold.text.strip()))
+        return answers, "" if marked else annotations.studio_doubt(row, context)
     impossible = row.field("is_impossible").flag() if row.has("is_impossible") else None
-    given, doubt = row.value.get("answers", row.value.get("answer")), row.doubt
+    given, doubt = row.value.get("answers", row.value.get("answer")), ""
     is_named = "answers" in row.value or "answer" in row.value
     if row.has("detected_answers"):
         golds = _detected(row)
@@ -138,13 +154,15 @@ def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | 
         golds = []
     elif "annotation_id" in row.value and given in (None, "", []):
         if row.value["annotation_id"] in (None, ""):
-            return None
+            return (), _NO_ANNOTATION
         golds = [annotations.studio_span(span, context) for span in annotations.flat_spans(row)]
-        doubt = doubt or annotations.studio_doubt(row, context)
+        doubt = "" if golds else annotations.studio_doubt(row, context)
     elif not is_named and (marked := annotations.doccano_answers(row, context)) is not None:
-        golds, doubt = marked, annotations.DOCCANO_DOUBT
+        golds, doubt = marked, "" if marked else annotations.DOCCANO_DOUBT
     else:
         golds = _golds(row.field("answers", "answer", hint=_ANSWER_HINT), row, context)
+        # Where a column says which rows have no answer, an empty cell does not.
+        doubt = _UNMARKED if "is_impossible" in row.value and given in (None, "") else ""
     # pandas reads an answer such as "None" or "NA" as a missing value, and leaves its offset.
     lost = [gold.start for gold in golds if not gold.text.strip() and 0 < gold.start < len(context)]
     if lost and not impossible:
@@ -154,9 +172,7 @@ def _answers(row: Node, context: str, contents: Contents) -> tuple[Gold, ...] | 
     if impossible == bool(golds):
         state = "true, yet it has an answer" if impossible else "false, yet it has no answer"
         raise row.refuse(f'"is_impossible" is {state}')
-    if doubt and not golds and not impossible:
-        contents.presumed.append((row.place, doubt))
-    return tuple(golds)
+    return tuple(golds), "" if impossible else doubt
 
 
 def _golds(answers: Node, holder: Node, context: str) -> list[Gold]:
@@ -180,7 +196,10 @@ def _golds(answers: Node, holder: Node, context: str) -> list[Gold]:
 
 
 def _of_record(answer: Node, context: str) -> list[Gold]:
-    if answer.has("labels") and answer.has("end") and not answer.value.get("text"):
+    is_span = answer.has("labels") and answer.has("end")
+    if is_span and (
+        annotations.means_no_answer(answer.value["labels"]) or not answer.value.get("text")
+    ):
         return [annotations.studio_span(answer, context)]
     return _golds(answer.field("text"), answer, context)
 

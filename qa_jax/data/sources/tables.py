@@ -31,7 +31,6 @@ _SEPARATORS = ",;\t|"
 ROWS_TO_FIND_A_HEADER_IN = 50
 # As a spreadsheet writes it into a text file, in English or another language.
 _ERROR = re.compile(r"#(N/[ABD]|NV|[\u00a1\u00bf]?[A-Z][A-Z/0]+[!?])|Err:\d{3}")
-_HIDDEN_ERRORS = "in .xls and .xlsb an error looks like an empty cell, so save the file as .xlsx"
 
 Rows = Iterator[Node | UserError]
 
@@ -96,7 +95,7 @@ def workbook_rows(content: bytes, name: str) -> Rows | None:
     sheet = read_sheet(
         content, name, lambda rows: _header_number(rows[:ROWS_TO_FIND_A_HEADER_IN]) is not None
     )
-    return sheet and _records(sheet.rows, name, doubt=_HIDDEN_ERRORS * sheet.may_hide_errors)
+    return sheet and _records(sheet.rows, name)
 
 
 def parquet_rows(content: bytes, name: str) -> Rows:
@@ -111,7 +110,7 @@ def parquet_rows(content: bytes, name: str) -> Rows:
     return _records([table.column_names, *rows], name, first=0)
 
 
-def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1, doubt: str = "") -> Rows:
+def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1) -> Rows:
     """Rows are numbered as a spreadsheet shows them."""
     if (above := _header_number(rows := list(rows))) is None:
         raise UserError(f'{name} has no header row with a "question" and a "context" column')
@@ -136,7 +135,7 @@ def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1, doubt: st
         ]:
             yield UserError(f"{place}: {broken[0].problem}")
         else:
-            yield Node(_parsed(record), place, doubt=doubt)
+            yield Node(_parsed(record), place)
 
 
 def _record(row: Sequence[Any], number: int, columns: dict[str, int], width: int) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Sheets as their authors see them.
 
-Calamine reads the values, and gives empty text for an error, for a formula that was never
-calculated, and for most of a merged cell. An empty answer is a label, so we look for those.
+Calamine reads the values, and gives empty text for a formula that was never calculated, and for
+most of a merged cell. An empty answer is a label, so we look for those.
 """
 
 import contextlib
@@ -15,8 +15,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-import python_calamine
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+)
 
 from qa_jax.data.sources.nodes import BrokenCell
 from qa_jax.errors import UserError, first_line
@@ -28,7 +33,6 @@ _SIDEWAYS = BrokenCell("is merged with a cell to its left")
 
 class Sheet(NamedTuple):
     rows: list[list[Any]]
-    may_hide_errors: bool = False  # Excel's binary formats, into which only Calamine can see.
 
 
 class _Area(NamedTuple):
@@ -47,7 +51,7 @@ def read_sheet(
         return None
     with _reading(name):
         sheets = map(workbook.get_sheet_by_name, workbook.sheet_names)
-        values = ((sheet, sheet.to_python(skip_empty_area=False)) for sheet in sheets)
+        values = ((sheet, _values(sheet)) for sheet in sheets)
         tables = [(sheet, rows) for sheet, rows in values if has_header(rows)]
         if len(tables) > 1:
             titles = ", ".join(sheet.name for sheet, _ in tables)
@@ -55,6 +59,13 @@ def read_sheet(
                 f"{name} has questions on several sheets ({titles}); save each as a file"
             )
         return _as_shown(content, *tables[0]) if tables else Sheet([])
+
+
+def _values(sheet: CalamineSheet) -> list[list[Any]]:
+    return [
+        [BrokenCell.of_error(cell.value) if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
 
 
 @contextlib.contextmanager
@@ -67,15 +78,13 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> Sheet:
-    areas, may_hide_errors = [], True
+    areas = []
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for part, find in (("xl/workbook.xml", _in_xlsx), ("content.xml", _in_ods)):
                 if part in archive.namelist():
-                    areas, may_hide_errors = list(find(archive, sheet.name)), False
-    # For a format whose merged cells it cannot read, calamine raises; its older versions give None.
-    unsupported = getattr(python_calamine, "MergedCellsNotSupported", NotImplementedError)
-    with contextlib.suppress(unsupported):
+                    areas = list(find(archive, sheet.name))
+    with contextlib.suppress(MergedCellsNotSupported):
         areas += [
             _Area(range(top, bottom + 1), range(left, right + 1))
             for (top, left), (bottom, right) in sheet.merged_cell_ranges or ()
@@ -85,7 +94,7 @@ def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> Sh
     rows += [[""] * width for _ in range(height - len(rows))]
     for area in sorted(areas, key=lambda area: not area.broken):  # A merged cell may be broken.
         _fill(rows[area.rows.start : area.rows.stop], area)
-    return Sheet(rows, may_hide_errors)
+    return Sheet(rows)
 
 
 def _fill(rows: list[list[Any]], area: _Area) -> None:
@@ -108,9 +117,7 @@ def _in_xlsx(archive: zipfile.ZipFile, title: str) -> Iterator[_Area]:
             stored, formula = cell.findtext("{*}v"), cell.find("{*}f")
             here = range(row, row + 1), range(column, column + 1)
             is_text = cell.get("t") == "inlineStr" or (cell.get("t") == "str" and stored == "")
-            if cell.get("t") == "e":
-                yield _Area(*here, BrokenCell.of_error(stored or ""))
-            elif formula is not None and not stored and not is_text:
+            if formula is not None and not stored and not is_text:
                 if formula.get("t") == "array":  # It fills cells that the file leaves out.
                     bottom, right = _position(formula.attrib["ref"].split(":")[-1])
                     here = range(row, bottom + 1), range(column, right + 1)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from qa_jax.config.parts import ModelConfig
-from qa_jax.config.values import Changes
+from qa_jax.config.values import Changes, Unset
 from qa_jax.config.whole import OPTIONAL_PARTS, SOURCE_SETTINGS, Config, is_adjustable, stated
 from qa_jax.errors import UserError
 
@@ -100,12 +100,28 @@ def own_settings(recipe: Config) -> dict[str, Any]:
     return {k: v for k, v in stated(recipe).items() if k not in shipped or shipped[k] != v}
 
 
+def fitted_to_answers(config: Config, tokens: int) -> Config:
+    """With any unset limit raised to `tokens`, and any unset overlap to hold such an answer."""
+    stages = [one.data for one in (config, *config.by_stage())]
+    free = [data for data in stages if isinstance(data.overlap, Unset)]
+    widest = min(data.widest_overlap for data in free or stages)
+    if isinstance(limit := config.data.max_answer, Unset):
+        limit = max(int(limit), min(tokens, widest + 1))
+    if isinstance(overlap := config.data.overlap, Unset):
+        longest = max(limit, *(data.max_answer for data in free))
+        overlap = max(int(overlap), min(longest - 1, widest))
+    return _with_shared(config, {"data.max_answer": limit, "data.overlap": overlap})
+
+
 def for_inference(config: Config, changes: Changes) -> Config:
     """The kernels that training used were a choice for its machine, and are not the reader's."""
     changed = config.with_settings({"train.kernels": "auto", **changes})
     if fixed := [key for key in changes if key not in INFERENCE_SETTINGS]:
         allowed = ", ".join(key for key in INFERENCE_SETTINGS if key in config.settings())
         raise UserError(f"{fixed[0]} is fixed by training; what may change is {allowed}")
+    if "data.max_answer" in changes and "data.overlap" not in changes:
+        needed = min(changed.data.max_answer - 1, changed.data.widest_overlap)
+        return changed.with_settings({"data.overlap": max(changed.data.overlap, needed)})
     return changed
 
 
@@ -162,7 +178,8 @@ def _require_same_reader(recipe: Config, base: Config, changes: Changes) -> None
 
 def _with_shared(config: Config, changes: Changes) -> Config:
     """As if the recipe itself had these values, so that a stage's own still stand."""
-    return dataclasses.replace(config.with_settings(changes), stages=config.stages)
+    changed = dataclasses.replace(config, stages={}).with_settings(changes)
+    return dataclasses.replace(changed, stages=config.stages)
 
 
 def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:

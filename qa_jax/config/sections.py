@@ -11,10 +11,14 @@ from qa_jax.config.values import (
     Positive,
     Share,
     Switch,
+    UnsetCount,
     Whole,
     settings_of,
 )
 from qa_jax.errors import UserError
+
+_OVERLAP, _MAX_ANSWER = UnsetCount(128), UnsetCount(30)
+_MOST_SEPARATORS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +42,10 @@ class DataConfig(Section):
     prepared: Name | None = None
     ner_model: Name = "en_core_web_sm"
     window: Count = 400
-    overlap: Whole = 128
+    overlap: Whole = _OVERLAP
     pair_length: Count | None = None
     max_question: Count = 64
-    max_answer: Count = 30
+    max_answer: Count = _MAX_ANSWER
     excerpt: Count | None = None
     empty_windows: Count | None = None
     mismatched: Fraction = 0.0
@@ -58,6 +62,12 @@ class DataConfig(Section):
             )
         if self.excerpt and not 1 < self.excerpt <= self.window:
             raise UserError(f"data.excerpt must be from 2 to data.window ({self.window})")
+
+    @property
+    def widest_overlap(self) -> int:
+        """Three quarters of the shortest window, at which a text is read four times over."""
+        beside = self.pair_length and self.pair_length - _MOST_SEPARATORS - self.max_question
+        return 3 * (min(self.window, beside or self.window) - 2) // 4
 
 
 @dataclass(frozen=True, kw_only=True)

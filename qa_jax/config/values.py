@@ -35,6 +35,18 @@ class Unparsed(str):
     """A value from the command line, whose type is known only once its setting is."""
 
 
+class Unset:
+    """A default that acts as its value, and that a new run may replace to suit its data."""
+
+
+class UnsetCount(Unset, int):
+    pass
+
+
+class UnsetName(Unset, str):
+    pass
+
+
 Changes: TypeAlias = Mapping[str, Any]  # Values under their `section.key`.
 Overrides: TypeAlias = Changes | Iterable[str]
 
@@ -94,7 +106,7 @@ class Setting(NamedTuple):
             return text
 
     def check(self, key: str, value: object) -> None:
-        if value is None and self.optional:
+        if (value is None and self.optional) or isinstance(value, Unset):
             return
         kinds = (int, float) if self.kind is float else (self.kind,)
         if type(value) not in kinds or not self.rule.holds(value):

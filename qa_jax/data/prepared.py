@@ -57,6 +57,10 @@ class Prepared:
     scored: dict[SetName, Corpus]  # The dev set, then any further ones.
     vocabulary: Vocabulary
 
+    @property
+    def dev(self) -> Corpus:
+        return next(iter(self.scored.values()))
+
     def save(self, folder: Path) -> None:
         with atomic_write(folder) as draft:
             self.train.save(draft / "train.npz")
@@ -228,10 +232,6 @@ def _summarise(prepared: Prepared, data: DataConfig) -> None:
             parts.append(f"{len(ids):,} {what} (such as {', '.join(map(repr, ids[:3]))})")
     if cut := int((train.lengths(train.questions) > data.max_question).sum()):
         parts.append(f"{cut:,} cut to data.max_question={data.max_question} tokens")
-    if long := int((train.spans[:, 1] - train.spans[:, 0] >= data.max_answer).sum()):
-        parts.append(
-            f"{long:,} with an answer longer than data.max_answer={data.max_answer} tokens"
-        )
     if vocabulary.table.width:
         covered = sum(vocabulary.counts.get(word, 0) for word in vocabulary.words)
         parts.append(

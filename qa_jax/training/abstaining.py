@@ -22,7 +22,7 @@ def fixed_threshold(prepared: Prepared, config: Config, base: SavedReader | None
     unanswerable = prepared.train.spans[:, 0] == UNANSWERABLE
     teaches = unanswerable.any() or config.data.mismatched > 0 or bool(config.train.teacher)
     has_both = teaches and (bool(config.train.teacher) or not unanswerable.all())
-    dev_kinds = {bool(example.answers) for example in next(iter(prepared.scored.values())).examples}
+    dev_kinds = {bool(example.answers) for example in prepared.dev.examples}
     if has_both and len(dev_kinds) == 2:
         log.info("The dev set will tune the no-answer threshold")
         return None

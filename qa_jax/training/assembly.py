@@ -40,7 +40,10 @@ def build_loop(
     run: Run, config: Config, corpus: Corpus, state: TrainState, start: Progress, hardware: Hardware
 ) -> Loop:
     """`config` is that of the stage that `start` is in."""
-    record, vocabulary, data = run.record(), run.vocabulary(), config.data
+    record, vocabulary = run.record(), run.vocabulary()
+    fitted = record.config.by_stage()[start.stage].data  # To the labels, as the run began.
+    data = dataclasses.replace(config.data, max_answer=fitted.max_answer, overlap=fitted.overlap)
+    config = dataclasses.replace(config, data=data)
     seed, batch = (
         config.train.seed + start.stage * _SEEDS_APART,
         record.global_batch_of(start.stage),

@@ -3,15 +3,18 @@
 import contextlib
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 
 from qa_jax.config import Config
-from qa_jax.config.resolve import own_settings, requested, resolve
+from qa_jax.config.resolve import fitted_to_answers, own_settings, requested, resolve
 from qa_jax.config.values import Changes
+from qa_jax.data.answer_lengths import answer_lengths, needed_length
 from qa_jax.data.prepared import Prepared, prepare, read_description
 from qa_jax.data.sources.squad import SPLITS
+from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.text.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors.index import source_identity
 from qa_jax.errors import UserError
@@ -67,6 +70,10 @@ def start_run(
         for kind, stage in dict(zip(kinds, stages, strict=True)).items()
     }
     first, *later = prepared.values()
+    labelled = [one.train for one in prepared.values()]
+    if any(teachers):  # Its answers are not known yet, but the dev set's are of their kind.
+        labelled.append(first.dev)
+    config = _with_answer_limit(config, labelled, base)
     if base:
         log.info("Fine-tuning %s", base.name)
         first = inherit_vocabulary(first, base)
@@ -130,6 +137,21 @@ def starting_weights(reader: PureReader, config: Config, base: SavedReader | Non
         weights |= published_weights(source, reader)
         reader.require_fit(weights, f"the weights of {source} do not fit its config.json")
     return weights
+
+
+def _with_answer_limit(
+    config: Config, labelled: Sequence[Corpus], base: SavedReader | None
+) -> Config:
+    """Fine-tuning on short answers does not take away the base's long ones."""
+    inherited = base.config.data.max_answer if base else 0
+    config = fitted_to_answers(config, max(inherited, *map(needed_length, labelled)))
+    data = config.by_stage()[-1].data
+    longer = sum(int((answer_lengths(corpus) > data.max_answer).sum()) for corpus in labelled)
+    log.info(
+        "Answers may have %d tokens, which %s labelled ones exceed; windows overlap by %d",
+        *(data.max_answer, f"{longer:,}", data.overlap),
+    )
+    return config
 
 
 def _vectors_at_hand(base: SavedReader) -> str | None:

@@ -33,10 +33,10 @@ def run(options: argparse.Namespace) -> None:
     configure_jax()
     included(options)
 
-    from qa_jax.training.starting import new_settings, prepare_for
+    from qa_jax.training.starting import held_out_of, new_settings, prepare_for
 
     config, base = new_settings(load_recipe(options.config), changes)
     require_preparable(config)
-    prepare_for(config, base).save(options.out)
+    prepare_for(config, base, held_out_of(config)).save(options.out)
     megabytes = sum(path.stat().st_size for path in options.out.rglob("*.*")) / 1e6
     log.info("Wrote %.1f MB. Train on it with data.prepared=%s", megabytes, options.out)

@@ -79,7 +79,17 @@ def resolve(
         require_preparable(config)
     if prepared and any("data.train" in own for own in config.stages.values()):
         raise UserError("data.prepared has one training set, but the stages name their own")
+    if "data.dev" not in changes and _lacks_dev_set(config):
+        config = config.with_settings({"data.dev": None})
     return config.with_settings(prepared or {})
+
+
+def _lacks_dev_set(config: Config) -> bool:
+    """Whether it has the default dev set, or the demo's, but other data to train on."""
+    trained_on = {stage.data.train for stage in config.by_stage()}
+    if isinstance(config.data.dev, Unset):
+        return trained_on != {"squad:train"}
+    return config.data.dev == "synthetic:dev" and trained_on != {"synthetic:train"}
 
 
 def require_preparable(config: Config) -> None:

@@ -12,12 +12,13 @@ from qa_jax.config.values import (
     Share,
     Switch,
     UnsetCount,
+    UnsetName,
     Whole,
     settings_of,
 )
 from qa_jax.errors import UserError
 
-_OVERLAP, _MAX_ANSWER = UnsetCount(128), UnsetCount(30)
+_DEV, _OVERLAP, _MAX_ANSWER = UnsetName("squad:dev"), UnsetCount(128), UnsetCount(30)
 _MOST_SEPARATORS = 3
 
 
@@ -35,7 +36,7 @@ class DataConfig(Section):
     prefix = "data"
 
     train: Name = "squad:train"
-    dev: Name = "squad:dev"
+    dev: Name | None = _DEV  # None holds out some of the training data.
     extra: Name | None = None
     vectors: Name | None = "glove"
     vector_bits: Literal[16, 8] = 16

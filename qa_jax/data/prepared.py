@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,14 @@ from qa_jax.config import DataConfig
 from qa_jax.config.whole import SOURCE_SETTINGS
 from qa_jax.data.cache import cached
 from qa_jax.data.sources.examples import Example
-from qa_jax.data.sources.names import identify, read_source, short_name, split_sources
+from qa_jax.data.sources.names import (
+    cached_file,
+    identify,
+    read_source,
+    read_without,
+    short_name,
+    split_sources,
+)
 from qa_jax.data.sources.offsets import Located
 from qa_jax.data.sources.records import Labelled
 from qa_jax.data.sources.varying import vary_some
@@ -98,20 +105,33 @@ def set_path(folder: Path, number: int) -> Path:
 
 
 def prepare(
-    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer = WORDS, *, taught: bool = False
+    data: DataConfig,
+    tags: Sequence[str],
+    tokenizer: Tokenizer = WORDS,
+    *,
+    taught: bool = False,
+    held_out: Sequence[Example] = (),
 ) -> Prepared:
-    """Training data that is `taught` keeps its text, and may lack labels."""
+    """Training data that is `taught` keeps its text, and may lack labels.
+
+    Without `data.dev`, the dev set is `held_out`, and its contexts are not trained on.
+    """
     prepared = (
         _load_prepared(data.prepared, tags, tokenizer)
         if data.prepared
-        else _prepare_sources(data, tags, tokenizer, taught)
+        else _prepare_sources(data, tags, tokenizer, taught, held_out)
     )
     _summarise(prepared, data)
     return prepared
 
 
 def training_corpus(
-    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, *, labelled: Labelled = True
+    data: DataConfig,
+    tags: Sequence[str],
+    tokenizer: Tokenizer,
+    *,
+    labelled: Labelled = True,
+    without: Collection[str] = (),
 ) -> Corpus:
     """All that a resumed run needs beyond its own folder."""
     if data.prepared:
@@ -125,6 +145,7 @@ def training_corpus(
         keep_text=labelled == "if given",
         labelled=labelled,
         varied=data.varied,
+        without=without,
     )
 
 
@@ -145,6 +166,7 @@ def load_corpus(
     keep_text: bool = True,
     labelled: Labelled = True,
     varied: float = 0.0,
+    without: Collection[str] = (),
 ) -> Corpus:
     def write(folder: Path) -> None:
         log.info("Tokenising %s", ", ".join(sources))
@@ -152,12 +174,13 @@ def load_corpus(
         starts = []
         for source in sources:
             starts.append(len(examples))
-            examples += read_source(source, labelled=labelled)
+            examples += read_without(source, without, labelled)
         examples = vary_some(examples, varied)
         corpus = dataclasses.replace(build_corpus(examples, tokenizer), source_starts=starts)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
-    inputs = [FORMAT, keep_text, labelled, varied, tokenizer.identity, *map(identify, sources)]
+    reading_rules = FORMAT, keep_text, labelled, varied, sorted(without), tokenizer.identity
+    inputs = [*reading_rules, *map(identify, sources)]
     corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
 
@@ -177,17 +200,26 @@ def _load_prepared(folder: str, tags: Sequence[str], tokenizer: Tokenizer) -> Pr
 
 
 def _prepare_sources(
-    data: DataConfig, tags: Sequence[str], tokenizer: Tokenizer, taught: bool
+    data: DataConfig,
+    tags: Sequence[str],
+    tokenizer: Tokenizer,
+    taught: bool,
+    held_out: Sequence[Example],
 ) -> Prepared:
     if isinstance(tokenizer, Subwords) and (data.vectors or tags):
         unwanted = "data.vectors=none" if data.vectors else f"embedding.{tags[0]}=off"
         raise UserError(f"a pretrained encoder reads pieces of words, so it needs {unwanted}")
-    scored_sources = [data.dev, *split_sources(data.extra)]
+    scored_sources = [
+        data.dev or cached_file(held_out, "held-out.jsonl"),
+        *split_sources(data.extra),
+    ]
     # A wrong path should be refused before the slow work, not after it.
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    train = training_corpus(data, tags, tokenizer, labelled="if given" if taught else True)
+    labelled: Labelled = "if given" if taught else True
+    without = {example.context for example in held_out}
+    train = training_corpus(data, tags, tokenizer, labelled=labelled, without=without)
     scored = {
         name: load_corpus([source], tags, data.ner_model, tokenizer)
         for name, source in names.items()

@@ -82,6 +82,12 @@ class Run:
     def dev_set(self) -> Corpus:
         return Corpus.load(set_path(self.folder, 0))
 
+    def held_out_contexts(self) -> set[str]:
+        """Those that were taken from the training data to make the dev set."""
+        if self.record().settings["data.dev"]:
+            return set()
+        return {example.context for example in self.dev_set().examples}
+
     def stored_set(self, source: str) -> Corpus | None:
         """The run's own copy of a set, known by content or, where no such file is, by name."""
         record = self.record()

@@ -1,6 +1,7 @@
 """Whether a run learns to abstain, at what threshold, and what its checkpoints are ranked by."""
 
 import logging
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,23 @@ from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, SavedReader
 
 log = logging.getLogger(__name__)
 
+_FEWEST_HELD_OUT = 10  # Of each kind of question. A threshold that is tuned on fewer is noise.
+
 
 def fixed_threshold(prepared: Prepared, config: Config, base: SavedReader | None) -> float | None:
     """None where the dev set can tune one: both it and training need both kinds of question."""
     unanswerable = prepared.train.spans[:, 0] == UNANSWERABLE
     teaches = unanswerable.any() or config.data.mismatched > 0 or bool(config.train.teacher)
     has_both = teaches and (bool(config.train.teacher) or not unanswerable.all())
-    dev_kinds = {bool(example.answers) for example in prepared.dev.examples}
-    if has_both and len(dev_kinds) == 2:
+    dev_kinds = Counter(bool(example.answers) for example in prepared.dev.examples)
+    fewest = min(dev_kinds[True], dev_kinds[False])
+    if has_both and fewest >= (1 if config.data.dev else _FEWEST_HELD_OUT):
         log.info("The dev set will tune the no-answer threshold")
         return None
     lacking = "dev set" if has_both else "training data"
+    some = "enough" if has_both and fewest else "both"
     reason = (
-        f"The {lacking} does not have both answerable and unanswerable questions, so the reader"
+        f"The {lacking} does not have {some} answerable and unanswerable questions, so the reader"
     )
     if base and base.provenance.learned_to_abstain:
         log.info("%s keeps the no-answer threshold that it inherits, %.4g", reason, base.threshold)

@@ -10,7 +10,7 @@ from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.mismatches import with_mismatches
-from qa_jax.data.sources.names import read_source, split_sources
+from qa_jax.data.sources.names import read_without, split_sources
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.predictor import Predictor
 from qa_jax.inference.xla_engine import XlaEngine
@@ -50,7 +50,7 @@ def build_loop(
     )
     lessons = None
     if config.train.teacher:
-        corpus, lessons = _taught(config, corpus)
+        corpus, lessons = _taught(config, corpus, run.held_out_contexts())
     corpus = with_mismatches(corpus, data.mismatched, seed)
     # An excerpt's size counts the no-answer slot, as a window's does.
     windows = excerpts(corpus, data.excerpt - 1, seed) if data.excerpt else None
@@ -96,11 +96,11 @@ def build_loop(
     )
 
 
-def _taught(config: Config, corpus: Corpus) -> tuple[Corpus, Lessons]:
+def _taught(config: Config, corpus: Corpus, held_out: set[str]) -> tuple[Corpus, Lessons]:
     teacher = Teacher(str(config.train.teacher))
     # The corpus's own questions may have been varied, and the teacher does best on the originals.
     sources = split_sources(config.data.train)
-    examples = [one for source in sources for one in read_source(source, labelled="if given")]
+    examples = [one for source in sources for one in read_without(source, held_out, "if given")]
     return taught(corpus, examples, teacher, config.train.teacher_weight)
 
 

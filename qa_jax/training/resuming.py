@@ -40,7 +40,13 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
             f"train.teacher has changed since {run.folder} began; use another --workdir"
         )
     labelled: Labelled = "if given" if teacher else migrations.labels_as_begun(record.first_format)
-    corpus = training_corpus(config.data, config.embedding.tags, tokenizer, labelled=labelled)
+    corpus = training_corpus(
+        config.data,
+        config.embedding.tags,
+        tokenizer,
+        labelled=labelled,
+        without=run.held_out_contexts(),
+    )
     corpus = migrations.training_corpus_as_begun(record.first_format, corpus)
     is_same = corpus.fingerprint() == expected
     if not is_same and record.first_format == 1 and not config.data.prepared:

@@ -12,8 +12,10 @@ from qa_jax.config import Config
 from qa_jax.config.resolve import fitted_to_answers, own_settings, requested, resolve
 from qa_jax.config.values import Changes
 from qa_jax.data.answer_lengths import answer_lengths, needed_length
+from qa_jax.data.held_out import hold_out
 from qa_jax.data.prepared import Prepared, prepare, read_description
-from qa_jax.data.sources.squad import SPLITS
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.names import identify, split_sources
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.text.tokenizer import WORDS, Tokenizer
 from qa_jax.data.vectors.index import source_identity
@@ -53,8 +55,6 @@ def new_settings(recipe: Config, changes: Changes) -> tuple[Config, SavedReader 
     for key, value in sources.items():
         if key in changes and requested(recipe, changes, key) != value:
             log.warning("%s is ignored: data.prepared was made with %s=%s", key, key, value)
-    if base and config.data.dev in SPLITS and config.data.train not in SPLITS and not folder:
-        log.warning("SQuAD will choose the checkpoint; give your own dev set with data.dev=FILE")
     return config, base
 
 
@@ -65,13 +65,15 @@ def start_run(
     stages = config.by_stage()
     teachers = [teacher_identity(stage.train.teacher) for stage in stages]
     kinds = [(stage.data.train, stage.data.varied, bool(stage.train.teacher)) for stage in stages]
+    held_out = held_out_of(config)
     prepared = {
-        kind: prepare_for(stage, base)
+        kind: prepare_for(stage, base, held_out)
         for kind, stage in dict(zip(kinds, stages, strict=True)).items()
     }
     first, *later = prepared.values()
     labelled = [one.train for one in prepared.values()]
-    if any(teachers):  # Its answers are not known yet, but the dev set's are of their kind.
+    # A teacher's answers are not known yet, but the dev set's are of their kind.
+    if any(teachers) or config.data.dev is None:
         labelled.append(first.dev)
     config = _with_answer_limit(config, labelled, base)
     if base:
@@ -102,14 +104,26 @@ def start_run(
     return weights
 
 
-def prepare_for(config: Config, base: SavedReader | None) -> Prepared:
+def held_out_of(config: Config) -> list[Example]:
+    """The dev set of a run that has none of its own, which no stage trains on."""
+    if config.data.dev or config.data.prepared:
+        return []
+    stages = config.by_stage()
+    sources = list(dict.fromkeys(s for stage in stages for s in split_sources(stage.data.train)))
+    for source in sources:  # A pipe is refused before it is read.
+        identify(source)
+    return hold_out(sources, "if given" if any(stage.train.teacher for stage in stages) else True)
+
+
+def prepare_for(config: Config, base: SavedReader | None, held_out: Sequence[Example]) -> Prepared:
     """In the tokens of the base, whose encoder may not be at hand, or else of the reader."""
     tokenizer: Tokenizer = WORDS
     if base:
         tokenizer = base.vocabulary.tokenizer
     elif config.model.pretrained:
         tokenizer = read_encoder(config.model.pretrained)
-    return prepare(config.data, config.embedding.tags, tokenizer, taught=bool(config.train.teacher))
+    taught = bool(config.train.teacher)
+    return prepare(config.data, config.embedding.tags, tokenizer, taught=taught, held_out=held_out)
 
 
 def inherit_vocabulary(prepared: Prepared, base: SavedReader) -> Prepared:

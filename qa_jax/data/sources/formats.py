@@ -60,8 +60,8 @@ def has_questions(path: str | Path) -> bool:
     return True
 
 
-def read_contents(path: str | Path) -> Contents:
-    return read_records(open_records(path), labelled=True)
+def read_contents(path: str | Path, *, labelled: Labelled = True) -> Contents:
+    return read_records(open_records(path), labelled=labelled)
 
 
 def read_examples(

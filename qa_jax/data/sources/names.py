@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,11 @@ def read_source(
     return read_examples(source, labelled=labelled, needs_context=needs_context)
 
 
+def read_without(source: str, contexts: Collection[str], labelled: Labelled) -> list[Example]:
+    """A source's examples, but for those on the contexts that are held out."""
+    return [one for one in read_source(source, labelled=labelled) if one.context not in contexts]
+
+
 def identify(source: str) -> str:
     """A fingerprint that follows a source's content, not its path."""
     if source in squad.SPLITS:
@@ -54,11 +59,15 @@ def require_known_kind(*sources: str) -> None:
 
 
 def as_source(data: str | Path | Iterable[Mapping[str, Any]], *, labelled: Labelled = True) -> str:
-    """Rows from memory become a file in the cache, named by its content."""
+    """Rows from memory become a file in the cache."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    examples = read_rows(data, labelled=labelled)
-    path = cache_folder() / "rows" / _fingerprint(examples) / "rows.jsonl"
+    return cached_file(read_rows(data, labelled=labelled), "rows.jsonl")
+
+
+def cached_file(examples: Sequence[Example], name: str) -> str:
+    """Write examples to the cache, in a folder that is named by their content."""
+    path = cache_folder() / "rows" / _fingerprint(examples) / name
     write_rows(path, examples)
     return str(path)
 

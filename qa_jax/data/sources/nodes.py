@@ -33,6 +33,7 @@ class Node(NamedTuple):
     value: Any
     source: str
     path: str = ""
+    title: str = ""  # Of the article that it is in.
 
     @property
     def place(self) -> str:

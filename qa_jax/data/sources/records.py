@@ -37,6 +37,7 @@ class Contents:
 
     examples: list[Example] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # Of each example.
+    titles: dict[str, str] = field(default_factory=dict)  # Of each context that has one.
     problems: list[UserError] = field(default_factory=list)  # One for each record not read.
     # The place of each question that is left out, as perhaps nobody labelled it, and why.
     unlabelled: list[tuple[str, str]] = field(default_factory=list)
@@ -69,6 +70,8 @@ def read_records(
             numbers[example.id] = len(contents.examples)
             contents.examples.append(example)
             contents.places.append(labels.place)
+            if context.title:
+                contents.titles[text] = context.title
     for number, example in enumerate(contents.examples):
         if not example.id:
             id_ = str(number)
@@ -97,14 +100,19 @@ def _questions(
                 elif annotations.is_task(node):
                     yield node.field("data"), node.field("data").field(*_CONTEXT_KEYS), node
                 elif node.has("paragraphs") or (node.has("data") and not node.has("question")):
-                    waiting += reversed(node.field("paragraphs", "data").items())
+                    parts, title = node.field("paragraphs", "data").items(), _title_of(node)
+                    waiting += [part._replace(title=title) for part in reversed(parts)]
                 else:
                     is_given = needs_context or any(map(node.has, _CONTEXT_KEYS))
                     context = node._replace(value="")
                     if is_given:
                         context = node.field(*_CONTEXT_KEYS, hint=_CONTEXT_HINT)
                     for row in node.field("qas").items() if node.has("qas") else [node]:
-                        yield row, context, row
+                        yield row, context._replace(title=_title_of(node)), row
+
+
+def _title_of(node: Node) -> str:
+    return as_text(node.value.get("title") or node.title)
 
 
 def _question_of(row: Node) -> str:

@@ -24,6 +24,7 @@ _HEADERS = {
     "answer_start": ("answer_start", "answers_answer_start", "answer_starts", "start", "offset"),
     "is_impossible": ("is_impossible",),
     "annotation_id": ("annotation_id",),
+    "title": ("title",),
 }
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How their files start.
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode Text" starts so.

@@ -150,10 +150,14 @@ def training_corpus(
 
 
 def relocated_training_corpus(
-    data: DataConfig, tokenizer: Tokenizer, locate: Callable[[Example], Sequence[Located]]
+    data: DataConfig,
+    tokenizer: Tokenizer,
+    labelled: Labelled,
+    locate: Callable[[Example], Sequence[Located]],
 ) -> Corpus:
     """Untagged and uncached, with its answers placed by another rule."""
-    examples = [example for source in split_sources(data.train) for example in read_source(source)]
+    sources = split_sources(data.train)
+    examples = [one for source in sources for one in read_source(source, labelled=labelled)]
     return build_corpus(examples, tokenizer, locate)
 
 

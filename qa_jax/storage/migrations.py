@@ -12,7 +12,7 @@ from typing import Any
 from qa_jax.config import EncoderLayout
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.data.sources.examples import Example
-from qa_jax.data.sources.offsets import Located
+from qa_jax.data.sources.offsets import Located, locate
 from qa_jax.data.sources.records import Labelled
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.storage.checkpoints import Arrays, Progress
@@ -84,8 +84,18 @@ def require_unzeroed(weights: Arrays) -> None:
             raise ValueError(f"{name} is all zeros")
 
 
-def nearest_occurrence(example: Example) -> list[Located]:
-    """How format 1 repaired an offset. A run that began with these spans resumes with them."""
+def locate_as_begun(first_format: int, example: Example) -> list[Located]:
+    """Where an earlier format placed an answer. A run that began with these spans keeps them."""
+    if first_format == 1:
+        return _nearest_occurrence(example)
+    for gold in example.answers:  # Before format 4, "No" was found in "notice".
+        context = example.context
+        if found := locate(gold, context) or locate(gold._replace(start=0), context):
+            return [found]
+    return []
+
+
+def _nearest_occurrence(example: Example) -> list[Located]:
     for gold in example.answers:
         text, context = gold.text.strip(), example.context
         stated = max(0, gold.start + len(gold.text) - len(gold.text.lstrip()))

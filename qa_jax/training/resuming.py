@@ -1,6 +1,7 @@
 """Where a run that has begun carries on: its settings, its state and its training data."""
 
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 
@@ -49,8 +50,9 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
     )
     corpus = migrations.training_corpus_as_begun(record.first_format, corpus)
     is_same = corpus.fingerprint() == expected
-    if not is_same and record.first_format == 1 and not config.data.prepared:
-        as_begun = relocated_training_corpus(config.data, tokenizer, migrations.nearest_occurrence)
+    if not is_same and record.first_format < 4 and not config.data.prepared:
+        locate = functools.partial(migrations.locate_as_begun, record.first_format)
+        as_begun = relocated_training_corpus(config.data, tokenizer, labelled, locate)
         corpus = dataclasses.replace(corpus, spans=as_begun.spans)
     if corpus.fingerprint() != expected:
         key = "data.prepared" if config.data.prepared else "data.train"

@@ -72,6 +72,8 @@ def start_run(
     }
     first, *later = prepared.values()
     labelled = [one.train for one in prepared.values()]
+    if not any(teachers) and not any(len(corpus.answers()) for corpus in labelled):
+        raise UserError("nothing to train on: no question of data.train has an answer")
     # A teacher's answers are not known yet, but the dev set's are of their kind.
     if any(teachers) or config.data.dev is None:
         labelled.append(first.dev)

@@ -95,6 +95,13 @@ def test_whole_words_come_first(context, gold, expected):
     assert locate(gold, context)[:3] == expected
 
 
+def test_a_few_letters_inside_a_word_are_an_answer_only_if_an_offset_says_so():
+    context = "Final notice, in their eyes: 12kg."
+    assert [locate(Gold(text), context) for text in ("No", "NA", "yes")] == [None] * 3
+    assert locate(Gold("12"), context).start == 29
+    assert locate(Gold("kg", 31), context).start == 31
+
+
 def test_two_known_causes_that_lead_to_two_places_are_a_guess():
     context = "\U0001f6a2\u00e9 ab ab"  # The first is at byte 7, and the second at unit 7.
     assert locate(Gold("ab", 7), context).outcome == "guessed"

@@ -63,6 +63,12 @@ def test_prepare_reports_repairs_every_time_and_overwrites_nothing(tiny, cli, tm
     assert "already exists" in cli("prepare", *tiny[1:], "--out", tmp_path / "first").refusal()
 
 
+def test_a_sheet_in_which_nobody_has_written_an_answer_is_refused(tiny, cli, tmp_path):
+    (tmp_path / "a.csv").write_text("question,context,answer\nWho?,Ada left.,\nWhen?,Bo came.,\n")
+    finished = cli(*tiny, f"data.train={tmp_path / 'a.csv'}", "--workdir", tmp_path / "run")
+    assert "no question of data.train has an answer" in finished.refusal()
+
+
 def test_the_cache_follows_content_and_is_rebuilt_when_damaged(tiny, tmp_path, own_cache, caplog):
     data = DataConfig(
         train=str(tmp_path / "train.json"),

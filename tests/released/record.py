@@ -36,13 +36,14 @@ COMMANDS = {
 
 
 def write_doccano(path):
-    """Rows with no span, and rows with a second answer: all that follows the first."""
+    """Rows that format 4 reads anew: with no span, a second answer, or one inside a word."""
     with path.open("w") as file:
         for example in samples.passages()[:42]:
             spans = [[g.start, g.start + len(g.text), "ANSWER"] for g in example.answers]
             spans += [[end + 1, len(example.context), "ANSWER"] for _, end, _ in spans if end < 99]
             row = {"question": example.question, "text": example.context, "label": spans}
             print(json.dumps(row), file=file)
+        print(json.dumps({"question": "Sent?", "text": "By notice.", "answer": "No"}), file=file)
 
 
 def call(*arguments):

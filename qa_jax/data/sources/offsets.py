@@ -31,6 +31,7 @@ _UNITS: dict[str, Callable[[str], int]] = {
 }
 _LOOKALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014")
 _MOST_OCCURRENCES = 100_000
+_SHORTEST_PART = 4  # Of a word. "No" and "NA" are inside other words by chance.
 
 
 class Located(NamedTuple):
@@ -84,6 +85,8 @@ def locate(gold: Gold, context: str) -> Located | None:
         return Located(
             *words[0], "repaired" if has_offset else "found", "its only place as whole words"
         )
+    if not (words or has_offset) and text.isalpha() and len(text) < _SHORTEST_PART:
+        return None
     nearest = min(words or found, key=lambda occurrence: abs(occurrence.start - max(0, stated)))
     which = f"the {'nearest' if has_offset else 'first'} of {len(words or found)} places"
     return Located(*nearest, "guessed", which if words else f"{which}, each only part of a word")

@@ -20,7 +20,7 @@ from qa_jax.distilling.material import Material
 from qa_jax.distilling.writing import write_questions
 from qa_jax.documents.terms import STOP_WORDS
 from qa_jax.errors import UserError
-from qa_jax.files import atomic_write, fingerprint
+from qa_jax.files import FORMAT, atomic_write, fingerprint
 from qa_jax.inference.reader import Reader
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
@@ -58,7 +58,8 @@ def distill(
     material = Material.of([Path(source).expanduser() for source in _listed(sources)], encoding)
     is_recipe = isinstance(student, Config) or _is_recipe(os.fspath(student))
     untaught = None if is_recipe else Reader.load(student)  # type: ignore[arg-type]
-    expert = Teacher(names)
+    run = Run(folder)
+    expert = Teacher(names, run.record().first_format if run.has_started() else FORMAT)
     training, aside = _write_data(material, questions, expert, names, folder)
 
     settings = {"data.train": ",".join(map(str, training)), "data.dev": str(aside)}

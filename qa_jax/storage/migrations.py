@@ -16,7 +16,7 @@ from qa_jax.data.sources.offsets import Located, locate
 from qa_jax.data.sources.records import Labelled
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.storage.checkpoints import Arrays, Progress
-from qa_jax.storage.saved import UNTUNED_THRESHOLD
+from qa_jax.storage.saved import UNTUNED_THRESHOLD, SavedReader
 
 _ALWAYS_STORED = ("model", "data.train", "data.window", "embedding.characters", "train.seed")
 
@@ -115,6 +115,14 @@ def training_corpus_as_begun(first_format: int, corpus: Corpus) -> Corpus:
     """Before format 4, a run learned only each question's first answer."""
     others = corpus.other_spans[:0] if first_format < 4 else corpus.other_spans
     return dataclasses.replace(corpus, other_spans=others)
+
+
+def published_teacher_as_begun(first_format: int, saved: SavedReader) -> SavedReader:
+    """Before format 4, every published reader had this limit and this threshold."""
+    if first_format >= 4:
+        return saved
+    config = saved.config.with_settings({"data.max_answer": 30})
+    return dataclasses.replace(saved, config=config, threshold=UNTUNED_THRESHOLD)
 
 
 def published_options(layout: EncoderLayout) -> dict[str, Any]:

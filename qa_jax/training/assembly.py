@@ -50,7 +50,7 @@ def build_loop(
     )
     lessons = None
     if config.train.teacher:
-        corpus, lessons = _taught(config, corpus, run.held_out_contexts())
+        corpus, lessons = _taught(run, config, corpus)
     corpus = with_mismatches(corpus, data.mismatched, seed)
     # An excerpt's size counts the no-answer slot, as a window's does.
     windows = excerpts(corpus, data.excerpt - 1, seed) if data.excerpt else None
@@ -96,10 +96,10 @@ def build_loop(
     )
 
 
-def _taught(config: Config, corpus: Corpus, held_out: set[str]) -> tuple[Corpus, Lessons]:
-    teacher = Teacher(str(config.train.teacher))
+def _taught(run: Run, config: Config, corpus: Corpus) -> tuple[Corpus, Lessons]:
+    teacher = Teacher(str(config.train.teacher), run.record().first_format)
     # The corpus's own questions may have been varied, and the teacher does best on the originals.
-    sources = split_sources(config.data.train)
+    sources, held_out = split_sources(config.data.train), run.held_out_contexts()
     examples = [one for source in sources for one in read_without(source, held_out, "if given")]
     return taught(corpus, examples, teacher, config.train.teacher_weight)
 

@@ -36,7 +36,7 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
     record, tokenizer = run.record(), run.vocabulary().tokenizer
     config, expected = config.by_stage()[stage], record.train_fingerprints[stage]
     teacher, began_with = config.train.teacher, record.teachers[stage] if record.teachers else None
-    if teacher_identity(teacher) != began_with:
+    if teacher_identity(teacher, record.first_format) != began_with:
         raise UserError(
             f"train.teacher has changed since {run.folder} began; use another --workdir"
         )

@@ -17,6 +17,8 @@ from qa_jax.data.sources.names import split_sources
 from qa_jax.files import FORMAT, fingerprint, read_arrays, write_arrays
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.reader import Reader, candidates
+from qa_jax.storage import migrations
+from qa_jax.storage.export import is_export
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.saved import SavedReader
 
@@ -36,9 +38,9 @@ class Targets(NamedTuple):
 
 
 class Teacher:
-    def __init__(self, names: str) -> None:
-        """One reader's name, or several with commas for an ensemble."""
-        saved = _load(names)
+    def __init__(self, names: str, first_format: int = FORMAT) -> None:
+        """One reader's name, or several with commas, as a run begun in `first_format` knew them."""
+        saved = _load(names, first_format)
         self.reader = Reader(saved)
         self.identity = _identity(saved)
         self.parameters = sum(one.parameters for one in saved)
@@ -68,8 +70,8 @@ class Teacher:
         return cached("teachers", [FORMAT, self.identity, pairs], write, read)
 
 
-def teacher_identity(names: str | None) -> str | None:
-    return _identity(_load(names)) if names else None
+def teacher_identity(names: str | None, first_format: int = FORMAT) -> str | None:
+    return _identity(_load(names, first_format)) if names else None
 
 
 def targets_of(found: Candidates, threshold: float) -> Targets:
@@ -89,8 +91,12 @@ def targets_of(found: Candidates, threshold: float) -> Targets:
     return Targets(offsets, chances, np.array((best.start, best.end) if best.text else (-1, -1)))
 
 
-def _load(names: str) -> list[SavedReader]:
-    return [load_saved(name) for name in split_sources(names)]
+def _load(names: str, first_format: int) -> list[SavedReader]:
+    def as_begun(saved: SavedReader) -> SavedReader:
+        is_ours = saved.provenance.step or is_export(Path(saved.name).expanduser())
+        return saved if is_ours else migrations.published_teacher_as_begun(first_format, saved)
+
+    return [as_begun(load_saved(name)) for name in split_sources(names)]
 
 
 def _identity(readers: Sequence[SavedReader]) -> str:

@@ -82,4 +82,5 @@ if __name__ == "__main__":
             record(name, COMMANDS[name])
             with tarfile.open(f"{prefix}-{name}.tar.xz", "w:xz") as archive:
                 for path in (name, *sources):
-                    archive.add(path)
+                    if path != Path("encoder") or "./encoder" in " ".join(COMMANDS[name]):
+                        archive.add(path)

@@ -21,6 +21,9 @@ STORED = [
     ("92305bc", "qanet"),
     ("92305bc", "bidaf"),
     ("92305bc", "bert"),
+    ("9617cf8", "qanet"),
+    ("9617cf8", "doccano"),
+    ("9617cf8", "taught"),
 ]
 
 
@@ -75,9 +78,12 @@ def test_an_unfinished_run_resumes_to_the_state_that_its_release_reached(stored,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "stored", STORED[:-1], ids="-".join, indirect=True
+)  # A teacher needs text.
 def test_prepared_data_trains_and_scores_without_its_sources(stored, cli):
-    for name in ("train.json", "dev.json", "vectors.txt"):
-        Path(name).unlink()
+    for name in ("train.json", "dev.json", "vectors.txt", "doccano.jsonl"):
+        Path(name).unlink(missing_ok=True)
     command = [*expected(stored, "command"), f"data.prepared={stored / 'prepared'}"]
     assert cli("train", *command, "--workdir", "new").code == 0
     assert cli("eval", "--checkpoint", "new").json()["total"] == 12

@@ -130,10 +130,11 @@ def training_corpus(
     tags: Sequence[str],
     tokenizer: Tokenizer,
     *,
+    taught: bool = False,
     labelled: Labelled = True,
     without: Collection[str] = (),
 ) -> Corpus:
-    """All that a resumed run needs beyond its own folder."""
+    """All that a resumed run needs beyond its own folder. `without` are contexts to leave out."""
     if data.prepared:
         return _load_prepared(data.prepared, tags, tokenizer).train
     sources = split_sources(data.train)
@@ -142,8 +143,8 @@ def training_corpus(
         tags,
         data.ner_model,
         tokenizer,
-        keep_text=labelled == "if given",
-        labelled=labelled,
+        keep_text=taught,
+        labelled="if given" if taught else labelled,
         varied=data.varied,
         without=without,
     )
@@ -221,9 +222,8 @@ def _prepare_sources(
     names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
     vectors = data.vectors and source_identity(data.vectors)
 
-    labelled: Labelled = "if given" if taught else True
     without = {example.context for example in held_out}
-    train = training_corpus(data, tags, tokenizer, labelled=labelled, without=without)
+    train = training_corpus(data, tags, tokenizer, taught=taught, without=without)
     scored = {
         name: load_corpus([source], tags, data.ner_model, tokenizer)
         for name, source in names.items()

@@ -45,6 +45,7 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
         config.data,
         config.embedding.tags,
         tokenizer,
+        taught=bool(teacher),
         labelled=labelled,
         without=run.held_out_contexts(),
     )

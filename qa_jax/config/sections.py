@@ -65,10 +65,15 @@ class DataConfig(Section):
             raise UserError(f"data.excerpt must be from 2 to data.window ({self.window})")
 
     @property
-    def widest_overlap(self) -> int:
-        """Three quarters of the shortest window, at which a text is read four times over."""
+    def shortest_window(self) -> int:
+        """The positions that a window has beside the longest question."""
         beside = self.pair_length and self.pair_length - _MOST_SEPARATORS - self.max_question
-        return 3 * (min(self.window, beside or self.window) - 2) // 4
+        return min(self.window, beside or self.window)
+
+    @property
+    def widest_overlap(self) -> int:
+        """Three quarters of a window, at which a text is read four times over."""
+        return 3 * (self.shortest_window - 2) // 4
 
 
 @dataclass(frozen=True, kw_only=True)

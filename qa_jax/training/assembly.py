@@ -10,12 +10,14 @@ from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.mismatches import with_mismatches
+from qa_jax.data.batching.repeats import with_pooled_answers
 from qa_jax.data.sources.names import read_without, split_sources
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.predictor import Predictor
 from qa_jax.inference.xla_engine import XlaEngine
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.hardware import Hardware
+from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Progress
 from qa_jax.storage.record import RunRecord
 from qa_jax.storage.run import Run
@@ -48,7 +50,8 @@ def build_loop(
         config.train.seed + start.stage * _SEEDS_APART,
         record.global_batch_of(start.stage),
     )
-    lessons = None
+    corpus = with_pooled_answers(corpus, data.shortest_window)
+    corpus, lessons = migrations.training_corpus_as_begun(record.first_format, corpus), None
     if config.train.teacher:
         corpus, lessons = _taught(run, config, corpus)
     corpus = with_mismatches(corpus, data.mismatched, seed)

@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from qa_jax import Reader
+from qa_jax.config import DataConfig, EmbeddingConfig
 from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
-from qa_jax.data.batching.features import FILLER
+from qa_jax.data.batching.features import FILLER, Features
 from qa_jax.data.batching.mismatches import with_mismatches
+from qa_jax.data.batching.repeats import with_pooled_answers
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.text.corpus import Corpus, build_corpus
+from qa_jax.data.vectors.vocabulary import build_vocabulary
 from qa_jax.models import Logits, span_losses
 from qa_jax.training.lessons import Lessons
 from tests.samples import features_of
@@ -46,7 +50,9 @@ def test_each_window_is_trained_on_all_the_answers_that_it_holds(row_for_each):
         groups = [[span] for span in spans] if row_for_each else [spans]
         examples += [asked(*group, question=f"Which {number}?") for group in groups]
         wanted += [spans] * len(groups)
-    features = features_of(examples, window=13, overlap=4, max_answer=3)
+    corpus, data = build_corpus(examples), DataConfig(window=13, overlap=4, max_answer=3)
+    corpus = with_pooled_answers(corpus, data.window)
+    features = Features(corpus, build_vocabulary(corpus, [], None), data, EmbeddingConfig())
     assert trained_on(features) == [
         {(first, last) for first, last in wanted[example] if start <= first and last < stop}
         for example, start, stop in zip(*features.windows[:3], strict=True)
@@ -80,6 +86,19 @@ def test_the_loss_is_on_the_summed_probability_of_a_rows_answers():
 def test_data_with_one_answer_to_a_question_keeps_the_plain_loss():
     features = features_of([asked((1, 2), (1, 2)), asked((7, 7)), asked()])
     assert features.labels(np.arange(3)).others is None
+
+
+@pytest.mark.slow
+def test_a_reader_learns_an_answer_that_only_a_later_row_and_window_have(tiny, cli, tmp_path):
+    context = f"The judge was born. {'The home is a home. ' * 8}The baker was born."
+    rows = [f"Who?,{context},{answer}" for answer in ("judge", "baker")]
+    (tmp_path / "a.csv").write_text("\n".join(["question,context,answer", *rows]))
+    settings = [f"data.train={tmp_path / 'a.csv'}", "data.window=16", "data.overlap=4"]
+    settings += ["train.steps=80", "train.checkpoint_every=80", "train.learning_rate=0.02"]
+    assert cli(*tiny, *settings, "--workdir", tmp_path / "run").code == 0
+    found = Reader.load(tmp_path / "run").top_answers("Who?", context, 2)
+    assert {answer.text for answer in found} == {"judge", "baker"}
+    assert found[0].no_answer_probability < 0.05  # Contradicting labels would leave it at a half.
 
 
 def test_an_excerpt_may_be_of_any_answer():

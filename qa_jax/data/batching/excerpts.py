@@ -55,7 +55,7 @@ def _choose(corpus: Corpus, tokens: int, seed: int) -> Int[np.ndarray, "example 
 
     ranges = np.stack([np.zeros(len(corpus), int), corpus.lengths(corpus.contexts)], axis=1)
     draws = np.random.default_rng([seed, 0, EXCERPT_STREAM]).random(len(corpus))
-    for example in np.flatnonzero(ranges[:, 1] > tokens):
+    for example in np.flatnonzero(ranges[:, 1] > tokens).tolist():
         context, question = corpus.contexts[example], corpus.questions[example]
         spans = corpus.answers_of(example) or [likeliest_sentence(context, question)]
         # One draw chooses among the answers, and what is left of it among that one's excerpts.

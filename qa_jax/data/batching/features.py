@@ -1,7 +1,6 @@
 """The featuriser: a corpus and a vocabulary to padded batches, for training and answering alike."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -109,15 +108,11 @@ class Features:
 
     @functools.cached_property
     def answer_counts(self) -> Int[np.ndarray, "example"]:
-        return np.bincount(self._answers[:, 0], minlength=len(self.corpus))
+        return np.bincount(self.corpus.answers()[:, 0], minlength=len(self.corpus))
 
     @functools.cached_property
     def _targets(self) -> Int[np.ndarray, "row held 2"]:
-        return label_windows(self.windows, self._answers)
-
-    @functools.cached_property
-    def _answers(self) -> Int[np.ndarray, "answer 3"]:
-        return _pooled_answers(self.corpus, np.bincount(self.windows.example) > 1)
+        return label_windows(self.windows, self.corpus.answers())
 
     def from_answerable_sources(self) -> Bool[np.ndarray, "row"]:
         """The rows of a source that has no unanswerable question, which cannot teach abstaining.
@@ -176,25 +171,6 @@ class Features:
             ner=padded(tags.get("ner", 0), np.uint8),
             vectors=words,
         )
-
-
-def _pooled_answers(
-    corpus: Corpus, is_cut: Bool[np.ndarray, "example"]
-) -> Int[np.ndarray, "answer 3"]:
-    """`Corpus.answers`, pooled among the examples that repeat a question on a cut context.
-
-    A table gives each answer a row of its own, whose other windows must not become "no answer".
-    """
-    repeats = defaultdict(list)
-    for example in np.flatnonzero(is_cut & (corpus.spans[:, 0] >= 0)).tolist():
-        repeats[corpus.contexts[example], corpus.questions[example]].append(example)
-    lent = []
-    for examples in repeats.values():
-        own = {example: corpus.answers_of(example) for example in examples}
-        pooled = set().union(*own.values())
-        lent += [(one, *span) for one in own for span in sorted(pooled.difference(own[one]))]
-    answers = np.concatenate([corpus.answers(), np.array(lent, int).reshape(-1, 3)])
-    return answers[answers[:, 0].argsort(kind="stable")]
 
 
 def spell(words: Sequence[str], length: int) -> UInt8[np.ndarray, "word length"]:

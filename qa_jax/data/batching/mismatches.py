@@ -23,7 +23,7 @@ def with_mismatches(corpus: Corpus, share: float, seed: int) -> Corpus:
     kept = np.zeros(len(chosen), bool)
     for at, (example, neighbour) in enumerate(zip(chosen, neighbours, strict=True)):
         own_text = stems[corpus.bounds[corpus.contexts[example]] :]
-        answers = (own_text[first : last + 1] for first, last in corpus.answers_of(example))
+        answers = (own_text[first : last + 1] for first, last in corpus.answers_of(int(example)))
         text = stems[corpus.bounds[neighbour] : corpus.bounds[neighbour + 1]]
         is_new = (neighbour, corpus.questions[example]) not in asked
         kept[at] = is_new and not any(_holds(text, answer) for answer in answers)

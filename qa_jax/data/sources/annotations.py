@@ -76,7 +76,7 @@ def doccano_answers(row: Node, context: str) -> list[Gold] | None:
             (start, end, *_), label = span.items(), span.value[2:]
         elif isinstance(span.value, dict):
             start, end = span.field("start_offset"), span.field("end_offset")
-            label = span.value.get("label")
+            label = [span.value.get("label")]
         else:
             return None
         gold = _between(span, start, end, context, in_utf16=True)

@@ -33,3 +33,9 @@ Block: TypeAlias = Heading | Paragraph | Row
 class Content(NamedTuple):
     blocks: Sequence[Block]
     omissions: Sequence[str] = ()  # What a person would see that was not read, each as a clause.
+
+
+def with_appendix(body: Sequence[Block], appendix: Sequence[Block]) -> list[Block]:
+    """Put blocks after the body, but not under its last heading."""
+    is_needed = bool(appendix) and any(isinstance(block, Heading) for block in body)
+    return [*body, *[Heading("", 1)] * is_needed, *appendix]

@@ -41,6 +41,26 @@ def read(tmp_path):
             "<style>.tab {display:none} .tab:target {display:block}</style><p class=tab>A tab",
             "A tab",
         ),
+        ("<svg><use xlink:href=#i /></svg>Open<p hidden>Shut", "Open"),
+        (
+            "<style>.a {display:none} p {display:block}</style><script></script><p class=a>0<p>7",
+            "7",
+        ),
+        (
+            "<style>.a {display:none !important} #b {display:block}</style><p class=a id=b>0<p>7",
+            "7",
+        ),
+        ("<style>p {display:none} @media print {p {display:block}}</style><p>0</p>7", "7"),
+        ("<style>p {display:none} @media (min-width:9em) {p {display:block}}</style><p>7", "7"),
+        ("<style>@media screen {p {display:none}}</style><p>0<p style=display:block>7", "7"),
+        (
+            "<style>.a{display:none} .a.is-open{display:flex}</style><script></script><p class=a>7",
+            "7",
+        ),
+        ("<style>#a {display:none}</style><script>$('#a').show()</script><p id=a>7", "7"),
+        ("<style>div {display:none}</style><script></script><div><h1>Fees</h1></div>", "Fees"),
+        ("<style>.was {text-decoration: red line-through}</style><b class=was>9</b> 7", "7"),
+        ("<style>:not(:checked) ~ b {display:none}</style><input type=checkbox><b>7", "7"),
         ("<details><summary>Who</summary>Ada</details>", "Who\n\nAda"),
         ("<h3>Is it free?</h3> <p style=display:none>Yes", "Is it free?\n\nYes"),
         ("<h3><button>Fees</button></h3><p hidden>None", "Fees\n\nNone"),
@@ -179,3 +199,54 @@ def test_merged_cells_name_all_that_they_cover(read):
 def test_an_unmarked_header_is_told_from_labels_and_values(grid, columns):
     *_, last = table_blocks(list(map(Row, grid)))
     assert last == Row(grid[-1], columns)
+
+
+@pytest.mark.parametrize(
+    ("link", "seen"),
+    [
+        ("href='own%20style.css?v=2'", "7"),
+        ("href=../shared.css", "7"),
+        ("href=/shared.css", "7"),
+        ("href=../shared.css media=print", "0\n\n7"),
+        ("href=imports.css", "7"),
+        ("href=missing.css", "0\n\n7"),
+        ("href=../../outside.css", "0\n\n7"),
+        ("href=link.css", "0\n\n7"),
+        ("href=//localhost/shared.css", "0\n\n7"),
+    ],
+)
+def test_a_linked_style_sheet_counts_if_it_is_in_the_folder(link, seen, tmp_path):
+    names = ("outside.css", "site/shared.css", "site/pages/own style.css")
+    write(tmp_path, dict.fromkeys(names, ".old { display: none }"))
+    write(tmp_path, {"site/pages/a.html": f"<link rel=stylesheet {link}><p class=old>0<p>7"})
+    write(tmp_path, {"site/pages/imports.css": "@import 'imports.css'; @import url(/shared.css);"})
+    (tmp_path / "site/pages/link.css").symlink_to(tmp_path / "outside.css")
+    blocks = read_document(tmp_path / "site/pages/a.html", folder=tmp_path / "site").blocks
+    assert "\n\n".join(block.text for block in blocks) == seen
+
+
+@pytest.mark.parametrize(
+    ("more", "columns"),
+    [
+        (["", "Name,Post,Town", "Ada,cook,York"], ("Name", "Post", "Town")),
+        (["", "Raft,n/a,free", "Tub,1,£2"], ("Boat", "Seats", "Fee")),
+        (["Raft,some,ask", "Tub,1,£2"], ("Boat", "Seats", "Fee")),
+        (["", "Raft,2,£1", "Tub,1,£2"], ("Boat", "Seats", "Fee")),
+    ],
+)
+def test_a_second_table_is_told_from_more_rows_of_the_first(more, columns):
+    lines = ["Boat,Seats,Fee", "Punt,4,£9", "Skiff,2,£7", *more]
+    *_, last = table_blocks([Row(tuple(line.split(","))) for line in lines])
+    assert last.columns == columns
+
+
+@pytest.mark.parametrize(
+    ("second", "columns"),
+    [
+        (("", "count", "(a day)"), ("Boat", "Seat count", "Fee (a day)")),
+        (("Raft", "some", "ask"), ("Boat", "Seat", "Fee")),
+    ],
+)
+def test_a_headers_second_line_is_told_from_a_first_row(second, columns):
+    *_, last = table_blocks([Row(("Boat", "Seat", "Fee")), Row(second), Row(("Punt", "4", "£9"))])
+    assert last.columns == columns

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from qa_jax.data.sources.reading import decode, read_bytes
 from qa_jax.data.text.tokenizer import without_surrogates
-from qa_jax.documents.blocks import END_OF_CAPTION, Block, Content, Paragraph, Row
+from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row
+from qa_jax.documents.formats.mail import read_mail
 from qa_jax.documents.formats.office import read_csv, read_office
 from qa_jax.documents.formats.pdf import read_pdf
 from qa_jax.documents.formats.web import decode_page, read_html, read_markdown
 from qa_jax.errors import UserError, first_line, needing_extra
 
 # An index records this. Raise it when a file's passages or terms change, to have files read again.
-EXTRACTION = 3
+EXTRACTION = 4
 MOST_TEXT_BYTES = 20 * 10**6
 MOST_BINARY_BYTES = 200 * 10**6  # Most of a large PDF or Office file is pictures.
 
@@ -35,10 +36,11 @@ _PLAIN: dict[str, Callable[[str], Content]] = {
 _WEB = (".html", ".htm")
 _BINARY: dict[str, Callable[[bytes], Content]] = {
     ".pdf": read_pdf,
+    ".eml": read_mail,
     **dict.fromkeys([".docx", ".docm", ".pptx", ".xlsx", ".xlsm", ".xls", ".ods"], read_office),
 }
 # anydoc reads these too, but we could not keep a footnote's mark from joining the number before it.
-_UNREAD = (".doc", ".rtf", ".odt", ".ppt", ".odp")
+_UNREAD = (".doc", ".rtf", ".odt", ".ppt", ".odp", ".msg")
 _UNSEEN = re.compile("[\u00ad\u2060\ufeff\0]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
@@ -48,13 +50,11 @@ def is_document(path: Path) -> bool:
     return path.suffix.lower() in (*_PLAIN, *_WEB, *_BINARY, *_UNREAD)
 
 
-def is_plain(path: Path) -> bool:
-    """Whether a file that is named by itself can be read as it is."""
-    return path.suffix.lower() not in (*_WEB, *_BINARY, *_UNREAD) and not path.is_dir()
+def read_document(path: Path, encoding: str | None = None, folder: Path | None = None) -> Content:
+    """Raises UserError, naming the file, for one that cannot be read or has no text.
 
-
-def read_document(path: Path, encoding: str | None = None) -> Content:
-    """Raises UserError, naming the file, for one that cannot be read or has no text."""
+    A web page's style sheets are read if they are in `folder`, which is the page's own by default.
+    """
     if (suffix := path.suffix.lower()) in _UNREAD:
         raise UserError(
             f"{path} is in a format that cannot be read; save it as .docx, .pptx or PDF"
@@ -65,7 +65,8 @@ def read_document(path: Path, encoding: str | None = None) -> Content:
             if suffix in _BINARY:
                 found = _BINARY[suffix](content)
             elif suffix in _WEB:
-                found = read_html(decode_page(content) or _decoded(content, path, encoding))
+                markup = decode_page(content) or _decoded(content, path, encoding)
+                found = read_html(markup, path, folder or path.parent)
             else:
                 found = _PLAIN.get(suffix, _read_text)(_decoded(content, path, encoding))
     except UserError:
@@ -74,8 +75,9 @@ def read_document(path: Path, encoding: str | None = None) -> Content:
         raise UnreadableForNowError(f"cannot read {path}: there is too little memory") from error
     except Exception as error:  # Each library has its own, and damaged files bring out others.
         raise UserError(f"{path} cannot be read ({first_line(error)})") from error
-    blocks = [b for b in map(_as_seen, found.blocks) if _text_of(b).strip() or b == END_OF_CAPTION]
-    if all(block == END_OF_CAPTION for block in blocks):
+    seen = map(_as_seen, found.blocks)  # An empty heading stays, since it ends those before it.
+    blocks = [block for block in seen if _text_of(block).strip() or isinstance(block, Heading)]
+    if not any(_text_of(block).strip() for block in blocks):
         hint = "; if it is a scan, run OCR on it first" * (suffix == ".pdf")
         raise UserError(f"{path} has no text{hint}")
     lost = sum(_text_of(block).count("\ufffd") for block in blocks)

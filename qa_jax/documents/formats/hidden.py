@@ -1,11 +1,10 @@
 """The parts of a web page that nobody sees, even after a click."""
 
-import contextlib
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
-from qa_jax.documents.formats.styles import rules
+from qa_jax.documents.formats.styles import rules, selected, styled
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -17,23 +16,26 @@ _NEVER_READ = (
     "script, style, template, noscript, iframe, svg, annotation, rt, rp, del, s, strike, "
     ".footnote-backref, sup a[href*='#']"  # The marks that link to footnotes.
 )
-_HIDING = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
+_SHOWING = re.compile(r"\.(\w+-+)*(active|open|shown?|visible|current|selected|expanded)(?![\w-])")
+_LOOK_UP = re.compile(r"""(ById|ClassName|querySelector(?:All)?|jQuery|\$)\(\s*["'`]([^"'`]+)""")
 _CONTROLS = "button, summary, [onclick], [aria-expanded], [data-toggle], [data-bs-toggle]"
 _POINTERS = ("aria-controls", "data-target", "data-bs-target", "href", "onclick")
 
 
-def remove_hidden(page: "LexborHTMLParser") -> None:
-    styled = (node for node in page.css("[style]") if _HIDING.search(node.attrs["style"] or ""))
-    hidden = [*page.css("[hidden]"), *styled, *_hidden_by_style_sheets(page)]
+def remove_hidden(page: "LexborHTMLParser", sheet: str) -> None:
+    hidden = [*page.css("[hidden]"), *styled(page, sheet, "display", "none")]
+    hidden += styled(page, sheet, "visibility", "hidden")
     targets = {
         name
         for pointer in _POINTERS
         for node in (
             page.css("[href^='#']" if pointer == "href" else f"[{pointer}]") if hidden else ()
         )
-        for name in re.findall(r"[\w-]+", node.attrs[pointer] or "")
+        for name in re.findall(r"[\w-]+", node.attrs.get(pointer) or "")
     }
-    unseen = [node for node in hidden if not _can_be_revealed(node, targets)]
+    unscripted = {*hidden} - _scripted(page, sheet) if hidden else ()
+    unseen = [node for node in unscripted if not _can_be_revealed(node, targets)]
+    unseen += styled(page, sheet, "text-decoration", "line-through")
     # A link that has other text too, as in a table of contents, holds a power and not a mark.
     raised = page.css("a[href^='#'] > sup")
     marks = (
@@ -43,19 +45,17 @@ def remove_hidden(page: "LexborHTMLParser") -> None:
         node.decompose(recursive=False)  # Which unlinks it, and leaves any others valid.
 
 
-def _hidden_by_style_sheets(page: "LexborHTMLParser") -> Iterator["LexborNode"]:
-    """Where no rule shows it again, and no script is likely to."""
-    from selectolax.lexbor import SelectolaxError
-
-    hidden, shown = set["LexborNode"](), set["LexborNode"]()
-    for selector, declarations, is_conditional in rules(page):
-        hides = bool(_HIDING.search(declarations))
-        if (hides and not is_conditional) or (not hides and "display" in declarations):
-            with contextlib.suppress(SelectolaxError):
-                always = re.sub(r":(checked|target|hover|focus)\b", "", selector)
-                (hidden if hides else shown).update(page.css(selector if hides else always))
-    has_scripts = page.css_first("script") is not None
-    return (node for node in hidden - shown if node.tag in INLINE_TAGS or not has_scripts)
+def _scripted(page: "LexborHTMLParser", sheet: str) -> set["LexborNode"]:
+    """The blocks that a script asks for, that a class such as "active" shows, or that hold all."""
+    if not (scripts := page.css("script:not([type*='json'])")):
+        return set()
+    asked = _LOOK_UP.findall(" ".join(script.text() for script in scripts))
+    selectors = {{"ById": "#", "ClassName": "."}.get(how, "") + what for how, what in asked}
+    showing = (selector for selector, value, _ in rules(sheet, "display") if "none" not in value)
+    selectors |= {_SHOWING.sub(":is(*)", one) for one in showing if _SHOWING.search(one)}
+    named = [one for one in selectors if re.search(r"[#.]", one)]
+    named += ["main, :has(main)", *[":has(h1)"] * (len(page.css("h1")) == 1)]
+    return {node for one in named for node in selected(page, one) if node.tag not in INLINE_TAGS}
 
 
 def _can_be_revealed(node: "LexborNode", targets: Set[str]) -> bool:

@@ -3,12 +3,12 @@
 import io
 import itertools
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
-from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row
+from qa_jax.documents.blocks import Block, Content, Heading, Paragraph, Row, with_appendix
 from qa_jax.documents.formats.marks import list_marker
-from qa_jax.documents.formats.office_xml import as_shown, margin_texts
+from qa_jax.documents.formats.office_xml import Shown, margin_texts
 from qa_jax.documents.formats.tables import table_blocks
 
 _LIST_STYLES = {
@@ -23,13 +23,16 @@ _LIST_STYLES = {
 def read_office(content: bytes) -> Content:
     import anydoc
 
-    margins = []
+    margins, bold, uncalculated = [], set[str](), 0
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as package:
-            content, margins = as_shown(package), margin_texts(package)
+            content, margins = (shown := Shown(package)).content, margin_texts(shown)
+        bold, uncalculated = shown.bold, shown.uncalculated
     document = anydoc.to_document(content)
-    notes = (block for note in document.notes for block in note.blocks)
-    return Content([*map(Paragraph, margins), *_blocks(itertools.chain(document.blocks, notes))])
+    body = [*map(Paragraph, margins), *_blocks(document.blocks, bold)]
+    notes = [block for note in document.notes for block in _blocks(note.blocks)]
+    lack = f"no value is stored for {uncalculated:,} of its formulas; open it and save it again"
+    return Content(with_appendix(body, notes), [lack] if uncalculated else [])
 
 
 def read_csv(text: str) -> Content:
@@ -38,14 +41,14 @@ def read_csv(text: str) -> Content:
     return Content(list(_blocks(anydoc.to_document(text.encode(), "csv").blocks)))
 
 
-def _blocks(parts: Iterable[Any]) -> Iterator[Block]:
+def _blocks(parts: Iterable[Any], bold: Set[str] = frozenset()) -> Iterator[Block]:
     for part in parts:
         if part.kind == "heading":
             yield Heading(_text(part.content).strip(), part.level)
         elif part.kind == "list":
             yield from _list(part.list)
         elif part.kind == "table":
-            yield from _table(part.table)
+            yield from _table(part.table, bold)
         elif part.kind == "block_quote":
             yield from _blocks(part.blocks)
         elif text := (part.text or _text(part.content or ())).strip():
@@ -62,7 +65,7 @@ def _list(listed: Any) -> Iterator[Block]:
             yield block
 
 
-def _table(table: Any) -> Iterator[Block]:
+def _table(table: Any, bold: Set[str]) -> Iterator[Block]:
     grid = table.grid
     cells = [[slot.cell and list(_blocks(slot.cell.blocks)) for slot in row] for row in grid]
     inner = [block for row in cells for cell in row for block in cell or ()]
@@ -76,8 +79,15 @@ def _table(table: Any) -> Iterator[Block]:
         return " ".join(word for block in cells[row][column] for word in block.text.split())
 
     rows = [Row(tuple(text(at, n) for n in range(len(row)))) for at, row in enumerate(grid)]
+    slots = zip(itertools.chain(*grid), (text for row in rows for text in row.cells), strict=True)
+    bold = bold or {text for slot, text in slots if slot.cell and _is_bold(slot.cell)}
     # anydoc calls the first row of almost any table a header.
-    yield from table_blocks(rows, table.header_rows if table.header_rows > 1 else 0)
+    yield from table_blocks(rows, table.header_rows if table.header_rows > 1 else 0, bold)
+
+
+def _is_bold(cell: Any) -> bool:
+    styles = (inline.style for block in cell.blocks for inline in block.content or ())
+    return all(style.bold for style in styles if style)
 
 
 def _text(inlines: Iterable[Any]) -> str:

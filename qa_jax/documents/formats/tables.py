@@ -2,21 +2,68 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from qa_jax.documents.blocks import Block, Paragraph, Row
 
 _AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)\W{0,3}\d[\d\W]*(?:\s?[^\W\d]{1,8})?")  # But no year.
+_DIGIT = re.compile(r"\d")
+_NUMBER_OR_NONE = re.compile(r"(?i).*\d.*|\W*|n/?a|tb[acd]|none|nil|free|unknown|yes|no")
 _LONGEST_NAME = 80
 _MOST_LABELLED_VALUES = 25
 
+Cells = tuple[str, ...]
 
-def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
-    """A merged cell is in each place that it covers. Without `header_rows`, a header is guessed."""
+
+def table_blocks(
+    rows: Sequence[Row], header_rows: int = 0, bold: Set[str] = frozenset()
+) -> Iterator[Block]:
+    """A merged cell is in each place that it covers. Without `header_rows`, a header is guessed.
+
+    `bold` has the texts of the cells that are, which tell names from values.
+    """
     width = max((len(row.cells) for row in rows), default=0)
-    padded = [row.cells + ("",) * (width - len(row.cells)) for row in rows]
-    used = [any(column) for column in zip(*padded, strict=True)]
-    grid = [tuple(itertools.compress(cells, used)) for cells in padded]
+    padded = [row._replace(cells=row.cells + ("",) * (width - len(row.cells))) for row in rows]
+    parts = enumerate(_separated(padded, header_rows, bold))
+    tables = [list(_blocks(part, 0 if at else header_rows, bold)) for at, part in parts]
+    named = [[row for row in table if isinstance(row, Row) and row.columns] for table in tables]
+    # Several tables of one row are a form, whose labels stand above their values.
+    alone = [table[0] for table in named if len(table) == 1]
+    form = {*alone} if len(alone) > 1 else set()
+    for block in itertools.chain(*tables):
+        if isinstance(block, Row) and block in form:
+            pairs = dict.fromkeys(zip(block.columns, block.cells, strict=True))
+            yield from (Row(pair, (), block.page) for pair in pairs)
+        else:
+            yield block
+
+
+def _separated(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> list[Sequence[Row]]:
+    """A table starts with a bold row, or after a blank one with words under columns of numbers."""
+    starts, full = [0], list[int]()  # The last table's rows that are no titles.
+    for at, (row, following) in enumerate(itertools.pairwise(rows)):
+        if len({*row.cells} - {""}) < 2:
+            continue
+        is_apart = bool(full) and not all(any(one.cells) for one in rows[full[-1] : at])
+        is_bold = _is_bold(row.cells, bold)
+        if (
+            len(full) > 1
+            and (is_apart or is_bold)
+            and any(following.cells)
+            and _are_names(row.cells)
+        ):
+            is_new = is_bold and not _is_bold(rows[full[-1]].cells, bold)
+            if not is_bold and not _is_bold(rows[full[0]].cells, bold):
+                is_new = _is_over_numbers(row.cells, [rows[n].cells for n in full[-6:][1:]])
+            if is_new and at > header_rows and row.cells != rows[full[0]].cells:
+                starts, full = [*starts, full[-1] + 1], []
+        full.append(at)
+    return [rows[start:stop] for start, stop in itertools.pairwise([*starts, len(rows)])]
+
+
+def _blocks(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> Iterator[Block]:
+    used = [any(column) for column in zip(*(row.cells for row in rows), strict=True)]
+    grid = [tuple(itertools.compress(row.cells, used)) for row in rows]
     head = [cells for cells in grid[:header_rows] if any(cells)]
     columns = tuple(map(_name, zip(*head, strict=True)))
     is_settled = bool(head) and header_rows < len(grid)
@@ -26,9 +73,8 @@ def table_blocks(rows: Sequence[Row], header_rows: int = 0) -> Iterator[Block]:
             continue
         if _is_title(cells, is_settled):
             yield Paragraph(next(filter(None, cells)), page)
-        elif not is_settled and _is_header(cells, grid[at + 1 :]):
-            head, is_settled = _header_from(grid, at), True
-            columns = tuple(map(_name, zip(*head, strict=True)))
+        elif not is_settled and (head := _header(grid[at:], bold)):
+            columns, is_settled = tuple(map(_name, zip(*head, strict=True))), True
         else:
             columns, is_settled = columns if is_settled else (), True
             yield Row(cells, columns, page)
@@ -45,22 +91,50 @@ def _is_title(cells: Sequence[str], is_under_a_header: bool) -> bool:
     return len(set(filter(None, cells))) == 1 and (bool(cells[0]) or len(cells) > 2)
 
 
-def _is_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    if not below or any(is_amount(c) or c.endswith(":") or len(c) > _LONGEST_NAME for c in cells):
-        return False
-    if len(cells) > 2:
-        return True
+def _header(grid: Sequence[Cells], bold: Set[str]) -> list[Cells]:
+    """The rows at the top that name the columns, if any do."""
+    if len(grid) < 2 or not _are_names(grid[0]) or any(cell.endswith(":") for cell in grid[0]):
+        return []
+    count = 1
+    while count < min(3, len(grid) - 1) and _carries_on(grid[count - 1 : count + 2], bold):
+        count += 1
     # Two columns are more often labels and their values, as at the top of an invoice.
-    values = [row[1] for row in below if row[1]]
+    values = [row[-1] for row in grid[count:] if row[-1]]
     is_list = len(values) > _MOST_LABELLED_VALUES or all(map(is_amount, values))
-    return is_list and not re.search(r"\d", cells[1])
+    is_list |= _is_bold(grid[0], bold) and not _is_bold(grid[count], bold)
+    return (
+        list(grid[:count])
+        if len(grid[0]) > 2 or (is_list and not _DIGIT.search(grid[0][-1]))
+        else []
+    )
 
 
-def _header_from(grid: Sequence[tuple[str, ...]], at: int) -> list[tuple[str, ...]]:
-    """Two rows, if the first has a name over several columns and the second tells them apart."""
-    is_grouped = any(left and left == right for left, right in itertools.pairwise(grid[at]))
-    has_more = is_grouped and _is_header(grid[at + 1], grid[at + 2 : at + 3])
-    return list(grid[at : at + 1 + has_more])
+def _carries_on(rows: Sequence[Cells], bold: Set[str]) -> bool:
+    """Whether the middle row goes on with the names above, or parts columns that share one."""
+    above, cells, below = rows
+    if not _are_names(cells) or not any(cells[1:]) or len({*cells}) == 1:
+        return False
+    if any(left and left == right for left, right in itertools.pairwise(above)):
+        return True
+    if _is_bold(above, bold) and not _is_bold(below, bold):
+        return _is_bold(cells, bold)
+    is_a_tail = not any(cell[:1].isupper() for cell in cells[not above[0] :])
+    return (is_a_tail or not cells[0]) and _is_over_numbers(cells, [below])
+
+
+def _is_over_numbers(cells: Cells, rows: Sequence[Cells]) -> bool:
+    """Whether it has words in each column where all the rows have numbers."""
+    numbered = (all(map(_DIGIT.search, column)) for column in zip(*rows, strict=True))
+    names = list(filter(None, itertools.compress(cells, numbered)))
+    return bool(names) and not any(map(_NUMBER_OR_NONE.fullmatch, names))
+
+
+def _are_names(cells: Cells) -> bool:
+    return not any(is_amount(cell) or len(cell) > _LONGEST_NAME for cell in cells)
+
+
+def _is_bold(cells: Cells, bold: Set[str]) -> bool:
+    return any(cells) and all(cell in bold for cell in cells if cell)
 
 
 def _name(cells: Sequence[str]) -> str:

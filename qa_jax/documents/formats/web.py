@@ -4,12 +4,13 @@ import codecs
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qa_jax.documents.blocks import END_OF_CAPTION, Block, Content, Heading, Paragraph, Row
 from qa_jax.documents.formats.hidden import INLINE_TAGS, remove_hidden
 from qa_jax.documents.formats.marks import list_marker, lowered, raised
-from qa_jax.documents.formats.styles import is_raised, mark_raised
+from qa_jax.documents.formats.styles import style_sheet, styled
 from qa_jax.documents.formats.tables import table_blocks
 
 if TYPE_CHECKING:
@@ -62,12 +63,17 @@ def read_markdown(text: str) -> Content:
     return read_html(parser.render(text))
 
 
-def read_html(markup: str) -> Content:
+def read_html(markup: str, file: Path | None = None, folder: Path | None = None) -> Content:
+    """The style sheets that `file` links to are read if they are inside `folder`."""
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(markup)
-    mark_raised(page)
-    remove_hidden(page)
+    sheet = style_sheet(page, file, folder)
+    # Word processors save a power or a footnote's mark as a styled <span>.
+    for node in styled(page, sheet, "vertical-align", "super"):
+        if node.tag in ("a", "font", "small", "span"):
+            node.attrs["data-raised"] = ""
+    remove_hidden(page, sheet)
     return Content(_Walk(page.root).blocks if page.root else [])
 
 
@@ -92,7 +98,7 @@ class _Walk:
             self._add(node.text_content or "")
         elif tag == "br":
             self._words.append("\n")
-        elif tag == "sub" or is_raised(node):
+        elif tag in ("sub", "sup") or (node.is_element_node and "data-raised" in node.attrs):
             self._add((lowered if tag == "sub" else raised)(node.text()))
         elif tag == "table" and _holds_data(node):
             self._flush()
@@ -169,7 +175,8 @@ def _rows(table: "LexborNode") -> Iterator[Block]:
             for row in grid[at : at + high]:
                 row.update(covered)
     rows = [tuple(row.get(at, "") for at in range(max(row, default=-1) + 1)) for row in grid]
-    yield from table_blocks(list(map(Row, rows)), header_rows)
+    bold = set(map(_text_in, table.css("th, td b, td strong")))
+    yield from table_blocks(list(map(Row, rows)), header_rows, bold)
 
 
 def _text_in(cell: "LexborNode") -> str:

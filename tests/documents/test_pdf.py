@@ -87,6 +87,10 @@ def test_numbers_that_differ_from_page_to_page_are_not_taken_for_page_numbers(re
         ("by e-", "mail", "by e-mail"),
         ("a land-", "hungry lord", "a land-hungry lord"),
         ("a land-", "ing", "a landing"),
+        ("a full-", "price fare", "a full-price fare"),
+        ("the part-", "ners", "the partners"),
+        ("forty-", "two", "forty-two"),
+        ("four-", "teen", "fourteen"),
         ("Anglo-", "Norman", "Anglo-Norman"),
         ("short-", "and long-term", "short- and long-term"),
         ("a dash -", "so", "a dash - so"),
@@ -106,6 +110,17 @@ def test_hyphens_at_the_ends_of_real_lines(read):
     assert read(lines) == [
         "The seal that fits the pump has the code ZX-1200 and it is always kept in the warehouse."
     ]
+
+
+@pytest.mark.parametrize(("other", "word"), [("the", "rust-proof"), ("har-", "rustproof")])
+def test_a_long_text_that_breaks_no_word_keeps_its_hyphens(other, word, read):
+    lines = ["each of the boats that use the harbour must pay a fee for"] * 40
+    lines += [
+        f"its berth and must keep to the speed limit in {other}",
+        "bour and have a chain that is rust-",
+        "proof.",
+    ]
+    assert read(lines)[-1].endswith(f"that is {word}.")
 
 
 def test_columns_that_are_drawn_a_row_at_a_time(read):

@@ -6,7 +6,7 @@ columns or merge a table's rows.
 
 from collections.abc import Sequence
 
-from qa_jax.documents.blocks import Content
+from qa_jax.documents.blocks import Content, with_appendix
 from qa_jax.documents.formats.pdf.flow import flow
 from qa_jax.documents.formats.pdf.layout import arrange
 from qa_jax.documents.formats.pdf.margins import without_margins
@@ -23,7 +23,7 @@ def read_pdf(content: bytes) -> Content:
     bodies, margins = without_margins(pages)
     blocks = flow([part for body in bodies for part in arrange(body)])
     omissions = [fault.format(_named(numbers)) for fault, numbers in faults.items()]
-    return Content([*blocks, *margins], omissions)
+    return Content(with_appendix(list(blocks), margins), omissions)
 
 
 def _named(pages: Sequence[int]) -> str:

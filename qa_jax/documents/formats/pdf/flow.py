@@ -1,12 +1,13 @@
 """Lines to paragraphs and headings, across the ends of lines, columns and pages."""
 
+import functools
 import itertools
 import re
 import statistics
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 
 from qa_jax.documents.blocks import BETWEEN_BLOCKS, Block, Heading, Paragraph, Row
-from qa_jax.documents.formats.pdf.hyphens import at_a_line_end, whole_words
+from qa_jax.documents.formats.pdf.hyphens import at_a_line_end, breaks_words, whole_words
 from qa_jax.documents.formats.pdf.layout import LIST_MARKER, Table, TextLine
 from qa_jax.documents.formats.pdf.pieces import Piece, usual_size
 from qa_jax.documents.formats.tables import is_amount, table_blocks
@@ -15,6 +16,7 @@ from qa_jax.documents.terms import UNSPACED
 _LONGEST_HEADING = 120
 _NARROWEST_COLUMN = 10  # In sizes of the type.
 _BROKEN = re.compile(r"\w[-\u00ad]$")
+_BREAK = re.compile(f"[ {UNSPACED}]")
 _FINISHED = re.compile(r"[.!?:\u3002][\"'\u201d\u2019)⁰¹²³⁴⁵⁶⁷⁸⁹]*$")
 _LABELLED = re.compile(r"[^\W\d][\w .]{0,30}: .*[^,;]$")
 
@@ -23,14 +25,16 @@ Group = list[TextLine] | Table
 
 def flow(parts: Sequence[TextLine | Table]) -> Iterator[Block]:
     lines = [part.piece for part in parts if isinstance(part, TextLine)]
-    size, words = usual_size(lines), whole_words(line.text for line in lines)
+    size, texts = usual_size(lines), [line.text for line in lines]
+    words = whole_words(texts)
+    join = functools.partial(at_a_line_end, words=words, may_break=breaks_words(texts, words))
     larger = sorted({line.size for line in lines if line.size > 1.12 * size}, reverse=True)
     is_bold_rare = 2 * sum(line.is_bold for line in lines) <= len(lines)
     for group in _groups(parts, size):
         if isinstance(group, Table):
-            yield from table_blocks(group.rows)
+            yield from table_blocks(group.rows, bold=group.bold)
             continue
-        first, *rest = _paragraph(group, words)
+        first, *rest = _paragraph(group, join)
         lead = group[0].piece
         is_brief = len(first.text) <= _LONGEST_HEADING and not rest
         stands_out = lead.is_bold and is_bold_rare and not _FINISHED.search(first.text)
@@ -73,36 +77,38 @@ def _widest_leading(parts: Sequence[TextLine | Table]) -> float:
 def _continues(above: TextLine, line: TextLine, widest: float) -> bool:
     before, after = above.piece, line.piece
     opening = after.text.split(" ", 1)[0]
-    is_finished = bool(_FINISHED.search(before.text))
+    is_finished = bool(_FINISHED.search(before.text[-8:]))
     if abs(before.size - after.size) > 0.08 * after.size:
         return False
     if LIST_MARKER.fullmatch(opening) and (is_finished or not opening[0].isdigit()):
         return False
     if _LABELLED.match(before.text) and _LABELLED.match(after.text):
         return False
-    is_broken = bool(_BROKEN.search(before.text)) or (opening[0].islower() and not is_finished)
-    runs_on = is_broken or (before.is_bold == after.is_bold and _is_full(above, after))
+    is_broken = bool(_BROKEN.match(before.text[-2:])) or (opening[0].islower() and not is_finished)
+    runs_on = is_broken or (before.is_bold == after.is_bold and _is_full(above, after, is_finished))
     if before.page == after.page and before.baseline > after.baseline:
         return runs_on and before.baseline - after.baseline < widest * after.size
     return runs_on and not is_finished
 
 
-def _is_full(line: TextLine, following: Piece) -> bool:
+def _is_full(line: TextLine, following: Piece, is_finished: bool) -> bool:
     """Whether it ended for want of room for the next word, rather than by choice."""
     width = line.piece.right - line.piece.left
     letter = (following.right - following.left) / len(following.text)
-    word = re.split(f"[ {UNSPACED}]", following.text, maxsplit=1)[0]
-    slack = 0 if _FINISHED.search(line.piece.text) else width / 3
+    word = _BREAK.split(following.text, maxsplit=1)[0]
+    slack = width / 12 if is_finished else width / 3
     is_a_column = width + line.room > _NARROWEST_COLUMN * line.piece.size
     return is_a_column and line.room < max(letter * (len(word) + 3), slack)
 
 
-def _paragraph(lines: Sequence[TextLine], words: Set[str]) -> Iterator[Paragraph]:
+def _paragraph(
+    lines: Sequence[TextLine], join: Callable[[str, str], tuple[str, str]]
+) -> Iterator[Paragraph]:
     """One for each page that it is on."""
     pieces, gap = [line.piece for line in lines], BETWEEN_BLOCKS
     texts = [re.sub("^[\uf000-\uf8ff]", "•", pieces[0].text)]  # A bullet, in a font of symbols.
     for before, after in itertools.pairwise(pieces):
-        texts[-1], between = at_a_line_end(texts[-1], after.text, words)
+        texts[-1], between = join(texts[-1], after.text)
         if after.page != before.page:
             yield Paragraph("".join(texts), before.page, gap)
             texts, gap = [after.text], between
@@ -127,4 +133,5 @@ def _extend_table(groups: list[Group], table: Table) -> bool:
         above.rows.append(Row((line.piece.text,) * len(table.columns), page=line.piece.page))
         groups.pop()
     above.rows.extend(table.rows)
+    above.bold.update(table.bold)
     return True

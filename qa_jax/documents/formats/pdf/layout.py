@@ -30,22 +30,35 @@ class TextLine(NamedTuple):
 class Table(NamedTuple):
     rows: list[Row]
     columns: Sequence[Extent]
+    bold: set[str]  # The texts of the cells that are.
 
 
 def arrange(pieces: Sequence[Piece]) -> Iterator[TextLine | Table]:
     lines, at = lines_of(pieces), 0
     edge = max((piece.right for piece in pieces), default=0)
     while at < len(lines):
-        band = _while_divided(lines[at:]) if _is_divided(lines[at]) else []
+        start = at + _is_a_raised_cell(*lines[at : at + 2])
+        is_divided = len(lines[start]) > 1 and _is_divided(lines[start])
+        band = _while_divided(lines[at:], start - at) if is_divided else []
         if band and not _are_text_columns(_split(band)):
             band = _while_tabular(band)
         if len(band) > 1 and _are_text_columns(columns := _split(band)):
             yield from (part for column in columns for part in arrange(column))
         elif len(band) > 1 or (band and any(is_amount(piece.text) for piece in band[0])):
-            yield Table(list(_rows(band)), _extents(itertools.chain(*band)))
+            yield _table(band)
         else:
             yield TextLine(whole := as_one(lines[at]), edge - whole.right)
         at += max(1, len(band))
+
+
+def _is_a_raised_cell(line: Line, row: Sequence[Piece] = ()) -> bool:
+    """Whether it is the top of a cell that is taller than the rest of the row below."""
+    if len(line) > 1 or len(row) < 2 or line[0].baseline - row[0].baseline > 1.5 * row[0].size:
+        return False
+    return (
+        row[0].order < line[0].order < max(piece.order for piece in row)
+        and line[0].left > row[0].right
+    )
 
 
 def _is_divided(line: Line) -> bool:
@@ -65,12 +78,12 @@ def _extents(pieces: Iterable[Piece], known: Sequence[Extent] = ()) -> list[Exte
     return merged
 
 
-def _while_divided(lines: Sequence[Line]) -> Sequence[Line]:
+def _while_divided(lines: Sequence[Line], raised: int) -> Sequence[Line]:
     """As many as have a gutter in common."""
     extents: list[Extent] = []
     for count, line in enumerate(lines):
-        if len(extents := _extents(line, extents)) < 2:
-            return lines[:count]
+        if len(extents := _extents(line, extents)) < 2 and count >= raised:
+            return lines[:count] if count > raised else []
     return lines
 
 
@@ -114,8 +127,8 @@ def _are_text_columns(columns: Sequence[Sequence[Piece]]) -> bool:
 
 def _is_prose(column: Sequence[Piece]) -> bool:
     text = "\n".join(piece.text for piece in column)
-    is_wordy = len(_WORD.findall(text)) >= _LEAST_PROSE_WORDS * len(column)
-    return is_wordy and len(column) > 2 and len(_RUNS_ON.findall(text)) >= 0.4 * len(column)
+    runs_on = len(column) > 2 and len(_RUNS_ON.findall(text)) >= 0.4 * len(column)
+    return runs_on and len(_WORD.findall(text)) >= _LEAST_PROSE_WORDS * len(column)
 
 
 def _drawn_in_turn(columns: Sequence[Sequence[Piece]]) -> bool:
@@ -124,7 +137,7 @@ def _drawn_in_turn(columns: Sequence[Sequence[Piece]]) -> bool:
     return in_turn and len(columns[0]) > 1 and len(columns[-1]) > 1
 
 
-def _rows(lines: Sequence[Line]) -> Iterator[Row]:
+def _table(lines: Sequence[Line]) -> Table:
     extents, may_wrap = _extents(itertools.chain(*lines)), not _drawn_in_turn(_split(lines))
     rows: list[Line] = []
     for line in lines:
@@ -132,9 +145,16 @@ def _rows(lines: Sequence[Line]) -> Iterator[Row]:
             rows[-1] += line
         else:
             rows.append(list(line))
+    table, pieces = Table([], extents, set()), list(itertools.chain(*lines))
+    # Where nothing is bold, labels may be set smaller than their values.
+    small = 0 if any(p.is_bold for p in pieces) else 0.9 * max(p.size for p in pieces)
     for row in rows:
-        cells = (" ".join(piece.text for piece in cell) for cell in _by_column(row, extents))
-        yield Row(tuple(cells), page=row[0].page)
+        cells = _by_column(row, extents)
+        texts = tuple(" ".join(piece.text for piece in cell) for cell in cells)
+        table.rows.append(Row(texts, page=row[0].page))
+        are_bold = (all(p.is_bold or p.size < small for p in cell) for cell in cells)
+        table.bold.update(itertools.compress(texts, are_bold))
+    return table
 
 
 def _wraps(line: Line, row: Line) -> bool:

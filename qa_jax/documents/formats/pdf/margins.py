@@ -39,12 +39,14 @@ def without_margins(pages: Sequence[Page]) -> tuple[list[list[Piece]], list[Para
                 else:
                     said.setdefault(text, page.number)
                     dropped.update(line)
+        for aside in page.asides:
+            said.setdefault(aside, page.number)
         bodies.append([piece for piece in page.pieces if piece not in dropped])
     return bodies, [Paragraph(text, page) for text, page in said.items() if text and page]
 
 
 def _edges(page: Page) -> tuple[Edge, Edge]:
-    lines = lines_of(piece for piece in page.pieces if piece.baseline > page.bottom)
+    lines = lines_of(page.pieces)
 
     def near(edge: float, inwards: list[Line]) -> Edge:
         depths = [*(abs(line[0].baseline - edge) for line in inwards), math.inf]

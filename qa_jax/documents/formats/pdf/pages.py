@@ -2,17 +2,27 @@
 
 import contextlib
 import ctypes
-import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from qa_jax.documents.formats.pdf.bidi import are_right_to_left
+from qa_jax.documents.formats.pdf.calls import fetch
+from qa_jax.documents.formats.pdf.letters import Letters, groups, read_letters, turned
 from qa_jax.documents.formats.pdf.pieces import Piece, join_letters, usual_size
+from qa_jax.documents.formats.pdf.unseen import (
+    Drawing,
+    are_hidden,
+    are_struck,
+    are_within,
+    originals,
+)
 
 MOST_PAGES = 5000
 
 _PDFIUM = threading.Lock()  # It is not thread-safe, even for different documents.
-_LINE_END_HYPHEN = 2
 _MOST_LETTERS_ON_A_SCAN = 100  # Such as a stamp or a page number that was added later.
 _NO_TEXT = "there is no text on {}; if that is a scan, run OCR on it first"
 _DAMAGED = "{} could not be read, and may be damaged"
@@ -24,6 +34,14 @@ class Page(NamedTuple):
     bottom: float = 0
     top: float = 0
     fault: str = ""  # A message, with a place for the pages that have it.
+    asides: Sequence[str] = ()  # Text that is not part of the body, such as a watermark.
+
+
+class _Annotation(NamedTuple):
+    box: Any
+    value: str
+    is_field: bool
+    deleted: Sequence[Any]  # The boxes of the text that it strikes out or marks for redaction.
 
 
 def read_pages(content: bytes) -> list[Page]:
@@ -44,87 +62,71 @@ def read_pages(content: bytes) -> list[Page]:
 
 
 def _read_page(page: Any, number: int, form: Any) -> Page:
+    drawing, notes = Drawing(page), list(_annotations(page, form))
     with contextlib.closing(page.get_textpage()) as text:
-        by_direction: dict[complex, list[Piece]] = {}
-        for direction, letter in _letters(text.raw, number):
-            by_direction.setdefault(direction, []).append(letter)
-    main = max(by_direction, key=lambda direction: len(by_direction[direction]), default=1 + 0j)
-    pieces = list(join_letters(by_direction.pop(main, [])))
-    pieces += list(_filled_in(page, number, form, main, pieces))
-    x0, y0, x1, y1 = page.get_bbox()
-    _, _, bottom, top = _turned(x0, y0, x1, y1, main)
-    # Text that runs another way, as up a margin, is read after the rest.
-    sideways = [piece for letters in by_direction.values() for piece in join_letters(letters)]
-    for at, piece in enumerate(sideways):
-        pieces.append(piece._replace(baseline=bottom - 3 * piece.size * (at + 1)))
-    letters = sum(len(piece.text) for piece in pieces)
-    is_scan = not letters or (letters < _MOST_LETTERS_ON_A_SCAN and _is_a_picture(page))
-    return Page(number, pieces, bottom, top, _NO_TEXT if is_scan else "")
+        parts = _by_direction(text, drawing, notes)
+    direction = parts[0].direction[0] if parts else 1
+    is_mirrored = bool(parts) and are_right_to_left(parts[0].code).mean() > 0.5
+
+    def placed(box: Sequence[float]) -> Sequence[float]:
+        left, bottom, right, top = map(float, turned(box, direction))
+        return (-right, bottom, -left, top) if is_mirrored else (left, bottom, right, top)
+
+    pieces = [piece for body in parts[:1] for piece in join_letters(body, number, is_mirrored)]
+    pieces += list(_filled_in([(n.value, placed(n.box)) for n in notes], number, pieces))
+    asides = ["\n".join(piece.text for piece in join_letters(one, number)) for one in parts[1:]]
+    count = sum(map(len, [*(piece.text for piece in pieces), *asides]))
+    is_scan = not count or (count < _MOST_LETTERS_ON_A_SCAN and drawing.pictured.sum() > 0.5)
+    _, bottom, _, top = placed(page.get_bbox())
+    return Page(number, pieces, bottom, top, _NO_TEXT if is_scan else "", asides)
 
 
-def _letters(text: Any, page: int) -> Iterator[tuple[complex, Piece]]:
-    """Each with the direction that it is written in, and placed as if that were to the right."""
+def _by_direction(text: Any, drawing: Drawing, notes: Sequence[_Annotation]) -> list[Letters]:
+    """The letters that are seen: those of the body, and then those that run any other way."""
+    letters, parts = read_letters(text), []
+    if not (is_on_the_page := are_within(letters, text.page.get_bbox())[0]).any():
+        return []
+    # A word that the edge cuts is kept whole, since half of a number is a wrong one.
+    words = np.cumsum(letters.is_spaced | (np.diff(letters.baseline, prepend=0) != 0))
+    letters = letters.take(np.bincount(words, is_on_the_page)[words] > 0)
+    # A hidden letter keeps its place, so that its line stays whole. A struck one leaves no space.
+    original, marks = originals(letters), [note.box for note in notes if not note.is_field]
+    letters.code[are_hidden(text, letters, original, drawing, marks)] = ord(" ")
+    letters.code[are_within(letters, [box for note in notes for box in note.deleted]).any(0)] = 0
+    for direction in dict.fromkeys(letters.direction[groups(letters.direction)[0]].tolist()):
+        if (which := (letters.direction == direction) & (letters.run == original)).any():
+            parts.append(part := letters.take(which))
+            part.code[are_struck(part, drawing.boxes)] = 0
+    return sorted(parts, key=lambda part: (part.direction[0] ** 4 != 1, -(part.code > 32).sum()))
+
+
+def _annotations(page: Any, form: Any) -> Iterator[_Annotation]:
     from pypdfium2 import raw
 
-    box, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
-    space, drawn, high_half = "", None, ""
-    for at in range(raw.FPDFText_CountChars(text)):
-        code = raw.FPDFText_GetUnicode(text, at)
-        letter = "-" if code == _LINE_END_HYPHEN else chr(code) if 8 < code < 0x110000 else "\ufffd"
-        if letter.isspace():
-            space = space if letter in "\r\n" else " "
-            continue
-        if "\ud800" <= letter < "\udc00":
-            high_half = letter
-            continue
-        if high_half:
-            letter = (
-                (high_half + letter).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            )
-        if (run := bytes(raw.FPDFText_GetTextObject(text, at))) != drawn:
-            drawn, (direction, size, is_bold) = run, _type_of(text, at)
-        raw.FPDFText_GetLooseCharBox(text, at, box)
-        raw.FPDFText_GetCharOrigin(text, at, x, y)
-        left, right, _, _ = _turned(box.left, box.bottom, box.right, box.top, direction)
-        baseline = (complex(x.value, y.value) / direction).imag
-        yield direction, Piece(space + letter, left, right, baseline, size, is_bold, page, at)
-        space = high_half = ""
-
-
-def _type_of(text: Any, at: int) -> tuple[complex, float, bool]:
-    """Its direction, to the nearest quarter turn, its size, and whether it is bold."""
-    from pypdfium2 import raw
-
-    matrix, font = raw.FS_MATRIX(), ctypes.create_string_buffer(128)
-    raw.FPDFText_GetMatrix(text, at, matrix)
-    raw.FPDFText_GetFontInfo(text, at, font, len(font), None)
-    size = abs(raw.FPDFText_GetFontSize(text, at)) * math.hypot(matrix.c, matrix.d)
-    direction = 1j ** round(math.atan2(matrix.b, matrix.a) / (math.pi / 2))
-    return direction, max(size, 1.0), b"bold" in font.value.lower() or b"CMBX" in font.value
-
-
-def _turned(x0: float, y0: float, x1: float, y1: float, direction: complex) -> Sequence[float]:
-    """A box's left, right, bottom and top."""
-    if direction == 1:
-        return x0, x1, y0, y1
-    one, other = complex(x0, y0) / direction, complex(x1, y1) / direction
-    return *sorted([one.real, other.real]), *sorted([one.imag, other.imag])
+    unseen = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+    passive = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_TEXT)
+    for at in range(raw.FPDFPage_GetAnnotCount(page)):
+        kind = raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(page.raw, at))
+        if kind not in passive and not raw.FPDFAnnot_GetFlags(note) & unseen:
+            box = np.sort(fetch("FPDFAnnot_GetRect", np.float32, [note]).reshape(2, 2), 0).ravel()
+            lines = range(raw.FPDFAnnot_CountAttachmentPoints(note))
+            quads = fetch("FPDFAnnot_GetAttachmentPoints", np.float32, note, lines)
+            deleted = [(*q.min(0), *q.max(0)) for q in quads.reshape(-1, 4, 2)] or [tuple(box)]
+            deleted *= kind in (raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_REDACT)
+            left, bottom, right, top = page.get_bbox()
+            if box[0] < right and left < box[2] and box[1] < top and bottom < box[3]:
+                is_field = kind == raw.FPDF_ANNOT_WIDGET
+                yield _Annotation(box, _value_of(note, kind, form), is_field, deleted)
+        raw.FPDFPage_CloseAnnot(note)
 
 
 def _filled_in(
-    page: Any, number: int, form: Any, direction: complex, printed: Sequence[Piece]
+    values: Iterable[tuple[str, Sequence[float]]], number: int, printed: Sequence[Piece]
 ) -> Iterator[Piece]:
     """A form's values, and text that was typed onto the page, as if printed beside their labels."""
-    from pypdfium2 import raw
-
-    size, box = usual_size(printed) or 10, raw.FS_RECTF()
-    for at in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, at)
-        value = " ".join(_value_of(annotation, form).split())
-        raw.FPDFAnnot_GetRect(annotation, box)
-        raw.FPDFPage_CloseAnnot(annotation)
-        if value:
-            left, right, bottom, top = _turned(box.left, box.bottom, box.right, box.top, direction)
+    size = usual_size(printed) or 10
+    for text, (left, bottom, right, top) in values:
+        if value := " ".join(text.split()):
             beside = (piece for piece in printed if bottom - size / 2 < piece.baseline < top)
             label = min(beside, key=lambda piece: abs(piece.right - left), default=None)
             baseline, order = (label.baseline, label.order + 0.5) if label else (top - size, 0)
@@ -132,12 +134,9 @@ def _filled_in(
             yield Piece(value, left, right, baseline, size, False, number, order)
 
 
-def _value_of(annotation: Any, form: Any) -> str:
+def _value_of(annotation: Any, kind: int, form: Any) -> str:
     from pypdfium2 import raw
 
-    kind = raw.FPDFAnnot_GetSubtype(annotation)
-    if raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN:
-        return ""
     if kind == raw.FPDF_ANNOT_FREETEXT:
         return _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
     if kind != raw.FPDF_ANNOT_WIDGET or not form:
@@ -147,18 +146,15 @@ def _value_of(annotation: Any, form: Any) -> str:
         return "☒" if raw.FPDFAnnot_IsChecked(form, annotation) else "☐"
     if raw.FPDFAnnot_GetFormFieldFlags(form, annotation) & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
         return ""
-    return _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
+    labels = (
+        _string(raw.FPDFAnnot_GetOptionLabel, form, annotation, at)
+        for at in range(raw.FPDFAnnot_GetOptionCount(form, annotation))
+        if raw.FPDFAnnot_IsOptionSelected(form, annotation, at)
+    )
+    return ", ".join(labels) or _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
 
 
 def _string(getter: Callable[..., int], *arguments: Any) -> str:
     buffer = (ctypes.c_ushort * (getter(*arguments, None, 0) // 2))()
     getter(*arguments, buffer, ctypes.sizeof(buffer))
     return bytes(buffer).decode("utf-16-le", "replace").rstrip("\0")
-
-
-def _is_a_picture(page: Any) -> bool:
-    from pypdfium2 import raw
-
-    boxes = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
-    return covered > math.prod(page.get_size()) / 2

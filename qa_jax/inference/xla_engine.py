@@ -6,6 +6,7 @@ import functools
 import logging
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -151,18 +152,27 @@ class XlaEngine:
         yield from collected(leave=0)
 
     def _batches(self, features: Features) -> Iterator[tuple[Int[np.ndarray, "row"], Shape, int]]:
-        """Each of the largest size that would not have too many filler rows."""
-        lengths, least = features.context_lengths, _LEAST_FILLED[self._hardware.is_cpu]
+        lengths = features.context_lengths
         if features.separators:
             lengths = lengths + features.question_lengths + features.separators
         buckets = assign_buckets(lengths, features.question_lengths, self.shapes)
-        for bucket in np.unique(buckets):
-            shape, rows = self.shapes[bucket], np.flatnonzero(buckets == bucket)
+        rows_of = {self.shapes[at]: np.flatnonzero(buckets == at) for at in np.unique(buckets)}
+        wanted = {shape: self._size_for(shape, len(rows)) for shape, rows in rows_of.items()}
+        if self._hardware.memory and len(new := wanted.items() - self._fitting_sizes.keys()) > 1:
+            with ThreadPoolExecutor() as pool:  # Finding what fits compiles it.
+                list(pool.map(lambda job: self._size_that_fits(features, *job), new))
+        for shape, rows in rows_of.items():
             while len(rows):
-                size = next(size for size in self._sizes(shape) if len(rows) > int(least * size))
+                # On an accelerator, filler costs far less than compiling a smaller batch.
+                size = self._size_for(shape, len(rows)) if self._hardware.is_cpu else wanted[shape]
                 size = self._size_that_fits(features, shape, size)
                 yield rows[:size], shape, size
                 rows = rows[size:]
+
+    def _size_for(self, shape: Shape, rows: int) -> int:
+        """Choose the largest batch that would not have too many filler rows."""
+        least = _LEAST_FILLED[self._hardware.is_cpu]
+        return next(size for size in self._sizes(shape) if rows > int(least * size))
 
     def _sizes(self, shape: Shape) -> list[int]:
         tokens = _CPU_BATCH_TOKENS if self._hardware.is_cpu else _ACCELERATOR_BATCH_TOKENS

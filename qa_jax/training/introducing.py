@@ -1,15 +1,18 @@
 """What a run says of its devices as it starts, and of any that it cannot use."""
 
 import logging
+import math
 import os
 import socket
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from qa_jax.config import TrainConfig
+from qa_jax.config import Config, TrainConfig
+from qa_jax.config.recipes import shipped_recipes
 from qa_jax.ops.hardware import Hardware, present_hardware
 from qa_jax.training.devices import from_every_host
 
@@ -36,6 +39,27 @@ def introduce(hardware: Hardware, config: TrainConfig) -> None:
             "Install a C++ compiler, and then install qa_jax again"
         )
     warn_of_idle_gpus(hardware)
+
+
+def advise_on_a_cpu(recipe: Config, hardware: Hardware) -> Callable[[float], None] | None:
+    """Where a recipe for a GPU meets a CPU, name those that were made for one.
+
+    That comes before any download. The function returned says how long the run will take.
+    """
+    stem = recipe.origin.path.removesuffix(".py") if recipe.origin else None
+    quicker = [name for name in (f"{stem}_cpu", f"{stem}_small") if name in shipped_recipes()]
+    if not (hardware.is_cpu and quicker):
+        return None
+    advice = f"{' or '.join(f'--config {name}' for name in quicker)} is quicker on a CPU"
+    log.warning("The recipe %s was made for a GPU, and this run has none; %s", stem, advice)
+
+    def forecast(seconds: float) -> None:
+        hours, minutes = divmod(math.ceil(seconds / 60), 60)
+        log.warning(
+            "At this speed, training will take %d h %d min more; %s", hours, minutes, advice
+        )
+
+    return forecast
 
 
 def warn_of_idle_gpus(hardware: Hardware) -> None:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _STEPS_PER_ENTRY = 10
 _SECONDS_PER_LINE = 15
+_SECONDS_BEFORE_FORECAST = 45
 
 
 class Watcher(NamedTuple):
@@ -29,13 +30,14 @@ class Watcher(NamedTuple):
     wants_bar: bool | None = None  # None for one on a terminal, and plain lines elsewhere.
     on_score: Callable[[int, dict[str, float]], object] | None = None
     on_metrics: Callable[[int, dict[str, float]], object] | None = None
+    on_forecast: Callable[[float], object] | None = None  # Once, with the seconds that are left.
 
 
 class Logs:
     """Kept by host 0 alone."""
 
     def __init__(self, run: Run, step: int, done: float, watcher: Watcher) -> None:
-        self._run, self._watcher = run, watcher
+        self._run, self._watcher, self._on_forecast = run, watcher, watcher.on_forecast
         # Steps after the checkpoint are about to be taken again.
         kept = [entry for entry in run.read_log() if entry["step"] <= step]
         with atomic_write(run.log_path) as draft:
@@ -94,11 +96,11 @@ class Logs:
 
     def _show(self, step: int, values: Mapping[str, float], done: float) -> None:
         now, gained = time.monotonic(), done - self._done_before
-        left = (
-            tqdm.format_interval(math.ceil((now - self._began) * (1 - done) / max(gained, 1e-4)))
-            if gained > 1e-4 or done == 1
-            else "?"
-        )
+        seconds_left = (now - self._began) * (1 - done) / max(gained, 1e-9)
+        left = tqdm.format_interval(math.ceil(seconds_left)) if gained > 1e-4 or done == 1 else "?"
+        if self._on_forecast and gained and now - self._began >= _SECONDS_BEFORE_FORECAST:
+            self._on_forecast(seconds_left)
+            self._on_forecast = None
         rate = values["questions_per_second"]
         line = f"step {step}  loss {values['loss']:.3f}  {rate:,.0f} questions/s  {left} left"
         if not self._bar.disable:

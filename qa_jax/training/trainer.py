@@ -16,7 +16,7 @@ from qa_jax.training import devices, resuming, starting
 from qa_jax.training.assembly import build_loop
 from qa_jax.training.budget import Stopwatch
 from qa_jax.training.interrupts import InterruptedRunError
-from qa_jax.training.introducing import introduce
+from qa_jax.training.introducing import advise_on_a_cpu, introduce
 from qa_jax.training.logs import Watcher, format_scores
 from qa_jax.training.state import TrainState, from_arrays, initial_state, state_shapes
 
@@ -33,6 +33,7 @@ def run_training(
     else:
         config, base = starting.new_settings(recipe, changes)
     introduce(hardware, config.train)
+    watcher = watcher._replace(on_forecast=advise_on_a_cpu(recipe, hardware))
 
     with run.claimed() if devices.is_lead_host() else contextlib.nullcontext():
         if run.has_started():

@@ -1,6 +1,8 @@
 import errno
 import re
 import shutil
+import time
+import types
 
 import jax
 import numpy as np
@@ -8,10 +10,12 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from qa_jax.config import load_recipe
 from qa_jax.data.sources.examples import Example
 from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.run import Run
-from qa_jax.training import devices, introducing
+from qa_jax.training import devices, introducing, logs
+from qa_jax.training.step import Metrics
 from tests.samples import assert_same_state, passages, write_squad
 
 
@@ -196,6 +200,27 @@ def test_idle_gpus_are_reported(
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
     introducing.warn_of_idle_gpus(hardware)
     assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_recipe_for_a_gpu_says_how_long_a_cpu_will_take_and_what_is_quicker(monkeypatch, caplog):
+    assert not introducing.advise_on_a_cpu(load_recipe("qanet"), Hardware("H100"))
+    assert not introducing.advise_on_a_cpu(load_recipe("qanet_cpu"), Hardware())
+    assert not caplog.text
+    introducing.advise_on_a_cpu(load_recipe("qanet"), Hardware())(7 * 3600 + 100)
+    at_the_start, later = caplog.messages
+    assert "--config qanet_cpu" in at_the_start
+    assert "will take 7 h 2 min more; --config qanet_cpu" in later
+
+
+def test_the_forecast_comes_once_from_the_speed_so_far(tmp_path, monkeypatch):
+    forecasts, now = [], 0.0
+    monkeypatch.setattr(logs, "time", types.SimpleNamespace(monotonic=lambda: now, time=time.time))
+    written = logs.Logs(Run(tmp_path), 0, 0.0, logs.Watcher(False, on_forecast=forecasts.append))
+    for step in range(1, 41):
+        now = 2.0 * step
+        written.step(step, Metrics(1.0, 1.0, 1.0, 8.0, None, {}), 2.0, step / 1000)
+    written.close()
+    assert forecasts == [pytest.approx(2 * (1000 - 30))]
 
 
 def test_too_little_shared_memory_is_not_blamed_on_the_batch(train, monkeypatch):

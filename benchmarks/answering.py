@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from benchmarks.command import run_script
-from benchmarks.workload import seconds
+from benchmarks.timing import seconds
 from qa_jax import Reader
 from qa_jax.cli.arguments import add_checkpoint, add_overrides
 from qa_jax.storage.run import Run

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ def run_script(
         parser.add_argument("--json", action="store_true", help="print only JSON")
     options = parser.parse_intermixed_args()
     configure_jax()
+    logging.getLogger("qa_jax").addHandler(logging.StreamHandler())
+    logging.getLogger("qa_jax.training.proving").setLevel(logging.INFO)  # Each trial's verdict.
     try:
         results = measure(options)
     except UserError as error:

@@ -2,9 +2,11 @@
 
 import argparse
 import functools
+import importlib.metadata
 import importlib.util
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -17,95 +19,116 @@ os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 import jax
 
 from benchmarks.command import run_script
-from benchmarks.torch_process import TorchProcess
+from benchmarks.contenders import Build, Name, add_race_arguments, race
+from benchmarks.torch_forms import forms, torch_contender
 from benchmarks.workload import (
-    OurStep,
     add_shape_arguments,
+    kernels_of,
+    our_contender,
     random_workload,
-    rates,
-    seconds,
+    tried_hardware,
     word_table,
 )
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import Config, load_recipe
 from qa_jax.data.batching.batch import Shape
-from qa_jax.errors import UserError, first_line
+from qa_jax.errors import UserError
 from qa_jax.models import BertConfig, BiDAFConfig, QANetConfig
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import present_hardware
+from qa_jax.ops.hardware import Hardware
 from qa_jax.training.introducing import describe_devices
+
+_OURS = "qa_jax"
 
 
 def compare(options: argparse.Namespace) -> dict[str, Any]:
     config = load_recipe(options.config).with_overrides(options.overrides)
     _require_a_twin(config)
-    shape = Shape(options.context, options.question)
-    with TorchProcess() as torch:
-        version, steppers = _prepare_variants(torch, config, shape, options.form)
-        steppers = {"jax": OurStep(config, shape), **steppers}
-        compiling = {name: _first_step(name, stepper) for name, stepper in steppers.items()}
-        timed = rates(steppers, config.train.batch_size, options.rounds)
-    theirs = {name: {**rate, "compile_seconds": compiling[name]} for name, rate in timed.items()}
-    ours, width = theirs.pop("jax"), (word_table(config).encoder or config.model).width
-    fastest = max(theirs, key=lambda name: theirs[name]["questions_per_second"])
+    shape, rows = Shape(options.context, options.question), config.train.batch_size
+    own, *others = dict.fromkeys([config.train.optimizer, *["adamw"] * options.adamw_too])
+    began = time.monotonic()
+    hardware = tried_hardware(config, shape)  # First, as the trials need the card to themselves.
+    trial_seconds = time.monotonic() - began
+    builds = _contenders(config, shape, hardware, [own, *others], options.form)
+    rates, failed = race(builds, rows, options.rounds, options.patience)
+    width = (word_table(config).encoder or config.model).width
     return {
-        "speedup": ours["questions_per_second"] / theirs[fastest]["questions_per_second"],
         "device": jax.devices()[0].device_kind,
         "hardware": describe_devices(),
-        "recipe": options.config,
+        "recipe": Path(options.config).stem,
         "overrides": options.overrides,
-        "shape": {"batch": config.train.batch_size, **shape._asdict(), "width": width},
-        "jax": {**ours, "version": jax.__version__, "kernels": steppers["jax"].kernels},
-        "torch": {**theirs[fastest], "form": fastest, "version": version},
-        "torch_forms": theirs,
+        "optimizer": own,
+        "shape": {"batch": rows, **shape._asdict(), "width": width},
+        "trial_seconds": trial_seconds,
+        **outcome(own, rates, failed, hardware),
+        **{optimizer: outcome(optimizer, rates, failed, hardware) for optimizer in others},
     }
 
 
-def _prepare_variants(
-    torch: TorchProcess, config: Config, shape: Shape, wanted: list[str] | None
-) -> tuple[str, dict[str, Any]]:
-    """PyTorch's version, and for each variant a function that takes so many steps."""
-    hardware, workload = present_hardware(), random_workload(config, shape)
-    on_gpu, narrow = (
-        not hardware.is_cpu,
-        hardware.compute_dtype(config.train.precision) != "float32",
+def outcome(
+    optimizer: str, rates: dict[Name, dict[str, float]], failed: dict[Name, str], hardware: Hardware
+) -> dict[str, Any]:
+    """Set our rate beside the fastest form's, and name each form that failed."""
+    theirs, failures = (
+        {name: value for (group, name), value in found.items() if group == optimizer}
+        for found in (rates, failed)
     )
-    version, has_gpu, names = torch.describe(config, on_gpu=on_gpu)
-    if has_gpu != on_gpu:
-        raise UserError("only one of JAX and PyTorch can use the GPU, so they cannot be compared")
-    if not (names := [name for name in names if not wanted or name in wanted]):
-        raise UserError("no PyTorch variant to time; see --form")
-    reader = PureReader(config, word_table(config))
+    if not (ours := theirs.pop(_OURS, None)) or not theirs:
+        reasons = "; ".join(f"{name!r} failed ({reason})" for name, reason in failures.items())
+        raise UserError(f"there is nothing to compare with {optimizer}: {reasons}")
+    fastest = max(theirs, key=lambda name: theirs[name]["questions_per_second"])
+    version = importlib.metadata.version("torch")
+    return {
+        "speedup": ours["questions_per_second"] / theirs[fastest]["questions_per_second"],
+        "jax": {**ours, "version": jax.__version__, "kernels": kernels_of(hardware)},
+        "torch": {**theirs[fastest], "form": fastest, "version": version},
+        "torch_forms": theirs,
+        "failed_forms": failures,
+    }
+
+
+def _contenders(
+    config: Config,
+    shape: Shape,
+    hardware: Hardware,
+    optimizers: list[str],
+    wanted: list[str] | None,
+) -> dict[Name, Build]:
+    known = forms(config.model, on_gpu=not hardware.is_cpu)
+    if not (names := [name for name in known if not wanted or name in wanted]):
+        raise UserError(f"no PyTorch form to time; --form takes {', '.join(map(repr, known))}")
+    narrow = hardware.compute_dtype(config.train.precision) != "float32"
+    reader, workload = PureReader(config, word_table(config)), random_workload(config, shape)
     weights = {} if config.model.pretrained else jax.device_get(reader.initial_weights())
-    for name in names:
-        torch.prepare(name, config, workload, weights, on_gpu=on_gpu, narrow=narrow)
-    return version, {name: functools.partial(torch.take_steps, name) for name in names}
-
-
-def _first_step(name: str, stepper: Any) -> float:
-    if name == "jax":
-        return seconds(stepper, 1)
-    print(f"Preparing PyTorch: {name}", file=sys.stderr)
-    try:
-        return seconds(stepper, 1)
-    except Exception as error:  # Going on without it could flatter us.
-        raise UserError(
-            f"PyTorch's {name!r} variant failed ({first_line(error)}); see --form"
-        ) from error
+    device, builds = "cpu" if hardware.is_cpu else "cuda", {}
+    for optimizer in optimizers:
+        one = config.with_settings({"train.optimizer": optimizer})
+        builds[optimizer, _OURS] = functools.partial(our_contender, one, shape, hardware)
+        for name in names:
+            form = known[name]._replace(narrow=known[name].narrow or narrow)
+            arguments = one, workload, weights, form, device
+            builds[optimizer, name] = functools.partial(torch_contender, *arguments)
+    return builds
 
 
 def describe(results: dict[str, Any]) -> str:
-    contenders = {"qa_jax": results["jax"]} | {
-        f"PyTorch, {k}": v for k, v in results["torch_forms"].items()
-    }
-    lines = [
-        f"{name:40}{r['questions_per_second']:10,.1f} questions/s ({r['slowest']:,.1f} to "
-        f"{r['fastest']:,.1f}), first step after {r['compile_seconds']:.0f} s"
-        for name, r in contenders.items()
-    ]
-    return "\n".join(
-        [*lines, f"{results['speedup']:.2f}x the fastest PyTorch variant, on {results['device']}"]
-    )
+    lines = []
+    for optimizer, found in ((results["optimizer"], results), ("adamw", results.get("adamw"))):
+        if not found:
+            continue
+        theirs = {f"PyTorch, {name}": rate for name, rate in found["torch_forms"].items()}
+        lines += [
+            f"{name:40}{r['questions_per_second']:10,.1f} questions/s ({r['slowest']:,.1f} to "
+            f"{r['fastest']:,.1f}), first step after {r['compile_seconds']:.0f} s"
+            for name, r in ({_OURS: found["jax"]} | theirs).items()
+        ]
+        lines += [f"PyTorch, {name}, failed: {why}" for name, why in found["failed_forms"].items()]
+        which = "form that ran" if found["failed_forms"] else "form"
+        lines.append(
+            f"{found['speedup']:.2f}x PyTorch's fastest {which}, "
+            f"with {optimizer} on {results['device']}"
+        )
+    return "\n".join(lines)
 
 
 def _require_a_twin(config: Config) -> None:
@@ -114,12 +137,11 @@ def _require_a_twin(config: Config) -> None:
         raise UserError(
             "the PyTorch baseline has QANet, BiDAF and BERT; time others with benchmarks.step"
         )
-    if config.model.pretrained and not importlib.util.find_spec("transformers"):
-        raise UserError("the baseline for BERT needs transformers")
+    for library in ("torch", *["transformers"] * bool(config.model.pretrained)):
+        if not importlib.util.find_spec(library):
+            raise UserError(f'the baseline needs {library}: pip install ".[benchmarks]"')
     if features.tags or features.frequency != "off" or features.separate_width:
         raise UserError("the PyTorch baseline embeds words, characters and exact match alone")
-    if any(config.settings().get(f"model.{key}") for key in ("answerability", "end_sees_start")):
-        raise UserError("the PyTorch baseline has the plain pointers alone")
     if config.train.optimizer not in ("adamw", "muon"):
         raise UserError("the PyTorch baseline needs train.optimizer=adamw or muon")
 
@@ -128,7 +150,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_recipe(parser)
     add_shape_arguments(parser)
-    parser.add_argument(
-        "--form", action="append", help="time only this PyTorch variant; repeatable"
-    )
+    add_race_arguments(parser)
+    parser.add_argument("--form", action="append", help="time only this PyTorch form; repeatable")
+    parser.add_argument("--adamw-too", action="store_true", help="also with AdamW on both sides")
     run_script(parser, compare, describe)

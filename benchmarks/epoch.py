@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from benchmarks.command import run_script
-from benchmarks.workload import seconds
+from benchmarks.timing import seconds
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.data.prepared import training_corpus
 from qa_jax.models.pure import PureReader

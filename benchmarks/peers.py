@@ -20,7 +20,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 import qa_jax
 from benchmarks.command import run_script
-from benchmarks.workload import seconds
+from benchmarks.timing import seconds
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import read_source
 

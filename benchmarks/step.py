@@ -1,6 +1,7 @@
 """Any reader's training step: speed, memory, share of the device's peak, and where time goes."""
 
 import argparse
+import functools
 import gzip
 import json
 import math
@@ -15,13 +16,14 @@ import jax.numpy as jnp
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from benchmarks.command import run_script
+from benchmarks.timing import rate_of, seconds, steps_in_a_second
 from benchmarks.workload import (
     OurStep,
     Workload,
     add_shape_arguments,
+    kernels_of,
     random_workload,
-    rates,
-    seconds,
+    tried_hardware,
     word_table,
 )
 from qa_jax.cli.arguments import add_recipe
@@ -36,9 +38,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     config = load_recipe(options.config).with_overrides(options.overrides)
     shape, rows = Shape(options.context, options.question), config.train.batch_size
     workload = random_workload(config, shape)
-    step = OurStep(config, shape)
+    step = OurStep(config, shape, tried_hardware(config, shape))
     compile_seconds = seconds(step, 1)
-    rate = rates({"step": step}, rows, options.rounds)["step"]
+    steps = steps_in_a_second(functools.partial(seconds, step))
+    rate = rate_of(rows * steps, [seconds(step, steps) for _ in range(options.rounds)])
     achieved = matrix_flops(config, workload) * rate["questions_per_second"] / rows
     peak = peak_flops(step.hardware.compute_dtype(config.train.precision))
     return {
@@ -47,6 +50,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "overrides": options.overrides,
         "shape": {"batch": rows, **shape._asdict()},
         **rate,
+        "our_kernels": kernels_of(step.hardware),
         "milliseconds": 1000 * rows / rate["questions_per_second"],
         "compile_seconds": compile_seconds,
         "peak_megabytes": step.peak_bytes() / 1e6,
@@ -90,7 +94,7 @@ def profile(step: OurStep) -> dict[str, Any]:
     times: Counter[str] = Counter()
     for event in kernels:
         times[re.sub(r"[._]\d+|\.clone", "", event["name"])[:60]] += event["dur"]
-    shares = {name: round(time / times.total(), 3) for name, time in times.most_common(12)}
+    shares = {name: round(time / times.total(), 3) for name, time in times.most_common(30)}
     return {"kernels": len(kernels), "time_by_kind_of_kernel": shares}
 
 

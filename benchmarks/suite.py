@@ -1,212 +1,205 @@
-"""Every GPU check and measurement, in one command that stops at its time limit.
+"""Every GPU check and measurement, in parts that need nothing from each other.
 
-The headline comes first: QANet's step beside PyTorch's, one real QANet training, and BiDAF's
-step. Then it tests the kernels, checks that training with them gives a loss within the spread of
-three seeds without them, and times an epoch and answering. No timing shares the card. A second call
-takes up whatever the first did not finish.
+Each figure is written to its part's file in --out as soon as it is known, and a later call takes up
+those that are missing. One job runs at a time, so no timing shares the card.
 """
 
 import argparse
-import dataclasses
 import json
-import statistics
+import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from experiments.results import COMPARED_RECIPES, RESULTS, ROOT, plan_path, speed_path
+from experiments.results import ROOT
+from qa_jax.config import load_recipe
+from qa_jax.data.prepared import read_description
 from qa_jax.errors import UserError
-from qa_jax.files import atomic_write
 from qa_jax.storage.run import Run
-from qa_jax.sweeps.jobs import Jobs
-from qa_jax.sweeps.plan import read_plan
-from qa_jax.sweeps.results import code_version, write_result
-from qa_jax.sweeps.sweep import Sweep
-from qa_jax.sweeps.table import plan_table
+from qa_jax.sweeps.jobs import Jobs, OutOfTimeError
+from qa_jax.sweeps.results import code_version, read_result, write_result
 
-# The references run with three seeds, whose spread is the yardstick for the kernels.
-_PARITY = {
-    "qanet": [
-        ("reference", 0),
-        ("reference", 1),
-        ("reference", 2),
-        ("auto", 0),
-        ("experimental", 0),
-    ],
-    "bidaf": [("reference", 0), ("reference", 1), ("reference", 2), ("auto", 0)],
+Figure: TypeAlias = dict[str, Any]
+Measure: TypeAlias = Callable[[], Iterator[Figure]]  # It yields each piece as soon as it is known.
+
+PARTS = ("headline", "tests", "kernels", "flags", "profile", "readers", "bert")
+_PARTS_THAT_TRAIN = {"headline", "profile"}
+_SECONDS_TO_COMPILE = 180  # A contender that takes longer is reported, and the rest go on.
+_TEST_OUTCOME = re.compile(r"::(.+?) (PASSED|FAILED|ERROR|SKIPPED)\b")
+_TINY = {
+    "model.width": 16,
+    "model.heads": 1,
+    "model.blocks": 1,
+    "model.layers": 1,
+    "model.convolutions": 0,
+    "model.embedding_convolutions": 1,
+    "embedding.character_width": 4,
+    "data.buckets": 1,
+    "train.batch_size": 2,
+    "train.steps": 20,
 }
-_TINY = ["model.width=16", "train.batch_size=2", "embedding.character_width=4"]
-_TINY_ENCODER = [
-    "model.heads=1",
-    "model.blocks=1",
-    "model.convolutions=0",
-    "model.embedding_convolutions=1",
-]
 
 
 class Suite:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.out, self.rehearsal = options.out.absolute(), options.rehearse
-        self.results = options.results or (self.out / "results" if self.rehearsal else RESULTS)
-        self.prepared = f"data.prepared={self.out / 'prepared'}"
-        self.jobs, self.states = Jobs(options.time_limit), {}
-        self.out.mkdir(parents=True, exist_ok=True)
-        link, source = self.out / "prepared", options.prepared.resolve()
-        if link.resolve() != source:  # The plan knows the data by this name.
-            link.unlink(missing_ok=True)
-            link.symlink_to(source)
+    def __init__(
+        self, out: Path, work: Path, prepared: Path | None, jobs: Jobs, *, rehearsal: bool
+    ) -> None:
+        self._out, self._work, self._prepared, self._jobs = out, work, prepared, jobs
+        self._log, self._rehearsal = out / "suite.log", rehearsal
+        self._origin = {"commit": code_version(), "rehearsal": rehearsal}
+        out.mkdir(parents=True, exist_ok=True)
 
-    def headline(self) -> None:
-        """One job at a time, since each is timed, and so are the trials that it begins with."""
-        (planned,) = read_plan(plan_path("suite"))
-        if self.rehearsal:
-            shrunk = (*self._recipe("qanet")[2:], "train.time_limit=2", "data.buckets=1")
-            planned = dataclasses.replace(planned, overrides=(*planned.overrides, *shrunk))
-        first, *others = COMPARED_RECIPES
-        self._compare(first)
-        print("Starting train_qanet", file=sys.stderr)
-        sweep = Sweep(self.out, self.out / "runs", self.results, code_version(), self.jobs)
-        self.states["train_qanet"] = sweep.attempt(planned)
-        print(plan_table([planned], self.results), file=sys.stderr)
-        for recipe in others:
-            self._compare(recipe)
-
-    def the_rest(self) -> None:
-        marker, trainings = "not gpu" if self.rehearsal else "gpu", self._trainings()
-        for name in [name for name in trainings if "_auto_" in name]:  # Their trials are timed.
-            self._job(name, trainings.pop(name))
-        # Verbose, so that the log names any failure even if time runs out before the summary.
-        checks = {"kernel_tests": ["pytest", "-v", "-m", marker, "tests/ops/test_kernels.py"]}
-        self._side_by_side(checks | trainings)
-        for name, job in self._timings().items():
-            self._job(name, job)
-
-    def _compare(self, recipe: str) -> None:
-        if self._job(name := f"compare_{recipe}", self._comparison(recipe)) == "done":
-            result = self._output(name) | {"commit": code_version()}
-            write_result(speed_path(self.results, recipe), result)
-            print(f"{recipe}: {result['speedup']:.2f}x PyTorch's step", file=sys.stderr)
-
-    def summary(self) -> dict[str, Any]:
-        timed = [*(f"compare_{recipe}" for recipe in COMPARED_RECIPES), *self._timings()]
-        results = {name: self._output(name) for name in timed if self.states.get(name) == "done"}
-        return {"jobs": self.states, "same_loss": self._parity(), **results}
-
-    def _comparison(self, recipe: str) -> list[str]:
-        forms = ["eager"] if self.rehearsal else ["eager", "compiled, CUDA graph", "eager, packed"]
-        chosen = (f"--form={form}" for form in forms)
-        return ["benchmarks.compare", "--json", *chosen, *self._quick(), *self._recipe(recipe)]
-
-    def _timings(self) -> dict[str, list[str]]:
-        step = ["benchmarks.step", *self._quick()]
-        short = ["train.steps=20", "data.buckets=1"] * self.rehearsal
-        return {
-            "step_qanet": [*step, *self._recipe("qanet")],
-            "step_qanet_reference": [*step, *self._recipe("qanet"), "train.kernels=reference"],
-            "step_qanet_xl": [*step, *self._recipe("qanet_xl")],
-            "answering": [
-                "benchmarks.answering",
-                "--checkpoint",
-                self._workdir("qanet", "auto", 0),
-            ],
-            "epoch": ["benchmarks.epoch", *self._recipe("qanet"), self.prepared, *short],
-        }
-
-    def _quick(self) -> list[str]:
-        return ["--rounds=1", "--context=32"] * self.rehearsal
-
-    def _trainings(self) -> dict[str, list[str]]:
-        # One small bucket: a single compilation, and room on the card for all at once.
-        shared = [
-            self.prepared,
-            "data.buckets=1",
-            "data.window=160",
-            "data.overlap=32",
-            "train.batch_size=32",
-        ]
-        shared += [f"train.steps={20 if self.rehearsal else 400}", "train.evaluations=1"]
-        return {
-            f"train_{recipe}_{kernels}_{seed}": [
-                *("qa_jax", "train", *shared, *self._recipe(recipe)),
-                *(f"train.kernels={kernels}", f"train.seed={seed}"),
-                *("--workdir", self._workdir(recipe, kernels, seed)),
-            ]
-            for recipe, variants in _PARITY.items()
-            for kernels, seed in variants
-        }
-
-    def _parity(self) -> dict[str, Any]:
-        """Each run's mean loss over its last quarter, and whether the kernels' is in range."""
-        report = {}
-        for recipe, variants in _PARITY.items():
-            if any(
-                self.states.get(f"train_{recipe}_{kernels}_{seed}") != "done"
-                for kernels, seed in variants
-            ):
+    def run(self, part: str) -> bool:
+        """Measure the figures that the part's file lacks. Return whether it now has them all."""
+        path = self._out / f"{part}.json"
+        figures = read_result(path) if path.exists() else {}
+        if not self._origin.items() <= figures.items():
+            figures = dict(self._origin)
+        measures = self._measures(part)
+        for name, measure in measures.items():
+            if "suite_seconds" in figures.get(name, {}):
+                print(f"{name}: already in {path}", file=sys.stderr)
                 continue
-            losses: dict[str, list[float]] = {}
-            for kernels, seed in variants:
-                curve = [
-                    e["loss"]
-                    for e in Run(self._workdir(recipe, kernels, seed)).read_log()
-                    if "loss" in e
-                ]
-                losses.setdefault(kernels, []).append(statistics.mean(curve[len(curve) * 3 // 4 :]))
-            seeds = losses["reference"]
-            within = all(
-                abs(found[0] - seeds[0]) <= max(seeds) - min(seeds) for found in losses.values()
-            )
-            report[recipe] = {"losses": losses, "within_the_spread_between_seeds": within}
-        return report
-
-    def _recipe(self, name: str) -> list[str]:
-        tiny = _TINY + _TINY_ENCODER * name.startswith("qanet")
-        return ["--config", name, *(tiny if self.rehearsal else [])]
-
-    def _workdir(self, recipe: str, kernels: str, seed: int) -> str:
-        return str(self.out / "runs" / f"{recipe}_{kernels}_{seed}")
-
-    def _side_by_side(self, jobs: dict[str, list[str]]) -> None:
-        with ThreadPoolExecutor(1 if self.rehearsal else len(jobs)) as pool:
-            list(pool.map(self._job, jobs, jobs.values()))
-
-    def _job(self, name: str, arguments: list[str]) -> str:
-        self.states[name] = "done"
-        if not (result := self.out / f"{name}.out").exists():
-            print(f"Starting {name}", file=sys.stderr)
+            print(f"{name}: starting", file=sys.stderr)
+            figure, began = {}, time.monotonic()
             try:
-                is_json = arguments[0].startswith("benchmarks.")
-                output = self.jobs.run(arguments, ROOT, self.out / f"{name}.log", capture=is_json)
-                with atomic_write(result) as draft:
-                    draft.write_text(output)
+                for piece in measure():
+                    write_result(path, figures | {name: (figure := figure | piece)})
+                figure["suite_seconds"] = round(time.monotonic() - began)
             except UserError as error:
-                self.states[name] = str(error)
-        return self.states[name]
+                late = isinstance(error, OutOfTimeError)
+                figure["failed"] = str(error) if late else f"see {self._log.name}"
+            write_result(path, figures := figures | {name: figure})
+            print(json.dumps({name: figure}), flush=True)
+        return all("suite_seconds" in figures[name] for name in measures)
 
-    def _output(self, name: str) -> dict[str, Any]:
-        return json.loads((self.out / f"{name}.out").read_text())
+    def _measures(self, part: str) -> dict[str, Measure]:
+        return {
+            "headline": {
+                "qanet_step": partial(self._compare, "qanet"),
+                "qanet_training": partial(self._train, "qanet"),
+                "bidaf_step": partial(self._compare, "bidaf"),
+            },
+            "tests": {"kernel_tests": self._test_kernels},
+            "kernels": {
+                "kernels": partial(self._ablate, "kernels", "qanet", "bidaf", "transformer_xl")
+            },
+            "flags": {"flags": partial(self._ablate, "flags", "qanet", "bidaf")},
+            "profile": {
+                "qanet_profile": partial(self._profile, "qanet"),
+                "qanet_epoch": partial(self._time_an_epoch, "qanet"),
+            },
+            "readers": {
+                f"{name}_profile": partial(self._profile, name)
+                for name in ("transformer_xl", "qanet_xl")
+            },
+            "bert": {"bert_step": partial(self._compare, "bert")},
+        }[part]
+
+    def _compare(self, recipe: str) -> Iterator[Figure]:
+        options = ["--json", "--adamw-too", *self._racing(), *["--form=eager"] * self._rehearsal]
+        yield self._json_of("benchmarks.compare", "--config", self._recipe(recipe), *options)
+
+    def _ablate(self, of: str, *recipes: str) -> Iterator[Figure]:
+        yield self._json_of("benchmarks.ablation", of, *map(self._recipe, recipes), *self._racing())
+
+    def _profile(self, recipe: str) -> Iterator[Figure]:
+        yield self._json_of("benchmarks.step", "--config", self._recipe(recipe), *self._timing())
+
+    def _time_an_epoch(self, recipe: str) -> Iterator[Figure]:
+        data = f"data.prepared={self._prepared}"
+        yield self._json_of("benchmarks.epoch", "--config", self._recipe(recipe), data)
+
+    def _train(self, recipe: str) -> Iterator[Figure]:
+        """Train to the end of the recipe's own schedule, and score each further prepared set."""
+        run, began = Run(self._work / recipe), time.monotonic()
+        command = ["qa_jax", "train", "--config", self._recipe(recipe), "--workdir", run.folder]
+        self._jobs.run(
+            [*command, f"data.prepared={self._prepared}"], ROOT, self._log, capture=False
+        )
+        seconds, record = time.monotonic() - began, run.record()
+        last = run.checkpoints.progress(run.checkpoints.steps()[-1])
+        dev, *held_out = (name for name, *_ in record.sets)
+        scores = {dev: run.checkpoints.ranked()[0].scores}
+        yield {
+            "recipe": recipe,
+            "hardware": record.device,
+            "train_data": record.train_data,
+            "steps": last.step,
+            "seconds": seconds,
+            "seconds_from_first_step": last.clock,
+            "scores": scores,
+        }
+        for name in held_out:
+            found = self._json_of("qa_jax", "eval", "--checkpoint", run.folder, "--data", name)
+            yield {"scores": (scores := scores | {name: found})}
+
+    def _test_kernels(self) -> Iterator[Figure]:
+        # A rehearsal makes the same check in Pallas's interpreter.
+        chosen = ["-m", "slow", "-k", "bfloat16"] if self._rehearsal else ["-m", "gpu"]
+        self._log.touch()
+        start, command = self._log.stat().st_size, ["pytest", "-v", "tests/ops/test_kernels.py"]
+        try:
+            self._jobs.run([*command, *chosen], ROOT, self._log, capture=False)
+        finally:
+            output = self._log.read_bytes()[start:].decode(errors="replace")
+            yield {"outcomes": dict(_TEST_OUTCOME.findall(output))}
+
+    def _timing(self) -> list[str]:
+        return ["--rounds=1", "--context=32"] if self._rehearsal else ["--rounds=3"]
+
+    def _racing(self) -> list[str]:
+        return [*self._timing(), *[f"--patience={_SECONDS_TO_COMPILE}"] * (not self._rehearsal)]
+
+    def _recipe(self, name: str) -> str | Path:
+        """Name a shipped recipe, or in a rehearsal a file that shrinks it."""
+        if not self._rehearsal:
+            return name
+        tiny = {key: value for key, value in _TINY.items() if key in load_recipe(name).settings()}
+        (path := self._work / f"{name}.py").write_text(
+            "from qa_jax.config import load_recipe\n"
+            f"config = load_recipe({name!r}).with_settings({tiny})\n"
+        )
+        return path
+
+    def _json_of(self, *command: str | Path) -> Figure:
+        return json.loads(self._jobs.run(command, ROOT, self._log, capture=True))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
+    parser.add_argument("--headline", action="store_true", help="the same as the part of that name")
+    parser.add_argument("--prepared", type=Path, help="a folder from qa-jax prepare")
+    parser.add_argument("--out", required=True, type=Path, help="for the figures and one log")
+    parser.add_argument("--time-limit", type=float, default=570, help="seconds (default: 570)")
+    parser.add_argument("--rehearse", action="store_true", help="with tiny models, for a CPU")
+    options = parser.parse_intermixed_args(arguments)
+    parts = ["headline"] * options.headline + options.parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"no part is named {unknown.pop()!r}; choose from {', '.join(PARTS)}")
+    if training := _PARTS_THAT_TRAIN.intersection(parts):
+        if not options.prepared:
+            parser.error(f"the part {min(training)} needs --prepared")
+        try:
+            read_description(options.prepared)  # Now, and not once minutes have been spent.
+        except UserError as error:
+            parser.error(str(error))
+
+    jobs, prepared = Jobs(options.time_limit), options.prepared and options.prepared.absolute()
+    with tempfile.TemporaryDirectory() as work, jobs.stopping_on_signals():
+        suite = Suite(
+            options.out.absolute(), Path(work), prepared, jobs, rehearsal=options.rehearse
+        )
+        missing = [part for part in parts if not suite.run(part)]
+    if missing:
+        print(f"Unfinished: {', '.join(missing)}", file=sys.stderr)
+    return int(bool(missing))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--prepared", required=True, type=Path, help="a folder from qa-jax prepare")
-    parser.add_argument("--out", required=True, type=Path, help="where results and logs go")
-    parser.add_argument("--time-limit", type=float, default=570, help="seconds (default: 570)")
-    parser.add_argument("--rehearse", action="store_true", help="with tiny models, for a CPU")
-    parser.add_argument(
-        "--results", type=Path, help="for the headline (default: experiments/results)"
-    )
-    parser.add_argument("--headline", action="store_true", help="stop after the headline")
-    suite = Suite(options := parser.parse_args())
-    with suite.jobs.stopping_on_signals():
-        suite.headline()
-        if not options.headline:
-            suite.the_rest()
-    summary = suite.summary()
-    (suite.out / "summary.json").write_text(json.dumps(summary, indent=2))
-    print(json.dumps(summary, indent=2))
-    agreed = all(
-        check["within_the_spread_between_seeds"] for check in summary["same_loss"].values()
-    )
-    sys.exit(not agreed or set(summary["jobs"].values()) != {"done"})
+    sys.exit(main())

@@ -1,13 +1,13 @@
 """QANet and BiDAF as an expert would write them in PyTorch, with the same names for weights."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from benchmarks.torch_forms import Style
 from qa_jax.config import Config, WordTable
 from qa_jax.data.batching.batch import ALPHABET, NO_ANSWER, UNKNOWN, Batch, Text
 from qa_jax.models import BiDAFConfig, QANetConfig
@@ -16,13 +16,6 @@ from qa_jax.ops.masking import MASKED
 from qa_jax.ops.positions import sinusoids
 
 _LONGEST = 4096
-
-
-class Style(NamedTuple):
-    """Which of two ways is quicker depends on the device and on compiling, so both are timed."""
-
-    shifted_sums: bool  # Depthwise convolution by slices, not by conv1d.
-    packed: bool  # LSTMs on packed sequences, which a CUDA graph cannot capture.
 
 
 def real_tokens(text: Text) -> Tensor:
@@ -110,6 +103,28 @@ class Pointer(nn.Module):
         return (torch.cat([first, second], -1) @ self.weights).float().masked_fill(~real, MASKED)
 
 
+class StartHint(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.marks = nn.Parameter(torch.empty(2, width))
+
+    def forward(self, x: Tensor, start: Tensor) -> Tensor:
+        here = F.pad(start.softmax(1)[:, 1:], (1, 0))
+        return x + (torch.stack([here, here.cumsum(1)], -1) @ self.marks).to(x)
+
+
+class Answerability(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hidden, self.verdict = nn.Linear(2 * width, width), nn.Parameter(torch.empty(width))
+
+    def forward(self, x: Tensor, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+        likely = torch.stack([start, end], 1).softmax(2) @ x.float()
+        doubt = self.hidden(likely.flatten(1)).tanh() @ self.verdict
+        on_the_slot = F.pad(doubt[:, None], (0, start.shape[1] - 1))
+        return start + on_the_slot, end + on_the_slot
+
+
 class Convolution(nn.Module):
     def __init__(self, width: int, kernel: int, style: Style) -> None:
         super().__init__()
@@ -182,6 +197,7 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(model.width)
         depth = torch.arange(1, blocks * (convolutions + 2) + 1).view(blocks, -1)
         positions = torch.from_numpy(sinusoids(np.arange(_LONGEST), model.width))
+        positions *= model.position_scale
         self.register_buffer("survival", 1 - model.layer_drop * depth / depth.numel(), False)
         self.register_buffer("positions", positions, False)
 
@@ -202,6 +218,8 @@ class QANet(nn.Module):
         self.projection, self.dropout = nn.Linear(4 * width, width), nn.Dropout(model.dropout)
         self.model_encoder = Encoder(model, model.blocks, model.convolutions, model.kernel, style)
         self.start, self.end = Pointer(2 * width), Pointer(2 * width)
+        self.start_hint = StartHint(width) if model.end_sees_start else None
+        self.answerability = Answerability(width) if model.answerability else None
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         real, asked = map(real_tokens, batch)
@@ -210,9 +228,11 @@ class QANet(nn.Module):
         x = self.dropout(self.projection(self.flow(context, question, real, asked)))
         first = self.model_encoder(x, real)
         second = self.model_encoder(first, real)
-        return self.start(first, second, real), self.end(
-            first, self.model_encoder(second, real), real
-        )
+        start = self.start(first, second, real)
+        hinted = self.start_hint(second, start) if self.start_hint else second
+        third = self.model_encoder(hinted, real)
+        end = self.end(first, third, real)
+        return self.answerability(third, start, end) if self.answerability else (start, end)
 
 
 class BiLSTM(nn.Module):
@@ -261,6 +281,8 @@ class BiDAF(nn.Module):
             BiLSTM(factor * width, width, dropout, style) for factor in (1, 8, 2, 2)
         )
         self.start, self.end = Pointer(10 * width), Pointer(10 * width)
+        self.start_hint = StartHint(2 * width) if config.model.end_sees_start else None
+        self.answerability = Answerability(2 * width) if config.model.answerability else None
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         (real, asked), lengths = map(real_tokens, batch), batch.context.lengths
@@ -270,11 +292,15 @@ class BiDAF(nn.Module):
         )
         flow = self.flow(context, question, real, asked)
         modelled = self.upper(self.lower(flow, lengths), lengths)
-        return self.start(flow, modelled, real), self.end(
-            flow, self.ending(modelled, lengths), real
-        )
+        start = self.start(flow, modelled, real)
+        hinted = self.start_hint(modelled, start) if self.start_hint else modelled
+        ending = self.ending(hinted, lengths)
+        end = self.end(flow, ending, real)
+        return self.answerability(ending, start, end) if self.answerability else (start, end)
 
 
+# Compiled one by one, so that a block is compiled once and not for each of its 21 uses.
+COMPILED_PARTS = Block | Embedding | Flow | Pointer | StartHint | Answerability
 READERS = {QANetConfig: QANet, BiDAFConfig: BiDAF}
 
 

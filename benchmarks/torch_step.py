@@ -1,41 +1,17 @@
 """The baseline's training step: loss, clipping, optimiser and moving average, as in ours."""
 
-from typing import NamedTuple
+from collections import defaultdict
 
 import jax
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.torch_readers import Block, Embedding, Flow, Pointer, Style, twin
+from benchmarks.torch_forms import Form
+from benchmarks.torch_readers import COMPILED_PARTS, twin
 from benchmarks.workload import WORDS, Workload, word_table
-from qa_jax.config import Config, ModelConfig, TrainConfig
-from qa_jax.models import BiDAFConfig, QANetConfig
+from qa_jax.config import Config, TrainConfig
 from qa_jax.models.pure import Weights
-
-
-class Form(NamedTuple):
-    style: Style
-    compiled: bool = False
-    graphed: bool = False
-    narrow: bool = False  # Whether it computes in bfloat16, by autocast.
-
-
-def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
-    native, shifted = (
-        Style(shifted_sums=False, packed=False),
-        Style(shifted_sums=True, packed=False),
-    )
-    found = {"eager": Form(native), "compiled": Form(shifted, compiled=True)}
-    if isinstance(model, BiDAFConfig):
-        found["eager, packed"] = Form(native._replace(packed=True))
-    elif isinstance(model, QANetConfig) and not on_gpu:
-        found["compiled, native convolution"] = Form(native, compiled=True)
-    if on_gpu:
-        found["compiled, CUDA graph"] = Form(shifted, compiled=True, graphed=True)
-    else:
-        found["eager, bfloat16"] = Form(native, narrow=True)
-    return found
 
 
 def as_tensor(array: np.ndarray) -> torch.Tensor:
@@ -103,29 +79,39 @@ def _reader(config: Config, workload: Workload, weights: Weights, form: Form) ->
         return bert
     reader = twin(config, WORDS, weights, form.style)
     for module in reader.modules():
-        if form.compiled and isinstance(module, Block | Embedding | Flow | Pointer):
+        if form.compiled and isinstance(module, COMPILED_PARTS):
             module.compile(dynamic=False)
     return reader
 
 
-class Float32Muon(torch.optim.Muon):
-    """PyTorch's own works in bfloat16, which is very slow on a CPU that must emulate it."""
+class BatchedMuon(torch.optim.Muon):
+    """PyTorch's Muon on stacks of matrices of one shape, as ours is, and not on each in turn.
+
+    It works in bfloat16 on a GPU, as PyTorch's own does. A CPU may have to emulate that, slowly.
+    """
 
     @torch.no_grad()
     def step(self) -> None:
         (group,) = self.param_groups
         (a, b, c), momentum, rate = group["ns_coefficients"], group["momentum"], group["lr"]
+        alike = defaultdict(list)
         for weight in group["params"]:
-            if not (state := self.state[weight]):
-                state["mean"] = torch.zeros_like(weight)
-            x = weight.grad.lerp(state["mean"].lerp_(weight.grad, 1 - momentum), momentum)
-            is_tall = x.shape[0] > x.shape[1]
-            x = (x.T if is_tall else x) / x.norm().clamp(min=group["eps"])
+            alike[weight.shape].append(weight)
+        torch._foreach_mul_(group["params"], 1 - rate * group["weight_decay"])
+        for (rows, columns), weights in alike.items():
+            gradients = torch.stack([weight.grad for weight in weights])
+            if not (state := self.state[weights[0]]):
+                state["mean"] = torch.zeros_like(gradients)
+            x = gradients.lerp_(state["mean"].lerp_(gradients, 1 - momentum), momentum)
+            x = x.bfloat16() if x.is_cuda else x
+            x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=group["eps"])
+            x = x.mT if rows > columns else x
             for _ in range(group["ns_steps"]):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-            weight.mul_(1 - rate * group["weight_decay"])
-            weight.add_(x.T if is_tall else x, alpha=-0.2 * rate * max(x.shape) ** 0.5)
+                gram = x @ x.mT
+                x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+            # Laid out as the weights are, or adding it would take a launch for each.
+            updates = gradients.copy_(x.mT if rows > columns else x).unbind()
+            torch._foreach_add_(weights, updates, alpha=-0.2 * rate * max(rows, columns) ** 0.5)
 
 
 def _optimizers(
@@ -134,14 +120,13 @@ def _optimizers(
     matrices, others = [], []
     for name, weight in reader.named_parameters():
         is_matrix = weight.ndim == 2 and not name.endswith(
-            ("table", "taps", "weights", "embeddings.weight")
+            ("table", "taps", "weights", "marks", "embeddings.weight")
         )
         (matrices if is_matrix else others).append(weight)
     rate, decay = config.learning_rate, config.weight_decay
     groups, muon = [{"params": others, "weight_decay": 0.0}], []
     if config.optimizer == "muon":
-        kind = torch.optim.Muon if matrices[0].is_cuda else Float32Muon
-        muon = [kind(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
+        muon = [BatchedMuon(matrices, rate, decay, adjust_lr_fn="match_rms_adamw")]
     else:
         groups.append({"params": matrices, "weight_decay": decay})
     betas = config.beta1, config.beta2

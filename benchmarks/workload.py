@@ -1,10 +1,8 @@
-"""One batch of random tokens, our real training step on it, and a stopwatch for any step."""
+"""One batch of random tokens, and our real training step on it."""
 
 import argparse
 import dataclasses
-import statistics
-import time
-from collections.abc import Callable, Mapping
+import os
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +15,8 @@ from qa_jax.data.batching.features import Features
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import peak_bytes, present_hardware
+from qa_jax.ops.hardware import Hardware, peak_bytes, present_hardware
+from qa_jax.runtime import configure_jax
 from qa_jax.storage.published import read_encoder
 from qa_jax.training.devices import ParallelStep, replicate
 from qa_jax.training.loader import Loader
@@ -122,23 +121,39 @@ def random_workload(config: Config, shape: Shape) -> Workload:
     return Workload(batch, labels, loader.features.vectors)
 
 
-class OurStep:
-    """The trainer's own step, with the kernels that it would choose and inputs on the device."""
+def tried_hardware(config: Config, shape: Shape) -> Hardware:
+    """Return the present device, with the kernels that the trainer would choose for it."""
+    if jax.device_count() > 1:
+        raise SystemExit("error: this measures one device; choose it with CUDA_VISIBLE_DEVICES")
+    reader, features = PureReader(config, word_table(config)), random_loader(config, shape).features
+    config = config.with_settings({"data.window": max(config.data.window, shape.context)})
+    return prove_kernels(reader, config, present_hardware(), features, config.train.batch_size)
 
-    def __init__(self, config: Config, shape: Shape) -> None:
-        if jax.device_count() > 1:
-            raise SystemExit("error: this measures one device; choose it with CUDA_VISIBLE_DEVICES")
-        self._loader, self._shape, self._rows = (
-            random_loader(config, shape),
-            shape,
-            config.train.batch_size,
-        )
+
+def kernels_of(hardware: Hardware) -> list[str]:
+    """Name those of ours that passed their trials."""
+    return sorted({case.kernel for case in hardware.proven})
+
+
+def our_contender(config: Config, shape: Shape, hardware: Hardware, flags: str = "") -> "OurStep":
+    """Build our step in a process that has not used JAX yet. `flags` override all others."""
+    configure_jax()
+    os.environ["XLA_FLAGS"] += f" {flags}"
+    # Compiling is timed too, and processes that share a cache race to write its autotuning file.
+    jax.config.update("jax_enable_compilation_cache", False)
+    return OurStep(config, shape, hardware)
+
+
+class OurStep:
+    """The trainer's own step, with its inputs on the device."""
+
+    def __init__(self, config: Config, shape: Shape, hardware: Hardware) -> None:
+        self._loader, self._shape = random_loader(config, shape), shape
+        self._rows, self.hardware = config.train.batch_size, hardware
         reader = PureReader(config, word_table(config))
-        self.hardware = prove_kernels(
-            reader, config.train, present_hardware(), self._loader, self._rows
-        )
         self._step = ParallelStep(make_step(reader, config, self.hardware))
-        self._state = replicate(initial_state(reader, reader.initial_weights(), config))
+        start = jax.jit(lambda weights: initial_state(reader, weights, config))
+        self._state = replicate(start(reader.initial_weights()))
         self._vectors = replicate(self._loader.features.vectors)
         self._inputs = self._program = None
 
@@ -152,11 +167,6 @@ class OurStep:
         if not np.isfinite(metrics.loss):
             raise FloatingPointError("the loss is not finite")
 
-    @property
-    def kernels(self) -> list[str]:
-        """Those of ours that passed their trials."""
-        return sorted({case.kernel for case in self.hardware.proven})
-
     def peak_bytes(self) -> int:
         return peak_bytes(self._program)
 
@@ -167,28 +177,3 @@ class OurStep:
         fitted = fit_buckets(lower, [self._shape], self._rows, self._rows, self.hardware)
         split, self._program = fitted[self._shape]
         self._inputs = jax.device_put(self._loader.at(0, {self._shape: split}))
-
-
-def seconds(function: Callable[..., object], *arguments: Any) -> float:
-    began = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - began
-
-
-def rates(
-    steppers: Mapping[str, Callable[[int], None]], rows: int, rounds: int
-) -> dict[str, dict[str, float]]:
-    """Questions a second. Contenders take turns, so that a noisy machine slows them alike."""
-    steps = {name: max(1, round(2 / seconds(run, 2))) for name, run in steppers.items()}
-    samples: dict[str, list[float]] = {name: [] for name in steppers}
-    for _ in range(rounds):
-        for name, run in steppers.items():
-            samples[name].append(rows * steps[name] / seconds(run, steps[name]))
-    return {
-        name: {
-            "questions_per_second": statistics.median(taken),
-            "slowest": min(taken),
-            "fastest": max(taken),
-        }
-        for name, taken in samples.items()
-    }

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from qa_jax.sweeps.plan import PlannedRun, read_plan
-from qa_jax.sweeps.results import USUAL_FOLDER, Result, results_of
+from qa_jax.sweeps.results import USUAL_FOLDER, Result, read_result, results_of
 
 ROOT = Path(__file__).parent.parent
 PLANS = ROOT / "experiments" / "plans"
 RESULTS = ROOT / "experiments" / "results"
-GPU_PLANS = ("suite", "gpu")
-COMPARED_RECIPES = ("qanet", "bidaf")
 
 
 def plan_path(name: str | Path) -> Path:
@@ -25,12 +23,13 @@ def results_folder(plan: str | Path) -> Path:
 
 def gpu_runs(folder: Path) -> Iterator[tuple[PlannedRun, Result]]:
     """Those that have been run, each with the result on its first set."""
-    for plan in GPU_PLANS:
-        for planned in read_plan(plan_path(plan)):
-            if result := results_of(folder, planned).get(planned.sets[0]):
-                yield planned, result
+    for planned in read_plan(plan_path("gpu")):
+        if result := results_of(folder, planned).get(planned.sets[0]):
+            yield planned, result
 
 
-def speed_path(folder: Path, recipe: str) -> Path:
-    """Where the benchmark suite writes a recipe's comparison with PyTorch."""
-    return folder / f"speed.{recipe}.json"
+def suite_figures(folder: Path) -> Iterator[Result]:
+    """Those that `benchmarks.suite` has written to the folder's `gpu`, but for rehearsals."""
+    for part in map(read_result, sorted(folder.glob("gpu/*.json"))):
+        if not part["rehearsal"]:
+            yield from (figure for figure in part.values() if isinstance(figure, dict))

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from experiments.reports import reports_table, scores_table
-from experiments.results import RESULTS, ROOT, gpu_runs, plan_path, results_folder
+from experiments.results import RESULTS, ROOT, gpu_runs, plan_path, results_folder, suite_figures
 from qa_jax.inference.evaluation import SPAN_F1
 from qa_jax.sweeps.plan import read_plan
-from qa_jax.sweeps.results import read_result
+from qa_jax.sweeps.results import Result, read_result
 from qa_jax.sweeps.table import markdown, plan_table
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
@@ -30,35 +30,50 @@ def with_tables(page: str, folder: Path = RESULTS) -> str:
 
 
 def gpu_training(folder: Path) -> str:
-    """A row for each run of the plans for a card that has a result."""
-    rows = [
-        [
-            f"`{planned.recipe}`",
-            result["device"],
-            f"{result['minutes']:.0f}",
-            f"{result[SPAN_F1]:.1f}",
-            "" if planned.no_abstain else f"{result['f1']:.1f}",
-            f"`{planned.plan} --only {planned.row}`",
-        ]
-        for planned, result in gpu_runs(folder)
+    """A row for each training run on a card that has a result."""
+    runs = [
+        (run["recipe"], run["hardware"], run["seconds"] / 60, name, scores, "benchmarks.suite")
+        for run in suite_figures(folder)
+        for name, scores in run.get("scores", {}).items()
     ]
-    header = ["Recipe", "Hardware", "Minutes", "HasAns F1", "F1", "`python -m experiments.sweep …`"]
-    return markdown([dict(zip(header, row, strict=True)) for row in rows])
+    for planned, run in gpu_runs(folder):
+        command = f"experiments.sweep gpu --only {planned.row}"
+        runs.append((planned.recipe, run["device"], run["minutes"], run["dev_data"], run, command))
+    rows = [
+        {
+            "Recipe": f"`{recipe}`",
+            "Hardware": device,
+            "Minutes": f"{minutes:.1f}",
+            "Scored on": f"`{name}`",
+            "HasAns F1": f"{scores[SPAN_F1]:.1f}",
+            "F1": f"{scores['f1']:.1f}",
+            "`python -m …`": f"`{command}`",
+        }
+        for recipe, device, minutes, name, scores, command in runs
+    ]
+    return markdown(rows)
 
 
 def speed_tables(folder: Path) -> str:
     """Each comparison with PyTorch, and then any training that has been run on a card."""
-    rows = [
-        {
-            "Training step": f"`{result['recipe']}`, batch {result['shape']['batch']}",
-            "Hardware": result["hardware"].removeprefix("1 x ").replace("cpu", "A CPU"),
-            "Questions a second": f"{result['jax']['questions_per_second']:,.1f}",
-            "In PyTorch's best form": f"{result['torch']['questions_per_second']:,.1f}",
-            "Speed-up": f"{result['speedup']:.2f}x",
-        }
-        for result in map(read_result, sorted(folder.glob("speed.*.json")))
-    ]
+    on_a_card = [figure for figure in suite_figures(folder) if "speedup" in figure]
+    rows = []
+    for result in (*on_a_card, *map(read_result, sorted(folder.glob("speed.*.json")))):
+        rows.append(_speed_row(result, ""))
+        if "adamw" in result:
+            rows.append(_speed_row(result | result["adamw"], ", with AdamW"))
     return "\n\n".join(filter(None, [markdown(rows), gpu_training(folder)]))
+
+
+def _speed_row(result: Result, variant: str) -> dict[str, str]:
+    failed = "".join(f'; "{form}" failed' for form in result.get("failed_forms", ()))
+    return {
+        "Training step": f"`{result['recipe']}`, batch {result['shape']['batch']}{variant}",
+        "Hardware": result["hardware"].removeprefix("1 x ").replace("cpu", "A CPU"),
+        "Questions a second": f"{result['jax']['questions_per_second']:,.1f}",
+        "In PyTorch's best form": f"{result['torch']['questions_per_second']:,.1f}{failed}",
+        "Speed-up": f"{result['speedup']:.2f}x",
+    }
 
 
 if __name__ == "__main__":

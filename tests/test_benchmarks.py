@@ -1,35 +1,46 @@
-import argparse
+import dataclasses
+import functools
 import importlib
-import json
 import os
-import re
 import sys
 import time
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.ablation import FLAGS, without_kernels
+from benchmarks.contenders import race
 from benchmarks.step import _count
-from benchmarks.suite import Suite
+from benchmarks.torch_forms import Style, forms
 from benchmarks.workload import WORDS, random_workload, word_table
 from qa_jax import UserError
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models import Mode
 from qa_jax.models.pure import PureReader
+from qa_jax.ops import backend
+from qa_jax.ops.hardware import CUDNN, Hardware
 from qa_jax.storage.saved import count_parameters
-from qa_jax.sweeps.jobs import Jobs
+from qa_jax.training.proving import AtAnyLength, cases_in
 from tests.published import write_published
-from tests.samples import finish, start, tiny_data
+from tests.samples import finish, start
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize(("recipe", "overrides"), [("qanet", ["model.blocks=2"]), ("bidaf", [])])
+@pytest.mark.parametrize(
+    ("recipe", "overrides"),
+    [
+        ("qanet", ["model.blocks=2", "model.end_sees_start=true", "model.answerability=true"]),
+        ("qanet_small", []),
+        ("bidaf", ["model.end_sees_start=true", "model.answerability=true"]),
+    ],
+)
 def test_the_pytorch_baseline_gives_our_logits_with_our_weights(recipe, overrides):
     import torch
 
-    from benchmarks.torch_readers import Style, twin
+    from benchmarks.torch_readers import twin
     from benchmarks.torch_step import as_tensor
 
     config = load_recipe(recipe).with_overrides(
@@ -59,7 +70,7 @@ def test_matrix_products_are_counted_inside_loops():
 def test_the_bert_baseline_is_of_our_size_and_ignores_padding(tmp_path):
     import torch
 
-    from benchmarks.torch_step import TorchStep, forms
+    from benchmarks.torch_step import TorchStep
 
     overrides = [f"model.encoder={write_published(tmp_path)}", "train.batch_size=4"]
     config = load_recipe("bert").with_overrides(overrides)
@@ -74,45 +85,6 @@ def test_the_bert_baseline_is_of_our_size_and_ignores_padding(tmp_path):
     assert torch.equal(reader(None)[0][:, 0], before)
 
 
-def test_the_suite_gives_its_headline_first_and_times_nothing_on_a_shared_card(
-    tmp_path, monkeypatch
-):
-    running, order, shared = set(), [], set()
-
-    def run(_, arguments, folder, log, *, capture):
-        order.append(log.stem)
-        running.add(log.stem)
-        time.sleep(0.02)
-        shared.update(running if len(running) > 1 else ())
-        running.remove(log.stem)
-        if log.stem.startswith("suite."):
-            raise UserError("failed")
-        return json.dumps({"speedup": 2})
-
-    monkeypatch.setattr(Jobs, "run", run)
-    options = {"out": tmp_path, "results": tmp_path, "prepared": tmp_path / "data"}
-    suite = Suite(argparse.Namespace(**options, rehearse=False, time_limit=600))
-    suite.headline()
-    suite.the_rest()
-    assert order[:3] == ["compare_qanet", "suite.qanet.0", "compare_bidaf"]
-    assert shared
-    assert all(re.match("kernel_tests|train_.*_(reference|experimental)_", name) for name in shared)
-
-
-@pytest.mark.torch
-def test_the_suites_headline_runs_from_prepared_data(cli, tmp_path):
-    assert (
-        cli("prepare", "--config=qanet", "--out", tmp_path / "data", *tiny_data(tmp_path)).code == 0
-    )
-    options = ["--prepared", tmp_path / "data", "--out", tmp_path, "--rehearse", "--headline"]
-    finish(start(*options, program=["-m", "benchmarks.suite"]))
-    results = {path.name: json.loads(path.read_text()) for path in (tmp_path / "results").iterdir()}
-    assert results["suite.qanet.0.json"]["steps"] > 0
-    for name in ("speed.qanet.json", "speed.bidaf.json"):
-        ours, theirs = (results[name][side]["questions_per_second"] for side in ("jax", "torch"))
-        assert results[name]["speedup"] == pytest.approx(ours / theirs)
-
-
 def test_the_comparison_gives_both_frameworks_the_first_visible_card(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     monkeypatch.delitem(sys.modules, "benchmarks.compare", raising=False)
@@ -121,18 +93,91 @@ def test_the_comparison_gives_both_frameworks_the_first_visible_card(monkeypatch
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("shape", [(24, 8), (8, 24)])
-def test_the_baselines_muon_for_a_cpu_moves_weights_as_pytorchs_own_does(shape):
+def test_the_baselines_batched_muon_moves_each_weight_as_pytorchs_own_does():
     import torch
 
-    from benchmarks.torch_step import Float32Muon
+    from benchmarks.torch_step import BatchedMuon
 
-    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    noise, shapes = torch.Generator().manual_seed(0), [(24, 8), (8, 24), (24, 8), (8, 24)]
+    # By weight: its start, and then three gradients, on a scale of its own.
+    drawn = [3**at * torch.randn(4, *shape, generator=noise) for at, shape in enumerate(shapes)]
     moves = []
-    for kind in (Float32Muon, torch.optim.Muon):
-        weight = torch.nn.Parameter(start.clone())
-        optimizer = kind([weight], 0.1, 0.1, adjust_lr_fn="match_rms_adamw")
-        for weight.grad in gradients:
+    for kind in (BatchedMuon, torch.optim.Muon):
+        weights = [torch.nn.Parameter(0.1 * one[0] / one[0].std()) for one in drawn]
+        before = [weight.detach().clone() for weight in weights]
+        optimizer = kind(weights, 0.1, 0.1, adjust_lr_fn="match_rms_adamw")
+        for step in range(1, 4):
+            for weight, one in zip(weights, drawn, strict=True):
+                weight.grad = one[step].clone()
             optimizer.step()
-        moves.append(weight.detach() - start)
-    assert (moves[0] - moves[1]).norm() < 0.03 * moves[1].norm()  # Theirs is in bfloat16.
+        moves.append([after.detach() - one for after, one in zip(weights, before, strict=True)])
+    for ours, theirs in zip(*moves, strict=True):
+        assert (ours - theirs).norm() < 0.03 * theirs.norm()  # Theirs is in bfloat16.
+
+
+@pytest.mark.slow
+def test_a_contender_that_fails_is_named_and_the_rest_are_timed():
+    # The standard library's functions stand in for steps, so that the children start at once.
+    builds = {
+        ("a", "raises"): functools.partial(int, "x"),
+        ("a", "crashes"): functools.partial(os._exit, 3),
+        ("a", "sound"): functools.partial(eval, "lambda n: __import__('time').sleep(n / 100)"),
+        ("b", "fails later"): functools.partial(eval, "lambda n: 1 / (n == 1)"),
+    }
+    rates, failed = race(builds, rows=10, rounds=1, patience=120)
+    assert list(rates) == [("a", "sound")]
+    assert 0 < rates["a", "sound"]["questions_per_second"] <= 1000
+    assert failed == {
+        ("a", "raises"): "invalid literal for int() with base 10: 'x'",
+        ("a", "crashes"): "it crashed with code 3",
+        ("b", "fails later"): "division by zero",
+    }
+    hangs = {("a", "hangs"): functools.partial(time.sleep, 600)}
+    assert race(hangs, 10, 1, 0.1) == (
+        {},
+        {("a", "hangs"): "it had not finished a step after 0.1 s"},
+    )
+
+
+@pytest.mark.torch
+def test_the_speedup_is_over_the_fastest_form_with_the_same_optimiser(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # Importing sets it.
+    from benchmarks.compare import outcome
+
+    found = {("muon", "qa_jax"): 12, ("muon", "a"): 3, ("muon", "b"): 4, ("adamw", "a"): 6}
+    rates = {name: {"questions_per_second": rate} for name, rate in found.items()}
+    failed = {("muon", "c"): "no room", ("adamw", "qa_jax"): "not finite"}
+    muon = outcome("muon", rates, failed, Hardware())
+    assert (muon["speedup"], muon["torch"]["form"]) == (3, "b")
+    assert muon["failed_forms"] == {"c": "no room"}
+    with pytest.raises(UserError, match=r"'qa_jax' failed \(not finite\)"):
+        outcome("adamw", rates, failed, Hardware())
+
+
+def test_leaving_a_kernel_out_takes_just_that_one_from_the_step(monkeypatch):
+    monkeypatch.setattr("jax.nn.dot_product_attention", lambda query, *_, **__: query)
+    config = load_recipe("qanet").with_overrides(["model.blocks=1", "train.batch_size=2"])
+    batch, _, vectors = random_workload(config, Shape(32, 8))
+    reader, batch = PureReader(config, WORDS), batch.with_vectors(vectors)
+    card = Hardware("H100", (9, 0))
+    ours = (case for case in cases_in(reader, config.train, card, [batch]) if case.kernel != CUDNN)
+    card = dataclasses.replace(card, proven=AtAnyLength(ours))
+
+    def kernels_in_the_step(hardware):
+        used = set()
+        monkeypatch.setattr(backend, "announce", lambda op, _: used.add(op))
+        jax.eval_shape(reader, reader.shapes, batch, Mode(None, jnp.bfloat16, "auto", hardware))
+        return used
+
+    variants = without_kernels(card, timed={"feed_forward"})
+    every = {"attention", "convolution", "feed_forward", "projections"}
+    assert {name: kernels_in_the_step(one) for name, one in variants.items()} == {
+        "without our kernels": set(),
+        **{f"without {kernel}": every - {kernel} for kernel in every - {"feed_forward"}},
+    }
+
+
+@pytest.mark.slow
+def test_xla_knows_every_flag_that_is_timed():
+    script = "import jax; jax.jit(jax.lax.exp)(1.0)"
+    finish(start(script, program=["-c"], flags=" ".join(FLAGS)))

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from experiments.results import COMPARED_RECIPES, PLANS, RESULTS, speed_path
+from experiments.results import PLANS, RESULTS
 from experiments.tables import PAGES, with_tables
 from qa_jax.config import load_recipe
 from qa_jax.errors import UserError
@@ -109,8 +109,8 @@ def test_a_table_gives_the_mean_over_seeds_and_the_difference_from_another_row(t
 
 
 def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
-    on_a_cpu = ("cpu.qanet", "cpu.qanet_small", "cpu.bidaf_small")
-    paths = {speed_path(RESULTS, name) for name in (*COMPARED_RECIPES, *on_a_cpu)}
+    paths = {RESULTS / f"speed.cpu.{name}.json" for name in ("qanet", "qanet_small", "bidaf_small")}
+    paths.add(RESULTS / "gpu")
     for planned in SHIPPED:
         load_recipe(planned.recipe).with_overrides(planned.overrides)
         paths |= {result_path(RESULTS, planned, source) for source in planned.sets}

@@ -219,8 +219,8 @@ def _json(passage: Passage) -> Iterator[str]:
 
 
 def _as_passage(text: str, file: str, page: int | None, heading: str, *layout: str) -> Passage:
-    turns, sections, rows = (tuple(map(tuple, json.loads(part))) for part in layout)
-    rows = tuple(TableRow(*span, tuple(map(Cell._make, cells))) for *span, cells in rows)
+    turns, sections, stored = (tuple(map(tuple, json.loads(part))) for part in layout)
+    rows = tuple(TableRow(start, end, tuple(map(Cell._make, own))) for start, end, own in stored)
     return Passage(text, file, page, heading, turns, sections, rows)
 
 

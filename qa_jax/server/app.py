@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-    "connect-src 'self'; img-src data:; frame-ancestors 'none'"
+    "connect-src 'self'; img-src data:; frame-ancestors 'none'; "
+    "object-src blob:; frame-src blob:"  # A PDF that the page opens inherits this policy.
 )
 # A client is not told the cause of a fault of ours, since that may name the server's files.
 _NO_INDEX = "the documents cannot be searched just now; the server's log says why"

@@ -19,10 +19,11 @@ _PDF, _TEXT, _DOWNLOAD = "application/pdf", "text/plain; charset=utf-8", "applic
 _SHOWN = {".pdf": _PDF, **dict.fromkeys([".txt", ".text", ".rst", ".md", ".markdown"], _TEXT)}
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_POLICY = "frame-ancestors 'none'"
+_INERT = f"sandbox; default-src 'none'; {_POLICY}"  # But under this, Safari shows no PDF.
 _BLOCK_BYTES = 2**18
 
 
@@ -57,6 +58,7 @@ class ServedDocuments:
         headers = {
             "Content-Disposition": f"{use}; filename*=utf-8''{quote(path.name)}",
             "Content-Length": str(size),
+            "Content-Security-Policy": _POLICY if kind == _PDF else _INERT,
         }
         return StreamingResponse(_blocks(content, size), 200, _HEADERS | headers, kind)
 

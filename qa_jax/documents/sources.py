@@ -1,10 +1,13 @@
 """Which files the named files and folders hold."""
 
+import contextlib
+import functools
+import itertools
 import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -12,9 +15,11 @@ from typing import NamedTuple
 from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.formats import is_document
 from qa_jax.errors import UserError
+from qa_jax.files import fingerprint
 
 log = logging.getLogger(__name__)
 
+_WEB_PAGES = (".html", ".htm")
 _MOST_KINDS = 8
 _MOST_FOLDERS_IN_A_TITLE = 2
 _COUNTER = re.compile(r"\d{1,2}")  # As a name, it says nothing, and would match "COVID-19".
@@ -25,6 +30,8 @@ class Document(NamedTuple):
     path: Path  # As the user would write it.
     title: str  # Its name as words, after those of its folders within the one that was named.
     label: str  # Its path from the folder that was named, which says nothing of where that is.
+    folder: Path | None = None  # For a web page, the one that was named.
+    styles: str = ""  # And a fingerprint of the style sheets there, which may hide its text.
 
     @property
     def name(self) -> str:
@@ -52,21 +59,21 @@ class Listing:
     others: Counter[str] = field(default_factory=Counter)  # Files of other kinds, by their ending.
     filled: set[str] = field(default_factory=set)  # The identities of all other folders.
     _labels: set[str] = field(default_factory=set)
+    _sheets: list[Path] = field(default_factory=list)
 
     @classmethod
     def of(cls, sources: Sequence[Path]) -> "Listing":
         listing = cls(list(map(Place, sources, map(real_path, sources), _labels_of(sources))))
+        sheets_in = functools.cache(_usual_sheets)
         for source in listing.sources:
+            known, listing._sheets = len(listing.documents), []
             if os.path.exists(source.path) and not source.path.is_dir():  # noqa: PTH110 (no raise)
                 listing._add(source)
-                continue
-            waiting = [source]
-            while waiting:  # Without recursion, since folders may be nested to any depth.
-                folder = waiting.pop()
-                try:
-                    waiting += reversed(listing._enter(folder))
-                except OSError as error:
-                    listing.unlisted[folder] = f"cannot list {folder.path}: {error.strerror}"
+                if source.path.suffix.lower() in _WEB_PAGES:
+                    listing._note_styles(known, None, sheets_in(source.path.parent))
+            else:
+                listing._walk(source)
+                listing._note_styles(known, source.path, listing._sheets)
         return listing
 
     def require_documents(self) -> None:
@@ -82,6 +89,26 @@ class Listing:
             kinds = ", ".join(f"{n:,} {kind}" for kind, n in self.others.most_common(_MOST_KINDS))
             more = " and more" * (len(self.others) > _MOST_KINDS)
             log.info("Passing over files of other kinds: %s%s", kinds, more)
+
+    def _walk(self, source: Place) -> None:
+        waiting = [source]
+        while waiting:  # Without recursion, since folders may be nested to any depth.
+            folder = waiting.pop()
+            try:
+                waiting += reversed(self._enter(folder))
+            except OSError as error:
+                self.unlisted[folder] = f"cannot list {folder.path}: {error.strerror}"
+
+    def _note_styles(self, known: int, folder: Path | None, sheets: Iterable[Path]) -> None:
+        """Give the web pages after the first `known` documents their folder and its sheets."""
+        stamps = []
+        for sheet in sheets:
+            with contextlib.suppress(OSError):
+                stamps.append(f"{sheet.name} {file_stamp(sheet.stat())}")
+        styles = fingerprint(stamps)
+        for key in list(itertools.islice(reversed(self.documents), len(self.documents) - known)):
+            if (document := self.documents[key]).path.suffix.lower() in _WEB_PAGES:
+                self.documents[key] = document._replace(folder=folder, styles=styles)
 
     def _enter(self, folder: Place) -> list[Place]:
         """Takes its documents, and returns its folders."""
@@ -102,6 +129,7 @@ class Listing:
             is_file = is_document(path) and (is_broken or entry.is_file())
             if not (is_file or is_broken or entry.is_dir()):
                 self.others[path.suffix.lower() or path.name] += 1
+                self._sheets += [path] * (path.suffix.lower() == ".css")
             elif is_link and folder.real.is_relative_to(real):
                 self.unfollowed.append(f"{path} links to a folder that it is in")
             elif is_link and not any(real.is_relative_to(named.real) for named in self.sources):
@@ -124,10 +152,20 @@ class Listing:
         self.documents[key] = Document(file.path, without_surrogates(title), shown)
 
 
+def file_stamp(status: os.stat_result) -> str:
+    """A mark that changes with a file's content or permissions, even if its date is put back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def real_path(path: Path) -> Path:
     """The absolute path, through any links. A shell's pipe is known only by its link."""
     is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110
     return path.absolute() if is_pipe else Path(os.path.realpath(path))
+
+
+def _usual_sheets(folder: Path) -> list[Path]:
+    """The style sheets near a page that is named alone, whose folder may be too large to walk."""
+    return sorted([*folder.glob("*.css"), *folder.glob("*/*.css")])
 
 
 def _labels_of(sources: Sequence[Path]) -> list[PurePath]:

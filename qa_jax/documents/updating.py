@@ -11,7 +11,7 @@ from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.database import Record, erase_remnants, records, replace_passages
 from qa_jax.documents.formats import EXTRACTION, UnreadableForNowError, read_document
 from qa_jax.documents.passages import make_passages
-from qa_jax.documents.sources import Document, Listing, Place, real_path
+from qa_jax.documents.sources import Document, Listing, Place, file_stamp, real_path
 from qa_jax.errors import MissingExtraError, UserError
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ class Update:
         named = before._replace(name=document.name, label=document.label, absence=None)
         try:
             stamp = f"{file_stamp(document.path.stat())} {self._encoding} {document.title}"
+            stamp += document.styles
             is_current = (before.stamp, before.extraction) == (stamp, EXTRACTION)
             is_current &= not before.problem or before.name == document.name  # Which it quotes.
             with self._database:
@@ -105,7 +106,7 @@ class Update:
             raise UnreadableForNowError(f"{document.name} has just become a link")
         record = Record(document.name, stamp, None, EXTRACTION, label=document.label)
         try:
-            blocks, omissions = read_document(document.path, self._encoding)
+            blocks, omissions = read_document(document.path, self._encoding, document.folder)
         except (MissingExtraError, UnreadableForNowError):
             raise
         except UserError as error:
@@ -141,8 +142,3 @@ class Update:
         self.warnings.add(message)
         if message not in self._warned:
             log.warning("%s", message)
-
-
-def file_stamp(status: os.stat_result) -> str:
-    """A mark that changes with a file's content or permissions, even if its date is put back."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -12,7 +12,7 @@ from starlette.responses import Response, StreamingResponse
 from qa_jax.documents.filters import ExactName, Patterns
 from qa_jax.documents.index import File, Index
 from qa_jax.documents.passages import Passage
-from qa_jax.documents.updating import file_stamp
+from qa_jax.documents.sources import file_stamp
 
 _PDF, _TEXT, _DOWNLOAD = "application/pdf", "text/plain; charset=utf-8", "application/octet-stream"
 # A browser shows these without running them. All else, and above all HTML, is only downloaded.

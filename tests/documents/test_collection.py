@@ -13,6 +13,7 @@ from qa_jax import Collection, Passage, Reader, extract, write_report
 from tests.documents.samples import write, write_pdf
 from tests.inference.test_reader import FACTS, OTHERS
 
+ESCAPED = FACTS.replace("1931", "19=\n31")
 QUESTIONS = (
     "question,answer\nWhen was Dorfiju born?,1931\nWhen was Selbanu born?,1960\nWhom?,nurse\n"
 )
@@ -164,8 +165,9 @@ def test_an_answer_has_its_sentence_and_shows_users_text_as_text(demo_run):
         ("a.MARKDOWN", f"---\nnote: Dorfiju was born in 1944.\n---\n{FACTS}"),
         ("a.html", f"<p hidden>Dorfiju was born in 1944.</p>{FACTS}"),
         ("a.csv", "Name,Born,Home\nDorfiju,1931,Elbaton\n"),
+        ("a.eml", f"X-Note: 1944\nContent-Transfer-Encoding: quoted-printable\n\n{ESCAPED}"),
     ],
-    ids=["comment", "front matter", "hidden", "table"],
+    ids=["comment", "front matter", "hidden", "table", "mail"],
 )
 def test_a_file_named_alone_is_read_as_in_its_folder(name, content, demo_run, cli, tmp_path):
     ask = ["ask", "--checkpoint", demo_run, "-q", "When was Dorfiju born?", "--top=1", "--json"]

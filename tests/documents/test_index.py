@@ -64,7 +64,7 @@ def refuse(monkeypatch, owner, function, name):
 def test_indexing_again_reads_only_what_changed(index, docs, monkeypatch):
     read = []
     monkeypatch.setattr(
-        updating, "read_document", lambda path, _: read.append(path.name) or read_document(path)
+        updating, "read_document", lambda path, *_: read.append(path.name) or read_document(path)
     )
     write(docs, {"a.txt": "No boats.", "c.txt": "Ferries.", "broken.docx": "PK"})
     (docs / "share/b.txt").unlink()
@@ -73,6 +73,18 @@ def test_indexing_again_reads_only_what_changed(index, docs, monkeypatch):
     assert (read, names(index)) == (["a.txt", "broken.docx", "c.txt"], ["c.txt"])
     monkeypatch.setattr(updating, "EXTRACTION", updating.EXTRACTION + 1)
     assert index.update([docs]).read == 2
+
+
+@pytest.mark.parametrize(("named", "sheet"), [("", "../css/a.css"), ("web/c.html", "css/a.css")])
+def test_a_web_page_is_read_again_when_its_style_sheet_changes(named, sheet, docs):
+    page = f'<link rel=stylesheet href="{sheet}"><p>Boats<p class=old>An old ferry.'
+    write(docs, {"web/c.html": page, f"web/{sheet}": ""})
+    index = Index.of([docs / named])
+    assert "c.html" in names(index)
+    assert not index.refresh()
+    write(docs, {f"web/{sheet}": ".old { display: none }"})
+    assert index.refresh()
+    assert "c.html" not in names(index)
 
 
 def test_all_that_is_left_out_is_named_each_time(docs, tmp_path, cli):

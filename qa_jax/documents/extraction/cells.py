@@ -76,7 +76,7 @@ def _identify(reader: Reader) -> list[str]:
 
 def _passages_of(document: Document, encoding: str | None) -> tuple[list[Passage], str]:
     try:
-        blocks, omissions = read_document(document.path, encoding)
+        blocks, omissions = read_document(document.path, encoding, document.folder)
     except MissingExtraError:
         raise
     except UserError as error:

@@ -8,9 +8,15 @@ import numpy as np
 
 from qa_jax.data.text.corpus import covering_tokens
 from qa_jax.inference.answers import Candidates
-from qa_jax.storage.saved import NEVER_ABSTAIN
+from qa_jax.storage.saved import NEVER_ABSTAIN, SavedReader
 
 _NEARLY_CERTAIN = 1e-6
+
+
+def with_one_answer_limit(readers: Sequence[SavedReader]) -> list[SavedReader]:
+    """Give each the longest limit, or the shortest would cut every answer to a fragment."""
+    limit = {"data.max_answer": max(one.config.data.max_answer for one in readers)}
+    return [dataclasses.replace(one, config=one.config.with_settings(limit)) for one in readers]
 
 
 def combine(views: Sequence[Candidates], thresholds: Sequence[float]) -> Candidates:

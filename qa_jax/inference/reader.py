@@ -16,7 +16,7 @@ from qa_jax.data.sources.offsets import locate_first
 from qa_jax.data.vectors.vocabulary import COMMON_WORDS
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates, Pooled
-from qa_jax.inference.ensemble import combine, shared_threshold
+from qa_jax.inference.ensemble import combine, shared_threshold, with_one_answer_limit
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.member import Member
 from qa_jax.storage.loading import load_saved
@@ -47,6 +47,7 @@ class Reader:
             raise UserError("an ensemble needs at least one reader")
         changes, keys = parse_overrides(overrides), [s.config.settings().keys() for s in saved]
         self._changes, known = changes, set().union(*keys)
+        saved = with_one_answer_limit(saved)
         # A setting that only some readers of an ensemble have goes to those alone.
         self._members = [
             Member(one, {key: value for key, value in changes.items() if key not in known - own})

@@ -46,6 +46,8 @@ def without_private_words(saved: SavedReader, common_words: int, limit: int | No
         if vocabulary.private is None:
             vocabulary = vocabulary.with_public(_public_words(saved))
         kept = vocabulary.shareable(vocabulary.common_words(common_words), limit)
+        if left_out := set(vocabulary.words).difference(kept.words):
+            log.info("Leaving out %s rare words of its own data", f"{len(left_out):,}")
         if not kept.table.width:
             weights = _with_rows_for(kept, saved)
         elif not kept.words:

@@ -49,7 +49,7 @@ def _best_log_odds(saved: SavedReader) -> Float[np.ndarray, "question"]:
     features = Features(corpus, vocabulary, config.data, config.embedding)
     shape = Shape(int(features.context_lengths.max()), int(features.question_lengths.max()))
     batch = features.batch(np.arange(len(features)), shape).with_vectors(features.vectors)
-    logits = jax.jit(lambda *inputs: reader(*inputs, Mode(kernels="reference"))[:2])
+    logits = jax.jit(lambda weights, batch: reader(weights, batch, Mode(kernels="reference"))[:2])
     start, end = (
         side[:, 1:] - side[:, :1] for side in jax.device_get(logits(saved.weights, batch))
     )

@@ -82,6 +82,14 @@ def test_an_ensemble_still_abstains_beside_a_reader_that_cannot(tmp_path):
     )
 
 
+def test_a_member_with_a_short_limit_does_not_cut_the_answers(tmp_path):
+    model = write_published(tmp_path / "model")
+    Reader.load(model, ["data.max_answer=1"]).export(tmp_path / "short")
+    expected = Reader.load(model).top_answers("Who?", TEXT)
+    assert expected != Reader.load(tmp_path / "short").top_answers("Who?", TEXT)
+    assert Reader.load([tmp_path / "short", model]).top_answers("Who?", TEXT) == expected
+
+
 def test_a_reader_twice_over_is_itself(demo_run):
     pairs = [(e.question, e.context) for e in passages()[:3]] + [("Who?", ""), ("", "Ada")]
     assert Reader.load([demo_run] * 2).answer_many(pairs) == Reader.load(demo_run).answer_many(

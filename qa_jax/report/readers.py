@@ -44,6 +44,8 @@ class _Row(NamedTuple):
     cost: dict[str, str]
     differences: dict[str, str]
     seeds: Sequence["_Row"] = ()  # The rows that this one is the mean of.
+    dev_identity: str = ""  # Of a run's dev set.
+    is_finished: bool = True
 
     @property
     def results(self) -> dict[str, str]:
@@ -59,6 +61,7 @@ def table_of_readers(names: Sequence[str], data: str | None, out: Path | None) -
     rows = [_read(name) for name in names]
     if data or out:
         rows = _rescored(rows, data, out)
+    rows = _with_dev_sets_told_apart(rows)
     rows += _means_over_seeds(rows)
     keys = dict.fromkeys(key for row in rows for key in row.settings)
     # A setting that only one kind of reader has is no difference between kinds.
@@ -88,7 +91,8 @@ def _read(name: str) -> _Row:
     last = max(ranked, key=lambda progress: progress.step, default=None)
     steps = f"{last.step:,}{'' if run.is_finished() else ' (unfinished)'}" if last else None
     cost = _cost(steps, last.minutes if last else 0, record.parameters)
-    return _Row(name, record.settings, (ranked[0].scores if ranked else None) or {}, cost, {})
+    scores, (_, identity) = (ranked[0].scores if ranked else None) or {}, record.sets[0]
+    return _Row(name, record.settings, scores, cost, {}, (), identity, run.is_finished())
 
 
 def _cost(steps: str | None, minutes: float, parameters: int) -> dict[str, str]:
@@ -119,10 +123,28 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
     ]
 
 
-def _means_over_seeds(rows: list[_Row]) -> list[_Row]:
-    """A row for each group of runs that differ in their seed alone."""
-    groups: dict[str, dict[int, _Row]] = defaultdict(dict)
+def _with_dev_sets_told_apart(rows: list[_Row]) -> list[_Row]:
+    """Number the dev sets that share a name but differ, since their scores are not comparable."""
+    versions: dict[str, dict[str, int]] = defaultdict(dict)
     for row in rows:
+        if row.dev_identity:
+            known = versions[_cell(row, "data.dev")]
+            known.setdefault(row.dev_identity, len(known) + 1)
+
+    def numbered(row: _Row) -> _Row:
+        known = versions[name := _cell(row, "data.dev")]
+        if len(known) < 2 or not row.dev_identity:
+            return row
+        name = f"{name} (version {known[row.dev_identity]})"
+        return row._replace(settings=row.settings | {"data.dev": name})
+
+    return list(map(numbered, rows))
+
+
+def _means_over_seeds(rows: list[_Row]) -> list[_Row]:
+    """A row for each group of finished runs that differ in their seed alone."""
+    groups: dict[str, dict[int, _Row]] = defaultdict(dict)
+    for row in (row for row in rows if row.is_finished):
         settings = dict(row.settings)
         seed = settings.pop("train.seed", None)
         groups[json.dumps(settings, sort_keys=True)][seed] = row

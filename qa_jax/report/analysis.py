@@ -1,14 +1,15 @@
 """Scores by kind of question, and the errors that each kind holds."""
 
 import bisect
+import enum
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from qa_jax.data.sources.examples import Example
-from qa_jax.data.sources.offsets import locate_first
+from qa_jax.data.sources.offsets import locate
 from qa_jax.inference.answers import Answer
 from qa_jax.inference.evaluation import Evaluation
 from qa_jax.inference.metrics import grade
@@ -17,19 +18,45 @@ _QUESTION_WORDS = ("what", "who", "when", "where", "which", "why", "how", "other
 _QUESTION_WORD = re.compile(r"\b(what|who|when|where|which|why|how)(?:m|se)?\b")
 
 
+class Verdict(enum.Enum):
+    """What a collection's search did for a question."""
+
+    FOUND = "found the answer"
+    UNREAD = "ranked it too low to be read"
+    LOOKALIKE = "found its words in the wrong passage"
+    MISSED = "missed the answer"
+    NOWHERE = "answer not in the documents"
+    UNANSWERABLE = "no answer to find"
+
+
+class Retrieval(NamedTuple):
+    verdict: Verdict
+    found: bool  # Whether it counts towards `search_recall`.
+    gold_spans: list[tuple[int, int]]
+    gold_source: str  # The files that those are in.
+    labels: list[tuple[int, int]]  # Where the context names the file of each passage.
+
+
 class Outcome(NamedTuple):
     example: Example
     answer: Answer  # The best span, whether or not it was given.
     answered: bool
     exact: float
     f1: float
-    found: bool | None = None  # Whether a search, if there was one, found a gold answer.
-    gold_source: str = ""  # The first file that it found one in.
+    retrieval: Retrieval | None = None  # For a collection.
+
+    @property
+    def cause(self) -> str:
+        """Whose fault it is, if it is an error."""
+        verdict = self.retrieval.verdict if self.retrieval else None
+        if verdict in (Verdict.UNREAD, Verdict.LOOKALIKE, Verdict.MISSED):
+            return "search"
+        return "label or document" if verdict is Verdict.NOWHERE else "reader"
 
     @property
     def fault(self) -> str:
-        if self.found is False and self.example.answers:
-            return "missed by the search"
+        if self.cause != "reader":
+            return "missed by the search" if self.cause == "search" else Verdict.NOWHERE.value
         if not self.answered:
             return "abstained"
         if not self.example.answers:
@@ -88,21 +115,26 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         prefixes = (example.context[:at].encode("utf-16-le", "surrogatepass") for at in offsets)
         return [len(prefix) // 2 for prefix in prefixes]
 
-    # After a miss, the gold answer can occur only inside a word, or in a file's name.
-    gold = None if outcome.found is False else locate_first(example)
+    if retrieval := outcome.retrieval:
+        golds, sources = retrieval.gold_spans, [retrieval.gold_source, answer.source]
+    else:
+        places = (locate(gold, example.context) for gold in example.answers)
+        golds, sources = [(place.start, place.end) for place in places if place], ["", ""]
     groups = {key: classify(outcome)[1] for key, (_, classify) in _breakdowns_for(outcome).items()}
     return {
         "id": example.id,
         "question": example.question,
         "golds": list(dict.fromkeys(answer.text for answer in example.answers)),
-        "goldSpan": in_utf16(gold.start, gold.end) if gold else None,
+        "goldSpans": [in_utf16(*span) for span in dict.fromkeys(golds)],
         "best": answer.text,
         "bestSpan": in_utf16(answer.start, answer.end) if answer.text else None,
         "answered": outcome.answered,
         "f1": round(100 * outcome.f1),
         "noAnswer": float(f"{answer.no_answer_probability:.3g}"),
-        "groups": groups | {"fault": outcome.fault},
-    } | ({} if outcome.found is None else {"sources": [outcome.gold_source, answer.source]})
+        "groups": groups | {"fault": outcome.fault, "cause": outcome.cause},
+        "sources": sources,
+        "labels": [in_utf16(*span) for span in retrieval.labels] if retrieval else [],
+    }
 
 
 _Classifier: TypeAlias = Callable[[Outcome], tuple[int, str]]  # A group's rank, and its name.
@@ -137,9 +169,8 @@ def _decision(outcome: Outcome) -> tuple[int, str]:
 
 
 def _search(outcome: Outcome) -> tuple[int, str]:
-    if not outcome.example.answers:
-        return 2, "no answer to find"
-    return (0, "found the answer") if outcome.found else (1, "missed the answer")
+    verdict = cast(Retrieval, outcome.retrieval).verdict
+    return list(Verdict).index(verdict), verdict.value
 
 
 def _by_length(text_of: Callable[[Example], str], edges: list[int], lowest: str) -> _Classifier:
@@ -166,7 +197,7 @@ _BREAKDOWNS: dict[str, tuple[str, _Classifier]] = {
 
 
 def _breakdowns_for(outcome: Outcome) -> dict[str, tuple[str, _Classifier]]:
-    if outcome.found is None:
+    if outcome.retrieval is None:
         return _BREAKDOWNS
     others = {key: kind for key, kind in _BREAKDOWNS.items() if key != "passage"}
     return {"found": ("The search", _search), **others}

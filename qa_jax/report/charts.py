@@ -1,33 +1,41 @@
 """The geometry of a line chart, for the page to draw as SVG."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 380, 10, 190  # The plot's edges in the template's viewBox.
-_MOST_POINTS = 400
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 380, 10, 190  # The plot's edges in the template's viewBox.
+_MOST_DOTS = 30
 
 Points = Sequence[tuple[float, float]]
 
 
 class Chart(NamedTuple):
-    title: str
     x_label: str
-    lines: dict[str, Points]
+    y_label: str
+    paths: dict[str, str]  # Each line's name, and its SVG path.
+    dots: list[Points]  # For each line, its points if they are few.
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    marker: float | None
+    marker: float
 
 
 def line_chart(
-    title: str, x_label: str, lines: Mapping[str, Points], marker: float | None = None
+    x_label: str,
+    y_label: str,
+    lines: Mapping[str, Points],
+    marker: float,
+    *,
+    x_labels: Mapping[float, str] | None = None,
+    steps: bool = False,
 ) -> Chart:
-    """`marker` is a value on the x axis to draw a rule at."""
-    everything = np.array([point for points in lines.values() for point in points])
-    x_ticks = _ticks(0, everything[:, 0].max())
-    y_ticks = _ticks(everything[:, 1].min(), everything[:, 1].max())
+    """A chart with a rule at `marker`. With `steps`, each value holds until the next point."""
+    xs, ys = zip(*(point for points in lines.values() for point in points), strict=True)
+    x_labels = x_labels or {tick: f"{tick:,.10g}" for tick in _ticks((0, *xs))}
+    x_ticks, y_ticks = list(x_labels), _ticks(ys)
 
     def x(value: float) -> float:
         return round(float(np.interp(value, (x_ticks[0], x_ticks[-1]), (_LEFT, _RIGHT))), 1)
@@ -35,26 +43,34 @@ def line_chart(
     def y(value: float) -> float:
         return round(float(np.interp(value, (y_ticks[0], y_ticks[-1]), (_BOTTOM, _TOP))), 1)
 
+    placed = {name: [(x(a), y(b)) for a, b in points] for name, points in lines.items()}
     return Chart(
-        title,
         x_label,
-        {name: [(x(a), y(b)) for a, b in _thinned(points)] for name, points in lines.items()},
-        [(x(tick), f"{tick:,g}") for tick in x_ticks],
-        [(y(tick), f"{tick:,g}") for tick in y_ticks],
-        None if marker is None else x(marker),
+        y_label,
+        {name: _path(points, steps) for name, points in placed.items()},
+        [[] if steps or len(points) > _MOST_DOTS else points for points in placed.values()],
+        [(x(tick), label) for tick, label in x_labels.items()],
+        [(y(tick), f"{tick:,.10g}") for tick in y_ticks],
+        x(marker),
     )
 
 
-def _ticks(low: float, high: float) -> list[float]:
-    """A few round values that enclose the range."""
+def _ticks(values: Sequence[float]) -> list[float]:
+    """A few round values that enclose these. They are whole if these are ints."""
+    low, high = min(values), max(values)
     if high - low < 1e-9:
         low, high = max(0, low - 1), high + 1
-    rough = (high - low) / 5
+    rough = max((high - low) / 5, all(isinstance(value, int) for value in values))
     unit = 10 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
     return [step * count for count in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
-def _thinned(points: Points) -> Points:
-    kept = np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))
-    return [points[index] for index in kept]
+def _path(points: Points, steps: bool) -> str:
+    """Of the points that share an x, only the extremes and the last can be seen."""
+    path = ["M{},{}".format(*points[0])]
+    for x, column in itertools.groupby(points, key=lambda point: point[0]):
+        first, *_ = ys = [y for _, y in column]
+        path.append(f"H{x}" if steps else f"L{x},{first}")
+        path += [f"V{y}" for y, _ in itertools.groupby([min(ys), max(ys), ys[-1]])]
+    return "".join(path)

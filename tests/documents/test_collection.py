@@ -124,7 +124,8 @@ def test_eval_tells_a_failed_search_from_a_failed_reading(demo_run, folder, cli,
         "wrong span",
     ]
     shown = records["passages"][misread["passage"]]
-    assert [shown[slice(*misread[span])] for span in ("bestSpan", "goldSpan")] == ["1931", "Kamora"]
+    spans = [misread["bestSpan"], *misread["goldSpans"]]
+    assert [shown[slice(*span)] for span in spans] == ["1931", "Kamora"]
     assert misread["sources"] == [str(folder / "facts.pdf"), f"{folder / 'facts.pdf'}, page 2"]
     collection = Collection(Reader.load(demo_run), folder)
     assert write_report(collection, tmp_path / "again", tmp_path / "questions.csv") == scores
@@ -137,9 +138,9 @@ def test_a_report_marks_a_gold_answer_only_where_the_search_found_it(demo_run, t
     page = (tmp_path / "report.html").read_text("utf-8")
     records = json.loads(re.search(r'id="records">(.*?)</script>', page)[1])
     misread, *missed = records["errors"]
-    assert records["passages"][0][misread["goldSpan"][0] :] == "porter."
+    assert records["passages"][0][misread["goldSpans"][0][0] :] == "porter."
     assert misread["sources"][0] == "b.txt"
-    assert [error["goldSpan"] for error in missed] == [None, None]
+    assert [error["goldSpans"] for error in missed] == [[], []]
 
 
 def test_ask_says_when_the_search_found_nothing(demo_run, folder, cli):

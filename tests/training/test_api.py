@@ -1,11 +1,13 @@
 """Training and scoring from Python, and which threshold a run ends with."""
 
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import qa_jax
+from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
 from tests.published import write_published
 from tests.samples import TINY_MODEL, passages, write_squad
@@ -42,7 +44,11 @@ def test_rows_from_memory_train_outside_the_main_thread_and_resume(tmp_path, cli
     best = dict(scored)[Run(tmp_path / "run").checkpoints.ranked()[0].step]
     assert reader.evaluate() == reader.evaluate(rows(passages()[42:54])) == pytest.approx(best)
     reader.export(tmp_path / "export")
+    # An export forgets the words of only a context or two, so these have none of them.
+    left_out = load_saved(tmp_path / "run").vocabulary.private
+    rare = re.compile(rf"\b({'|'.join(map(re.escape, filter(str.isalnum, left_out)))})\b")
     data = write_squad(tmp_path / "test.json", passages()[60:70])
+    data.write_text(rare.sub(lambda word: word[0][::-1], data.read_text()))
     printed = cli("eval", "--checkpoint", tmp_path / "export", "--data", data).json()
     assert reader.evaluate(data) == printed
 

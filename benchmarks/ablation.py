@@ -9,13 +9,12 @@ from typing import Any
 
 from benchmarks.command import run_script
 from benchmarks.contenders import add_race_arguments, race
-from benchmarks.workload import add_shape_arguments, kernels_of, our_contender, tried_hardware
+from benchmarks.workload import add_shape_arguments, kernels_of, our_contender, plan_for
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
-from qa_jax.ops.hardware import Hardware
-from qa_jax.training.introducing import describe_devices
-from qa_jax.training.proving import AtAnyLength
+from qa_jax.ops.dispatch import Plan
+from qa_jax.training.devices import describe_devices
 
 AS_TRAINED = "as it trains"
 FLAGS = (
@@ -36,16 +35,15 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         raise UserError("the recipes must have the same train.batch_size")
     shape, builds, kernels = Shape(options.context, options.question), {}, {}
     for recipe, config in configs.items():
-        hardware = tried_hardware(config, shape)
-        build = functools.partial(our_contender, config, shape)
-        builds[recipe, AS_TRAINED] = functools.partial(build, hardware)
+        plan, build = plan_for(config, shape), functools.partial(our_contender, config, shape)
+        builds[recipe, AS_TRAINED] = functools.partial(build, plan)
         if options.of == "flags":
-            builds |= {(recipe, flag): functools.partial(build, hardware, flag) for flag in FLAGS}
+            builds |= {(recipe, flag): functools.partial(build, plan, flag) for flag in FLAGS}
         else:
             timed = {kernel for earlier in kernels.values() for kernel in earlier}
-            variants = without_kernels(hardware, timed).items()
+            variants = without_kernels(plan, timed).items()
             builds |= {(recipe, name): functools.partial(build, one) for name, one in variants}
-        kernels[recipe] = kernels_of(hardware)
+        kernels[recipe] = kernels_of(plan)
 
     rates, failed = race(builds, rows, options.rounds, options.patience)
     steps: dict[str, dict[str, Any]] = {recipe: {} for recipe in configs}
@@ -55,13 +53,13 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     return {"hardware": describe_devices(), "shape": sizes, "kernels": kernels, "steps": steps}
 
 
-def without_kernels(hardware: Hardware, timed: Container[str]) -> dict[str, Hardware]:
+def without_kernels(plan: Plan, timed: Container[str]) -> dict[str, Plan]:
     """Leave out all kernels, and then each in turn that has not been `timed` in another reader."""
-    variants = {"without our kernels": dataclasses.replace(hardware, proven=frozenset(), lanes=0)}
-    for kernel in kernels_of(hardware):
-        kept = AtAnyLength(case for case in hardware.proven if case.kernel != kernel)
-        if kept and kernel not in timed:
-            variants[f"without {kernel}"] = dataclasses.replace(hardware, proven=kept)
+    variants = {"without our GPU kernels": dataclasses.replace(plan, passed=frozenset())}
+    for op in kernels_of(plan):
+        kept = frozenset(case for case in plan.passed if case.op != op)
+        if kept and op not in timed:
+            variants[f"without {op}"] = dataclasses.replace(plan, passed=kept)
     return variants
 
 

@@ -66,7 +66,7 @@ def builds_cudnn(card: Card) -> bool:
     qkv = jax.ShapeDtypeStruct((1, 16, 48), jnp.bfloat16, sharding=sharding)
     lengths = jax.ShapeDtypeStruct((1,), jnp.int32, sharding=sharding)
     try:
-        jax.jit(cudnn_attention, static_argnums=2).lower(qkv, lengths, 1).compile()
+        jax.jit(cudnn_attention, static_argnums=2).lower(qkv, lengths, 1, None).compile()
     except jax.errors.JaxRuntimeError as error:
         if "deviceless cuDNN" not in str(error):
             raise

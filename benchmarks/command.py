@@ -21,7 +21,7 @@ def run_script(
     options = parser.parse_intermixed_args()
     configure_jax()
     logging.getLogger("qa_jax").addHandler(logging.StreamHandler())
-    logging.getLogger("qa_jax.training.proving").setLevel(logging.INFO)  # Each trial's verdict.
+    logging.getLogger("qa_jax.ops.autotuning").setLevel(logging.INFO)  # Each trial's verdict.
     try:
         results = measure(options)
     except UserError as error:

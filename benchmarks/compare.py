@@ -25,8 +25,8 @@ from benchmarks.workload import (
     add_shape_arguments,
     kernels_of,
     our_contender,
+    plan_for,
     random_workload,
-    tried_hardware,
     word_table,
 )
 from qa_jax.cli.arguments import add_recipe
@@ -35,8 +35,9 @@ from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
 from qa_jax.models import BertConfig, BiDAFConfig, QANetConfig
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import Hardware
-from qa_jax.training.introducing import describe_devices
+from qa_jax.ops.dispatch import Plan
+from qa_jax.ops.hardware import present_hardware
+from qa_jax.training.devices import describe_devices
 
 _OURS = "qa_jax"
 
@@ -47,9 +48,9 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
     shape, rows = Shape(options.context, options.question), config.train.batch_size
     own, *others = dict.fromkeys([config.train.optimizer, *["adamw"] * options.adamw_too])
     began = time.monotonic()
-    hardware = tried_hardware(config, shape)  # First, as the trials need the card to themselves.
+    plan = plan_for(config, shape)  # First, as the trials need the card to themselves.
     trial_seconds = time.monotonic() - began
-    builds = _contenders(config, shape, hardware, [own, *others], options.form)
+    builds = _contenders(config, shape, plan, [own, *others], options.form)
     rates, failed = race(builds, rows, options.rounds, options.patience)
     width = (word_table(config).encoder or config.model).width
     return {
@@ -60,13 +61,13 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         "optimizer": own,
         "shape": {"batch": rows, **shape._asdict(), "width": width},
         "trial_seconds": trial_seconds,
-        **outcome(own, rates, failed, hardware),
-        **{optimizer: outcome(optimizer, rates, failed, hardware) for optimizer in others},
+        **outcome(own, rates, failed, plan),
+        **{optimizer: outcome(optimizer, rates, failed, plan) for optimizer in others},
     }
 
 
 def outcome(
-    optimizer: str, rates: dict[Name, dict[str, float]], failed: dict[Name, str], hardware: Hardware
+    optimizer: str, rates: dict[Name, dict[str, float]], failed: dict[Name, str], plan: Plan
 ) -> dict[str, Any]:
     """Set our rate beside the fastest form's, and name each form that failed."""
     theirs, failures = (
@@ -80,7 +81,7 @@ def outcome(
     version = importlib.metadata.version("torch")
     return {
         "speedup": ours["questions_per_second"] / theirs[fastest]["questions_per_second"],
-        "jax": {**ours, "version": jax.__version__, "kernels": kernels_of(hardware)},
+        "jax": {**ours, "version": jax.__version__, "kernels": kernels_of(plan)},
         "torch": {**theirs[fastest], "form": fastest, "version": version},
         "torch_forms": theirs,
         "failed_forms": failures,
@@ -90,10 +91,11 @@ def outcome(
 def _contenders(
     config: Config,
     shape: Shape,
-    hardware: Hardware,
+    plan: Plan,
     optimizers: list[str],
     wanted: list[str] | None,
 ) -> dict[Name, Build]:
+    hardware = present_hardware()
     known = forms(config.model, on_gpu=not hardware.is_cpu)
     if not (names := [name for name in known if not wanted or name in wanted]):
         raise UserError(f"no PyTorch form to time; --form takes {', '.join(map(repr, known))}")
@@ -103,7 +105,7 @@ def _contenders(
     device, builds = "cpu" if hardware.is_cpu else "cuda", {}
     for optimizer in optimizers:
         one = config.with_settings({"train.optimizer": optimizer})
-        builds[optimizer, _OURS] = functools.partial(our_contender, one, shape, hardware)
+        builds[optimizer, _OURS] = functools.partial(our_contender, one, shape, plan)
         for name in names:
             form = known[name]._replace(narrow=known[name].narrow or narrow)
             arguments = one, workload, weights, form, device

@@ -15,15 +15,11 @@ import jax
 from benchmarks.command import run_script
 from benchmarks.timing import seconds
 from qa_jax.cli.arguments import add_recipe
-from qa_jax.data.prepared import training_corpus
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import present_hardware
-from qa_jax.storage.checkpoints import Progress
+from qa_jax.storage.checkpoints import Checkpoint, Progress
 from qa_jax.storage.run import Run
-from qa_jax.training.assembly import build_loop
-from qa_jax.training.devices import replicate
-from qa_jax.training.state import initial_state
 from qa_jax.training.step import Signals
+from qa_jax.training.trainer import Trainer
 
 _REPEATS = 5
 
@@ -70,26 +66,25 @@ def _train(
 def _bare_steps(run: Run) -> tuple[int, int, float]:
     """The run's steps after the first, their rows, and their time with inputs on the device."""
     config = run.record().config
-    corpus = training_corpus(config.data, config.embedding.tags, run.vocabulary().tokenizer)
-    reader = PureReader(config, run.vocabulary().table)
-    state = replicate(initial_state(reader, reader.initial_weights(), config))
-    loop = build_loop(run, config, corpus, state, Progress(), present_hardware())
-    with loop.programs:
-        loop.programs.wait()
+    weights = PureReader(config, run.vocabulary().table).initial_weights()
+    trainer = Trainer(run, config, Checkpoint(Progress(), weights, {}))
+    state, loader, steps = trainer.state, trainer.loader, trainer.steps
+    with steps:
+        steps.wait()
     last = max(entry["step"] for entry in run.read_log())
-    plan = {step: loop.loader.sampler.at(step) for step in range(1, last)}
+    plan = {step: loader.sampler.at(step) for step in range(1, last)}
     sample = {shape: step for step, (shape, _) in plan.items()}
 
     def repeat(inputs: Any, times: int) -> None:
         nonlocal state
         for _ in range(times):
-            state, _ = loop.programs.take_step(state, loop.vectors, inputs, Signals(0.5, 0, 0))
+            state, _ = steps.take_step(state, trainer.vectors, inputs, Signals(0.5, 0, 0))
         jax.block_until_ready(state)
 
     total = 0.0
     for shape, count in Counter(shape for shape, _ in plan.values()).items():
         inputs, times = (
-            jax.device_put(loop.loader.at(sample[shape], loop.programs.splits)),
+            jax.device_put(loader.at(sample[shape], steps.splits)),
             min(count, max(_REPEATS, count // 10)),
         )
         repeat(inputs, 1)

@@ -9,6 +9,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would look for the card.
@@ -26,24 +27,26 @@ from qa_jax.config import Config, load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import Hardware, peak_bytes
-from qa_jax.training import proving
-from qa_jax.training.memory import Split, fit_buckets
+from qa_jax.ops.autotuning.tuner import recorded_cases
+from qa_jax.ops.dispatch import Autotuning, Case, Plan
+from qa_jax.ops.hardware import peak_bytes
+from qa_jax.training.compilation import fit_buckets
+from qa_jax.training.loader import MicroBatches
 from qa_jax.training.state import state_shapes
 from qa_jax.training.step import AXIS, Signals, make_step
+from qa_jax.training.trainer import trace_reader
 
 
 def count_step(
-    config: Config, shape: Shape, card: Card, gpus: int = 1, hardware: Hardware | None = None
+    config: Config, shape: Shape, card: Card, gpus: int = 1, plan: Plan = Plan()
 ) -> dict[str, Any]:
-    """`hardware` is the card's, unless some kernels are to count as proven."""
-    hardware = hardware or card.hardware
-    reader, loader = PureReader(config, word_table(config)), random_loader(config, shape)
+    hardware, reader = card.hardware, PureReader(config, word_table(config))
+    loader = random_loader(config, shape)
     if lacks_cudnn := hardware.has_tensor_kernels and not builds_cudnn(card):
-        longest = proving.longest_batch(loader.features, config.data)
-        cases = proving.cases_in(reader, config.train, hardware, [longest])
-        hardware = dataclasses.replace(hardware, rejected=proving.AtAnyLength(cases))
-    step, mesh = make_step(reader, config, hardware), Mesh(card.devices(gpus), (AXIS,))
+        cases = cases_on(card, config)
+        failed = frozenset(case.at_any_length for case in cases if cases[case] == "checked")
+        plan = dataclasses.replace(plan, failed=failed)
+    step, mesh = make_step(reader, config, hardware, plan), Mesh(card.devices(gpus), (AXIS,))
     shared, own = PartitionSpec(), PartitionSpec(AXIS)
     # What pmap does, over devices that it cannot be given.
     parallel = jax.shard_map(
@@ -62,7 +65,7 @@ def count_step(
 
         return jax.tree.map(outline, tree)
 
-    def lower(shape: Shape, split: Split) -> Any:
+    def lower(shape: Shape, split: MicroBatches) -> Any:
         nonlocal tracing
         began = time.process_time()
         constant = placed((state_shapes(reader, config), loader.features.vectors), shared)
@@ -87,11 +90,17 @@ def count_step(
         "peak_gigabytes": round(peak_bytes(program) / 1e9, 2),
         "compile_cpu_seconds": round(compiling),
         "trace_cpu_seconds": round(tracing),
-        "micro_batches": split.micro_batches,
+        "micro_batches": split.number,
         "in_loop_bodies": [len(looped), _gigabytes(looped)],
         "by_site": _totals(launches, "site"),
         "by_kind": _totals(launches, "kind"),
     }
+
+
+def cases_on(card: Card, config: Config) -> dict[Case, Autotuning]:
+    """List what autotuning would try on this card."""
+    reader, loader = PureReader(config, word_table(config)), random_loader(config, Shape(16, 8))
+    return recorded_cases(partial(trace_reader, reader, config, card.hardware, loader.features))
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

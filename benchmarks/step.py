@@ -22,8 +22,8 @@ from benchmarks.workload import (
     Workload,
     add_shape_arguments,
     kernels_of,
+    plan_for,
     random_workload,
-    tried_hardware,
     word_table,
 )
 from qa_jax.cli.arguments import add_recipe
@@ -38,7 +38,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     config = load_recipe(options.config).with_overrides(options.overrides)
     shape, rows = Shape(options.context, options.question), config.train.batch_size
     workload = random_workload(config, shape)
-    step = OurStep(config, shape, tried_hardware(config, shape))
+    step = OurStep(config, shape, plan := plan_for(config, shape))
     compile_seconds = seconds(step, 1)
     steps = steps_in_a_second(functools.partial(seconds, step))
     rate = rate_of(rows * steps, [seconds(step, steps) for _ in range(options.rounds)])
@@ -50,7 +50,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "overrides": options.overrides,
         "shape": {"batch": rows, **shape._asdict()},
         **rate,
-        "our_kernels": kernels_of(step.hardware),
+        "our_kernels": kernels_of(plan),
         "milliseconds": 1000 * rows / rate["questions_per_second"],
         "compile_seconds": compile_seconds,
         "peak_megabytes": step.peak_bytes() / 1e6,

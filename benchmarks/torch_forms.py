@@ -7,7 +7,7 @@ from benchmarks.workload import Workload
 from qa_jax.config import Config, ModelConfig
 from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.models.pure import Weights
-from qa_jax.training.allocator import keep_working_memory
+from qa_jax.runtime import keep_working_memory
 
 
 class Style(NamedTuple):

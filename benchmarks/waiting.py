@@ -5,32 +5,28 @@ a card can do: autotuning, and running the trials.
 """
 
 import argparse
-import dataclasses
 import resource
 import subprocess
 import sys
 import time
 from typing import Any
 
-from benchmarks.offline import count_step  # First, as it keeps JAX from looking for the card.
+from benchmarks.offline import cases_on, count_step  # First: it keeps JAX from the card.
 
 # isort: split
 
 import jax
-import jax.numpy as jnp
 
 from benchmarks.cards import CARDS, Card, builds_cudnn
 from benchmarks.command import run_script
-from benchmarks.workload import random_loader, word_table
 from qa_jax.cli.arguments import add_recipe
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
-from qa_jax.models.pure import PureReader
-from qa_jax.ops.backend import Backend
-from qa_jax.ops.hardware import CUDNN, Case
-from qa_jax.ops.kernels.cases import problem_of
-from qa_jax.training import proving, trial
+from qa_jax.ops.autotuning import trial
+from qa_jax.ops.autotuning.problems import problem_of
+from qa_jax.ops.autotuning.tuner import CHECKED_ROWS, by_kernel
+from qa_jax.ops.dispatch import Backend, Case, Plan
 
 _LONGEST = Shape(400, 64)  # Of the buckets for SQuAD's training questions.
 
@@ -43,17 +39,13 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     )
     if card.hardware.has_tensor_kernels and not builds_cudnn(card):
         raise UserError("this needs JAX 0.10, since the trials use cuDNN's attention")
-    batches = [proving.longest_batch(random_loader(config, _LONGEST).features, config.data)]
-    began = time.process_time()
-    cases = proving.cases_in(
-        PureReader(config, word_table(config)), config.train, card.hardware, batches
-    )
-    tried = proving.longest_of_each(cases)
+    began, cases = time.process_time(), cases_on(card, config)
+    tried = [case for group in by_kernel(cases) for case in group]
     for case in tried:
-        _compile_trial(case, config.train.batch_size, card)
+        _compile_trial(case, config.train.batch_size if cases[case] == "timed" else None, card)
     seconds = {"trials": time.process_time() - began, "their_process": _start_up()}
-    proven = dataclasses.replace(card.hardware, proven=proving.AtAnyLength(cases))
-    step = count_step(config, _LONGEST, card, hardware=proven)
+    plan = Plan(passed=frozenset(case.at_any_length for case in cases))
+    step = count_step(config, _LONGEST, card, plan=plan)
     seconds["first_bucket"] = step["trace_cpu_seconds"] + step["compile_cpu_seconds"]
     return {
         "recipe": options.config,
@@ -64,18 +56,14 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _compile_trial(case: Case, rows: int, card: Card) -> None:
-    contenders: Any = ("experimental", "auto")
-    if case.kernel == CUDNN:
-        case, rows, contenders = (
-            case._replace(kernel="attention"),
-            proving.CUDNN_ROWS,
-            ("auto", "reference"),
-        )
-    problem = problem_of(case, rows)
-    forms = (*((name, jnp.bfloat16) for name in contenders), ("reference", jnp.float32))
-    for kernels, dtype in forms:
-        trial.compiled(problem, Backend(card.hardware, kernels), dtype, card.sharding())
+def _compile_trial(case: Case, timed_rows: int | None, card: Card) -> None:
+    problem, reference = (
+        problem_of(case, timed_rows or CHECKED_ROWS),
+        Backend(card.hardware, "reference"),
+    )
+    plain = Backend(card.hardware) if timed_rows else reference
+    for backend, dtype in trial.forms(case, plain):
+        trial.compiled(problem, backend, dtype, card.sharding())
 
 
 def _start_up() -> float:

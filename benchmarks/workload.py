@@ -15,15 +15,16 @@ from qa_jax.data.batching.features import Features
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.hardware import Hardware, peak_bytes, present_hardware
+from qa_jax.ops.dispatch import Plan
+from qa_jax.ops.hardware import peak_bytes, present_hardware
 from qa_jax.runtime import configure_jax
 from qa_jax.storage.published import read_encoder
-from qa_jax.training.devices import ParallelStep, replicate
-from qa_jax.training.loader import Loader
-from qa_jax.training.memory import Split, fit_buckets
-from qa_jax.training.proving import prove_kernels
+from qa_jax.training.compilation import ParallelStep, fit_buckets
+from qa_jax.training.devices import replicate
+from qa_jax.training.loader import Loader, MicroBatches
 from qa_jax.training.state import initial_state
 from qa_jax.training.step import Signals, make_step
+from qa_jax.training.trainer import tuned_plan
 
 # With this Zipf exponent, 128 contexts have at least as many distinct words as SQuAD's 5,000.
 _ZIPF_EXPONENT = 1.04
@@ -116,42 +117,42 @@ class _OneShape:
 def random_workload(config: Config, shape: Shape) -> Workload:
     """One whole batch of `random_loader`'s."""
     loader = random_loader(config, shape)
-    inputs = loader.at(0, {shape: Split(1, config.train.batch_size)})
+    inputs = loader.at(0, {shape: MicroBatches(1, config.train.batch_size)})
     batch, labels, _ = jax.tree.map(lambda array: array[0, 0], inputs)
     return Workload(batch, labels, loader.features.vectors)
 
 
-def tried_hardware(config: Config, shape: Shape) -> Hardware:
-    """Return the present device, with the kernels that the trainer would choose for it."""
+def plan_for(config: Config, shape: Shape) -> Plan:
+    """Autotune on the present device, as the trainer would."""
     if jax.device_count() > 1:
         raise SystemExit("error: this measures one device; choose it with CUDA_VISIBLE_DEVICES")
     reader, features = PureReader(config, word_table(config)), random_loader(config, shape).features
     config = config.with_settings({"data.window": max(config.data.window, shape.context)})
-    return prove_kernels(reader, config, present_hardware(), features, config.train.batch_size)
+    return tuned_plan(reader, config, present_hardware(), features, config.train.batch_size)
 
 
-def kernels_of(hardware: Hardware) -> list[str]:
-    """Name those of ours that passed their trials."""
-    return sorted({case.kernel for case in hardware.proven})
+def kernels_of(plan: Plan) -> list[str]:
+    """Name the ops whose kernels passed their trials."""
+    return sorted({case.op for case in plan.passed})
 
 
-def our_contender(config: Config, shape: Shape, hardware: Hardware, flags: str = "") -> "OurStep":
+def our_contender(config: Config, shape: Shape, plan: Plan, flags: str = "") -> "OurStep":
     """Build our step in a process that has not used JAX yet. `flags` override all others."""
     configure_jax()
     os.environ["XLA_FLAGS"] += f" {flags}"
     # Compiling is timed too, and processes that share a cache race to write its autotuning file.
     jax.config.update("jax_enable_compilation_cache", False)
-    return OurStep(config, shape, hardware)
+    return OurStep(config, shape, plan)
 
 
 class OurStep:
     """The trainer's own step, with its inputs on the device."""
 
-    def __init__(self, config: Config, shape: Shape, hardware: Hardware) -> None:
+    def __init__(self, config: Config, shape: Shape, plan: Plan) -> None:
         self._loader, self._shape = random_loader(config, shape), shape
-        self._rows, self.hardware = config.train.batch_size, hardware
+        self._rows, self.hardware = config.train.batch_size, present_hardware()
         reader = PureReader(config, word_table(config))
-        self._step = ParallelStep(make_step(reader, config, self.hardware))
+        self._step = ParallelStep(make_step(reader, config, self.hardware, plan))
         start = jax.jit(lambda weights: initial_state(reader, weights, config))
         self._state = replicate(start(reader.initial_weights()))
         self._vectors = replicate(self._loader.features.vectors)
@@ -171,7 +172,7 @@ class OurStep:
         return peak_bytes(self._program)
 
     def _compile(self) -> None:
-        def lower(shape: Shape, split: Split) -> Any:
+        def lower(shape: Shape, split: MicroBatches) -> Any:
             return self._step.lower(self._state, self._vectors, self._loader.filler(shape, split))
 
         fitted = fit_buckets(lower, [self._shape], self._rows, self._rows, self.hardware)

@@ -8,7 +8,7 @@ from qa_jax.models import QANetConfig
 
 config = Config(
     embedding=EmbeddingConfig(character_width=16, word_length=12, character_dropout=0.0),
-    model=QANetConfig(width=64, heads=1, blocks=2, dropout=0.05, sublayer_init=0.1),
+    model=QANetConfig(width=64, heads=1, blocks=2, dropout=0.05),
     train=TrainConfig(
         epochs=1,
         batch_size=32,

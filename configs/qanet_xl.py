@@ -5,4 +5,4 @@ from dataclasses import replace
 from qa_jax.config import load_recipe
 from qa_jax.models import QANetXLConfig
 
-config = replace(load_recipe("qanet"), model=QANetXLConfig(sublayer_init=0.1))
+config = replace(load_recipe("qanet"), model=QANetXLConfig())

@@ -7,5 +7,5 @@ from qa_jax.models import QANetXLConfig
 
 config = replace(
     load_recipe("qanet_small"),
-    model=QANetXLConfig(width=64, heads=1, blocks=2, memory=64, dropout=0.05, sublayer_init=0.1),
+    model=QANetXLConfig(width=64, heads=1, blocks=2, memory=64, dropout=0.05),
 )

@@ -7,7 +7,5 @@ from qa_jax.models import TransformerXLConfig
 
 config = replace(
     load_recipe("qanet_small"),
-    model=TransformerXLConfig(
-        width=64, heads=2, layers=2, memory=64, dropout=0.05, sublayer_init=0.1
-    ),
+    model=TransformerXLConfig(width=64, heads=2, layers=2, memory=64, dropout=0.05),
 )

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from qa_jax import Reader
+from qa_jax.data.sources.augmentation import with_typo
 from qa_jax.data.sources.names import read_source, write_rows
-from qa_jax.data.sources.varying import with_typo
 from qa_jax.sweeps.table import markdown
 
 

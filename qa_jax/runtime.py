@@ -1,13 +1,15 @@
 """Process-wide settings. Commands make them, and importing does not.
 
-Training from Python sets XLA's flags, and on a CPU also malloc's (`training/allocator.py`).
+Training from Python sets XLA's flags, and on a CPU also malloc's.
 """
 
 import contextlib
+import ctypes
 import functools
 import glob
 import logging
 import os
+import platform
 import re
 import sys
 import warnings
@@ -22,6 +24,9 @@ log = logging.getLogger(__name__)
 NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
 # Merging the context's products with the question's copies both, and saves no launch.
 _XLA_FLAGS = {**NO_AUTOTUNING, "xla_gpu_dot_merger_threshold_mb": 0}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+# Memory that is kept can fragment, which only a small model can afford.
+_MOST_KEPT_BYTES = 2**31 - 1
 _UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)'")
 
 
@@ -57,10 +62,18 @@ def usable_cores() -> int:
 
 
 def set_xla_flags() -> None:
-    """All but those that the user has set."""
+    """Add our XLA flags, except those that the user has set."""
     flags = os.environ.get("XLA_FLAGS", "")
     ours = (f"--{name}={value}".lower() for name, value in _XLA_FLAGS.items() if name not in flags)
     os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
+
+
+def keep_working_memory(size: int) -> None:
+    """Stop glibc from freeing a CPU step's memory, which the next step would fault in again."""
+    if size <= _MOST_KEPT_BYTES and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

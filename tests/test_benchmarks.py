@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import importlib
 import os
@@ -6,7 +5,6 @@ import sys
 import time
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -14,16 +12,18 @@ from benchmarks.ablation import FLAGS, without_kernels
 from benchmarks.contenders import race
 from benchmarks.step import _count
 from benchmarks.torch_forms import Style, forms
-from benchmarks.workload import WORDS, random_workload, word_table
+from benchmarks.workload import WORDS, random_loader, random_workload, word_table
 from qa_jax import UserError
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models import Mode
 from qa_jax.models.pure import PureReader
-from qa_jax.ops import backend
-from qa_jax.ops.hardware import CUDNN, Hardware
+from qa_jax.ops import dispatch
+from qa_jax.ops.autotuning.tuner import recorded_cases
+from qa_jax.ops.dispatch import Plan
+from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.saved import count_parameters
-from qa_jax.training.proving import AtAnyLength, cases_in
+from qa_jax.training.trainer import trace_reader
 from tests.published import write_published
 from tests.samples import finish, start
 
@@ -147,32 +147,30 @@ def test_the_speedup_is_over_the_fastest_form_with_the_same_optimiser(monkeypatc
     found = {("muon", "qa_jax"): 12, ("muon", "a"): 3, ("muon", "b"): 4, ("adamw", "a"): 6}
     rates = {name: {"questions_per_second": rate} for name, rate in found.items()}
     failed = {("muon", "c"): "no room", ("adamw", "qa_jax"): "not finite"}
-    muon = outcome("muon", rates, failed, Hardware())
+    muon = outcome("muon", rates, failed, Plan())
     assert (muon["speedup"], muon["torch"]["form"]) == (3, "b")
     assert muon["failed_forms"] == {"c": "no room"}
     with pytest.raises(UserError, match=r"'qa_jax' failed \(not finite\)"):
-        outcome("adamw", rates, failed, Hardware())
+        outcome("adamw", rates, failed, Plan())
 
 
 def test_leaving_a_kernel_out_takes_just_that_one_from_the_step(monkeypatch):
     monkeypatch.setattr("jax.nn.dot_product_attention", lambda query, *_, **__: query)
     config = load_recipe("qanet").with_overrides(["model.blocks=1", "train.batch_size=2"])
-    batch, _, vectors = random_workload(config, Shape(32, 8))
-    reader, batch = PureReader(config, WORDS), batch.with_vectors(vectors)
-    card = Hardware("H100", (9, 0))
-    ours = (case for case in cases_in(reader, config.train, card, [batch]) if case.kernel != CUDNN)
-    card = dataclasses.replace(card, proven=AtAnyLength(ours))
+    reader, features = PureReader(config, WORDS), random_loader(config, Shape(32, 8)).features
+    trace = functools.partial(trace_reader, reader, config, Hardware("H100", (9, 0)), features)
+    plan = Plan(passed=frozenset(case.at_any_length for case in recorded_cases(trace)))
 
-    def kernels_in_the_step(hardware):
-        used = set()
-        monkeypatch.setattr(backend, "announce", lambda op, _: used.add(op))
-        jax.eval_shape(reader, reader.shapes, batch, Mode(None, jnp.bfloat16, "auto", hardware))
-        return used
+    def kernels_in_the_step(plan):
+        used = {}
+        monkeypatch.setattr(dispatch, "announce", lambda op, name: used.update({op: name}))
+        trace(plan)
+        return {op for op, name in used.items() if name == "triton"}
 
-    variants = without_kernels(card, timed={"feed_forward"})
+    variants = without_kernels(plan, timed={"feed_forward"})
     every = {"attention", "convolution", "feed_forward", "projections"}
     assert {name: kernels_in_the_step(one) for name, one in variants.items()} == {
-        "without our kernels": set(),
+        "without our GPU kernels": set(),
         **{f"without {kernel}": every - {kernel} for kernel in every - {"feed_forward"}},
     }
 

@@ -11,9 +11,9 @@ from benchmarks.counts import launches_in
 from benchmarks.offline import count_step
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
-from qa_jax.ops.backend import Backend
-from qa_jax.ops.kernels.cases import problem_of
-from qa_jax.training.trial import compiled
+from qa_jax.ops.autotuning.problems import problem_of
+from qa_jax.ops.autotuning.trial import compiled
+from qa_jax.ops.dispatch import Backend
 from tests.ops.test_kernels import FULL_SIZE, fits_an_l4
 from tests.published import write_published
 from tests.samples import finish, start

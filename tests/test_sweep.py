@@ -33,7 +33,7 @@ def test_a_sweep_records_what_eval_scores_and_goes_on_past_a_failure(tiny, cli, 
     ]
 
     def sweep(*more, code):
-        return finish(start(*arguments, *more, program=("-m", "benchmarks.sweep")), code)
+        return finish(start(*arguments, *more, program=("-m", "experiments.sweep")), code)
 
     assert "mine.good.3: out of time" in sweep("--minutes=0", code=1)
     assert "mine.broken.0: failed" in sweep("--jobs=2", code=1)

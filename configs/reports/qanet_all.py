@@ -11,6 +11,8 @@ from qa_jax.models import QANetConfig
 
 config = replace(load_recipe("reports/bidaf_all"), model=QANetConfig(width=96)).with_settings(
     {
+        "model.sublayer_init": 1,
+        "model.position_scale": 1,
         "embedding.character_dropout": 0.05,
         "train.epochs": 25,
         "train.batch_size": 8,

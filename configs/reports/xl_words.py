@@ -9,7 +9,9 @@ from dataclasses import replace
 from qa_jax.config import load_recipe
 from qa_jax.models import TransformerXLConfig
 
-model = TransformerXLConfig(segment=64, memory=128, share_encoder=False, layer_drop=0.0)
+model = TransformerXLConfig(
+    segment=64, memory=128, share_encoder=False, layer_drop=0.0, sublayer_init=1
+)
 config = replace(load_recipe("reports/xl_baseline_words"), model=model).with_settings(
     {"embedding.separate_width": 500, "train.optimizer": "adam", "train.learning_rate": 2.5e-4}
 )

@@ -11,7 +11,7 @@ config = load_recipe("squad2_small/abstaining").with_settings(
         "data.respell": True,
         "train.init_from": "before-teaching",
         "train.teacher_weight": 0.8,
-        # Twists add unanswerable questions in the answerable file's wording, so no mask is needed.
+        # Perturbed questions are unanswerable in the answerable file's wording, so need no mask.
         "train.mask_no_answer": False,
         "train.epochs": 8,
         "train.batch_size": 128,

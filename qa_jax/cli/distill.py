@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
     included(options)
 
     from qa_jax.distilling.api import REPORT, distill
-    from qa_jax.training.interrupts import InterruptedRunError
+    from qa_jax.training.budget import InterruptedRunError
 
     try:
         distill(

@@ -3,7 +3,7 @@
 import argparse
 
 from qa_jax.cli.terminal import printable
-from qa_jax.training.verdicts import forget_verdicts, stored_verdicts
+from qa_jax.ops.autotuning.tuner import stored_verdicts, verdicts_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     if options.retry:
-        print(
-            f"Forgot {forget_verdicts()} verdicts. The next run on a GPU tries its kernels again."
-        )
+        for path in (paths := list(verdicts_folder().glob("*.json"))):
+            path.unlink()
+        print(f"Forgot {len(paths)} verdicts. The next run on a GPU tries its kernels again.")
         return
     lines = [
         f"{request['card']}, {request['cases'][0][0].replace('_', ' ')} kernel, "

@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
     configure_jax()
     included(options)
 
-    from qa_jax.training.starting import held_out_of, new_settings, prepare_for
+    from qa_jax.training.run_setup import held_out_of, new_settings, prepare_for
 
     config, base = new_settings(load_recipe(options.config), changes)
     require_preparable(config)

@@ -45,13 +45,12 @@ def run(options: argparse.Namespace) -> int:
     ):
         _join_hosts(options)
 
-    from qa_jax.training.interrupts import InterruptedRunError
-    from qa_jax.training.logs import Watcher
-    from qa_jax.training.trainer import run_training
+    from qa_jax.training.api import run_training
+    from qa_jax.training.budget import InterruptedRunError
 
     name = Path(options.config).stem
     try:
-        run_training(recipe, changes, options.workdir or Path("runs") / name, name, Watcher())
+        run_training(recipe, changes, options.workdir or Path("runs") / name, name)
     except InterruptedRunError as stop:
         log.info("%s", stop)
         return stop.exit_code

@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterator
 from pathlib import Path
 
-from qa_jax.config.whole import Config, Origin, stated
+from qa_jax.config.config import Config, Origin, stated
 from qa_jax.errors import UserError, first_line
 from qa_jax.files import fingerprint, shipped_folder
 

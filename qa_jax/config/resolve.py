@@ -7,9 +7,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from qa_jax.config.parts import ModelConfig
+from qa_jax.config.base_classes import ModelConfig
+from qa_jax.config.config import OPTIONAL_PARTS, SOURCE_SETTINGS, Config, is_adjustable, stated
 from qa_jax.config.values import Changes, Unset
-from qa_jax.config.whole import OPTIONAL_PARTS, SOURCE_SETTINGS, Config, is_adjustable, stated
 from qa_jax.errors import UserError
 
 # What a trained reader may change without being trained again.
@@ -181,7 +181,7 @@ def _require_same_reader(recipe: Config, base: Config, changes: Changes) -> None
     for key, value in _asked_of(base, recipe).items():
         if not is_adjustable(key) and key not in changes:
             raise UserError(
-                f"train.init_from is a {base.model.reader_name} with {key}={base.settings()[key]}, "
+                f"train.init_from is a {base.model.stored_name} with {key}={base.settings()[key]}, "
                 f"which the recipe cannot change to {value}; use --config fine_tune"
             )
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from qa_jax.files import DamagedFileError, atomic_write, cache_folder, fingerprint
+from qa_jax.files import FORMAT, DamagedFileError, atomic_write, cache_folder, fingerprint
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -21,7 +21,7 @@ def cached(
     kind: str, inputs: object, write: Callable[[Path], None], read: Callable[[Path], T]
 ) -> T:
     """Read the folder that `write` fills, calling it first if the folder is missing or damaged."""
-    folder = cache_folder() / kind / fingerprint(REVISION, inputs)
+    folder = cache_folder() / kind / fingerprint(REVISION, FORMAT, inputs)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):  # Runs started side by side do the work once.
         if folder.exists():

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qa_jax.config import DataConfig
-from qa_jax.config.whole import SOURCE_SETTINGS
+from qa_jax.config.config import SOURCE_SETTINGS
 from qa_jax.data.cache import cached
+from qa_jax.data.sources.augmentation import augment_some
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import (
     cached_file,
@@ -23,7 +24,6 @@ from qa_jax.data.sources.names import (
 )
 from qa_jax.data.sources.offsets import Located
 from qa_jax.data.sources.records import Labelled
-from qa_jax.data.sources.varying import vary_some
 from qa_jax.data.spacy_models import spacy_model_identity
 from qa_jax.data.text.corpus import UNANSWERABLE, Corpus, build_corpus
 from qa_jax.data.text.subwords import Subwords
@@ -38,7 +38,6 @@ from qa_jax.data.vectors.vocabulary import (
 )
 from qa_jax.errors import UserError
 from qa_jax.files import (
-    FORMAT,
     atomic_write,
     read_arrays,
     read_record,
@@ -180,11 +179,11 @@ def load_corpus(
         for source in sources:
             starts.append(len(examples))
             examples += read_without(source, without, labelled)
-        examples = vary_some(examples, varied)
+        examples = augment_some(examples, varied)
         corpus = dataclasses.replace(build_corpus(examples, tokenizer), source_starts=starts)
         (corpus if keep_text else corpus.without_text()).save(folder / "corpus.npz")
 
-    reading_rules = FORMAT, keep_text, labelled, varied, sorted(without), tokenizer.identity
+    reading_rules = keep_text, labelled, varied, sorted(without), tokenizer.identity
     inputs = [*reading_rules, *map(identify, sources)]
     corpus = cached("corpora", inputs, write, lambda folder: Corpus.load(folder / "corpus.npz"))
     return dataclasses.replace(corpus, tags={kind: _tags(corpus, kind, ner_model) for kind in tags})
@@ -236,7 +235,7 @@ def _prepare_sources(
         vocabulary = build_vocabulary(train, scored.values(), data.vectors, data.vector_bits)
         vocabulary.save(folder / "vocabulary.npz")
 
-    inputs = [FORMAT, vectors, data.vector_bits, train.fingerprint(), *names]
+    inputs = [vectors, data.vector_bits, train.fingerprint(), *names]
     vocabulary = cached(
         "vocabularies", inputs, write, lambda f: Vocabulary.load(f / "vocabulary.npz")
     )
@@ -249,7 +248,7 @@ def _tags(corpus: Corpus, kind: str, ner_model: str) -> np.ndarray:
         write_arrays(folder / "tags.npz", {}, {"tags": tag_corpus(corpus, kind, ner_model)})
 
     tagger = spacy_model_identity(ner_model, "data.ner_model") if kind == "ner" else None
-    inputs = [FORMAT, corpus.fingerprint(), kind, tagger]
+    inputs = [corpus.fingerprint(), kind, tagger]
     return cached("tags", inputs, write, lambda folder: read_arrays(folder / "tags.npz")[1]["tags"])
 
 

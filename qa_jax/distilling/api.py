@@ -13,9 +13,9 @@ from qa_jax.config import Config
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.hub import public_name
+from qa_jax.data.sources.augmentation import augment_some
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.names import read_source, split_sources, write_rows
-from qa_jax.data.sources.varying import vary_some
 from qa_jax.distilling.material import Material
 from qa_jax.distilling.writing import write_questions
 from qa_jax.documents.terms import STOP_WORDS
@@ -25,7 +25,7 @@ from qa_jax.inference.reader import Reader
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
 from qa_jax.training.api import train
-from qa_jax.training.teacher import Teacher
+from qa_jax.training.soft_targets import Teacher
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ def _write_data(
         for e, (start, end) in zip(asked, answers, strict=True)
     ]
     dev = data / "generated-model-labelled-dev.jsonl"
-    write_rows(dev, vary_some(_mostly_answered(labelled), _VARIED), origin=f"generated; {by}")
+    write_rows(dev, augment_some(_mostly_answered(labelled), _VARIED), origin=f"generated; {by}")
     return [*training, path], dev
 
 

@@ -8,23 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from qa_jax.data.sources.examples import Example
+from qa_jax.distilling.perturbations import perturbed
 from qa_jax.distilling.questions import questions_about
 from qa_jax.distilling.topics import loose_questions_about
-from qa_jax.distilling.twists import twisted
 from qa_jax.inference.sentences import SENTENCE_BREAK
 
 
 class _Shares(NamedTuple):
     loose: float  # Of the sentences, whose questions only name their topics.
-    twisted: float
+    perturbed: float
     misplaced: float
     whole: float  # With all of their passage. The others cost the teacher less.
 
 
 # A student that sees only questions that copy their sentence learns to abstain on people's.
-_ALONE = _Shares(loose=0.7, twisted=0.1, misplaced=0.15, whole=0.3)
-_BESIDE_PEOPLES = _Shares(loose=0, twisted=0.25, misplaced=0.15, whole=0.15)
-_TWISTS_OF_EACH = 2
+_ALONE = _Shares(loose=0.7, perturbed=0.1, misplaced=0.15, whole=0.3)
+_BESIDE_PEOPLES = _Shares(loose=0, perturbed=0.25, misplaced=0.15, whole=0.15)
+_PERTURBATIONS_OF_EACH = 2
 _MOST_SENTENCES_AROUND = 2
 _LONGEST_SENTENCE = 600
 
@@ -32,7 +32,7 @@ _LONGEST_SENTENCE = 600
 def write_questions(
     passages: Sequence[str], given: Mapping[str, Sequence[str]], most: int, name: str
 ) -> list[Example]:
-    """`given` has people's own questions on a passage. Twists of them teach most, so come first.
+    """Write questions. Perturbations of people's own, in `given`, teach most, so they come first.
 
     Passages take turns, so none has a second question until each has had its first.
     """
@@ -52,16 +52,20 @@ def _on_passage(
     passage, shares = passages[number], _ALONE if given is None else _BESIDE_PEOPLES
     # A neighbour is usually on the same subject, so it is the harder to tell from this passage.
     neighbour = passages[(number + chance.choice([-1, 1])) % len(passages)]
-    own = chance.sample(given, len(given)) * _TWISTS_OF_EACH if given else []
-    twists = (twisted(question, chance.choice([passage, neighbour]), chance) for question in own)
-    yield from ((twist, passage) for twist in dict.fromkeys(twists) if twist)
+    own = chance.sample(given, len(given)) * _PERTURBATIONS_OF_EACH if given else []
+    perturbations = (
+        perturbed(question, chance.choice([passage, neighbour]), chance) for question in own
+    )
+    yield from (
+        (perturbation, passage) for perturbation in dict.fromkeys(perturbations) if perturbation
+    )
     for text, excerpt in _written(passage, shares, chance):
         if (draw := chance.random()) < shares.misplaced:
             yield text, _excerpt(neighbour, chance.randrange(len(neighbour)), shares, chance)
         else:
-            is_twisted = draw < shares.misplaced + shares.twisted
-            twist = twisted(text, passage, chance) if is_twisted else None
-            yield twist or text, excerpt
+            is_perturbed = draw < shares.misplaced + shares.perturbed
+            perturbation = perturbed(text, passage, chance) if is_perturbed else None
+            yield perturbation or text, excerpt
 
 
 def _written(passage: str, shares: _Shares, chance: random.Random) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.decoder import best_spans, log_total, no_answer_probability
 from qa_jax.inference.sentences import sentence_around
-from qa_jax.inference.tidying import tidy
+from qa_jax.inference.span_cleanup import tidy
 
 
 @dataclass(frozen=True)

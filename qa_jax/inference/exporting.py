@@ -88,7 +88,7 @@ def _write_graph(saved: SavedReader, folder: Path, int8: bool) -> None:
     with needing_extra("onnx", "exporting to ONNX"):
         import onnx
 
-        from qa_jax.conversion.readers import reader_graph, rewrite_in_8_bits
+        from qa_jax.onnx.readers import reader_graph, rewrite_in_8_bits
 
     if 4 * sum(array.size for array in saved.weights.values()) > _LARGEST_GRAPH:
         raise UserError(

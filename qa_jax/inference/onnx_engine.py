@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Float
 
 from qa_jax.config import EncoderLayout
-from qa_jax.conversion.runtime import open_session
 from qa_jax.data.batching.batch import Batch, Shape, named_arrays
 from qa_jax.data.batching.features import Features
 from qa_jax.data.batching.pairs import join
 from qa_jax.inference.decoder import WindowLogits
-from qa_jax.inference.pausing import pause
+from qa_jax.inference.preemption import pause
+from qa_jax.onnx.runtime import open_session
 from qa_jax.runtime import usable_cores
 
 _TYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32}

@@ -26,9 +26,10 @@ from qa_jax.data.batching.features import Features
 from qa_jax.data.progress import progress_bar
 from qa_jax.errors import first_line, is_out_of_memory
 from qa_jax.inference.decoder import WindowLogits
-from qa_jax.inference.pausing import pause
+from qa_jax.inference.preemption import pause
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
+from qa_jax.ops.dispatch import Plan
 from qa_jax.ops.hardware import Hardware, compiled_if_it_fits, peak_bytes
 from qa_jax.runtime import NO_AUTOTUNING
 
@@ -77,7 +78,9 @@ def _wide_cpu_options() -> dict[str, Any]:
 class XlaEngine:
     """It needs `with_weights` before it can run."""
 
-    def __init__(self, config: Config, words: WordTable, hardware: Hardware) -> None:
+    def __init__(
+        self, config: Config, words: WordTable, hardware: Hardware, plan: Plan = Plan()
+    ) -> None:
         encoder, data = words.encoder, config.data
         self.shapes = (
             pair_shapes(data, encoder.separators)
@@ -87,7 +90,7 @@ class XlaEngine:
         self.reader = PureReader(config, words)
         self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
         dtype = hardware.compute_dtype(config.train.precision)
-        self._mode = Mode(None, dtype, config.train.kernels, hardware, bool(encoder))
+        self._mode = Mode(None, dtype, config.train.kernels, hardware, bool(encoder), plan)
         self._weights: Weights = {}
 
         def pointers(weights: Weights, batch: Batch, mode: Mode) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt32
 
-from qa_jax.ops.backend import Backend, Kernels
+from qa_jax.ops.dispatch import Backend, Kernels, Plan
 from qa_jax.ops.dropout import dropout, salt_of, salted
 from qa_jax.ops.hardware import Hardware, present_hardware
 
@@ -28,7 +28,7 @@ class Logits(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Mode:
-    """How one call computes. With a seed for each row it is training; without, it has no noise."""
+    """How one call computes. It is training, with dropout, if it has a seed for each row."""
 
     seeds: UInt32[Array, "batch"] | None = None
     dtype: DTypeLike = field(default=jnp.float32, metadata={"static": True})
@@ -36,13 +36,15 @@ class Mode:
     hardware: Hardware = field(default_factory=present_hardware, metadata={"static": True})
     # Whether the context is padded so far that each row's question and separators would fit too.
     pair_fits_context: bool = field(default=False, metadata={"static": True})
+    plan: Plan = field(default=Plan(), metadata={"static": True})
+    rounds_products: bool = field(default=False, metadata={"static": True})
 
     @property
     def backend(self) -> Backend:
-        return Backend(self.hardware, self.kernels)
+        return Backend(self.hardware, self.kernels, self.plan, self.rounds_products)
 
     def at(self, site: str | int) -> "Mode":
-        """The mode for one part of a model, with noise independent of every other part's."""
+        """The mode for one part of a model, with dropout independent of every other part's."""
         if self.seeds is None:
             return self
         return dataclasses.replace(self, seeds=salted(self.seeds, salt_of(site)))

@@ -16,7 +16,7 @@ from qa_jax.models.layers import Dense, LayerNorm, random_weights
 from qa_jax.models.pointers import PointersConfig
 from qa_jax.models.self_attention import FullAttention, SegmentAttention
 from qa_jax.ops import sublayers
-from qa_jax.ops.dropout import Noise, salt_of
+from qa_jax.ops.dropout import Dropout, salt_of
 from qa_jax.ops.positions import Segments, positions_in, sinusoids
 from qa_jax.ops.weights import ConvolutionWeights, FeedForwardWeights
 
@@ -29,9 +29,9 @@ class EncoderConfig(PointersConfig):
     expansion: Count = 1  # The feed-forward layer's hidden width, over `width`.
     layer_drop: Fraction = 0.1  # The chance that training skips a stack's last sublayer.
     # How large each sublayer's output starts. At 1, a deep stack begins by drowning its input.
-    sublayer_init: Positive = 1.0
+    sublayer_init: Positive = 0.1
     # Every block adds the same sinusoids, so at 1 a stack's positions outweigh its words.
-    position_scale: NonNegative = 1.0
+    position_scale: NonNegative = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,8 +120,8 @@ class EncoderBlock(nnx.Module):
         if seeds is not None and mode.hardware.pays_by_launch:
             # With no block's own constants folded into them, all blocks share compiled fusions.
             x, seeds, survival = jax.lax.optimization_barrier((x, seeds, survival))
-        noises = (
-            None if seeds is None else Noise(seeds, jnp.asarray(salt_of(site)), chance)
+        dropouts = (
+            None if seeds is None else Dropout(seeds, jnp.asarray(salt_of(site)), chance)
             for site, chance in enumerate(survival)
         )
         if isinstance(self.attention, FullAttention):
@@ -129,15 +129,15 @@ class EncoderBlock(nnx.Module):
             x = x + positions.astype(x.dtype)
         for layer in self.convolutions:
             x = sublayers.convolution_sublayer(
-                x, layer.weights(), lengths, next(noises), rate, backend
+                x, layer.weights(), lengths, next(dropouts), rate, backend
             )
         if isinstance(self.attention, FullAttention):
-            x = self.attention(x, lengths, next(noises), backend)
+            x = self.attention(x, lengths, next(dropouts), backend)
         else:
             assert biases is not None
-            x = self.attention(x, lengths, biases, next(noises), backend)
+            x = self.attention(x, lengths, biases, next(dropouts), backend)
         return sublayers.feed_forward_sublayer(
-            x, self.feed_forward.weights(), next(noises), rate, backend, lengths
+            x, self.feed_forward.weights(), lengths, next(dropouts), rate, backend
         )
 
 

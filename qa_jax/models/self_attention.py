@@ -8,8 +8,8 @@ from jaxtyping import Array, Float, Int
 
 from qa_jax.models.layers import Dense, LayerNorm
 from qa_jax.ops.attention import self_attention
-from qa_jax.ops.backend import Backend
-from qa_jax.ops.dropout import Noise
+from qa_jax.ops.dispatch import Backend
+from qa_jax.ops.dropout import Dropout
 from qa_jax.ops.positions import Segments
 from qa_jax.ops.segment_attention import segment_attention
 from qa_jax.ops.sublayers import attention_sublayer
@@ -27,14 +27,14 @@ class FullAttention(nnx.Module):
         self,
         x: Float[Array, "batch len dim"],
         lengths: Int[Array, "batch"],
-        noise: Noise | None,
+        dropout: Dropout | None,
         backend: Backend,
     ) -> Float[Array, "batch len dim"]:
         attend = functools.partial(
             self_attention, lengths=lengths, heads=self.heads, backend=backend
         )
         return attention_sublayer(
-            x, _weights_of(self), attend, noise, self.dropout, backend, lengths
+            x, _weights_of(self), attend, lengths, dropout, self.dropout, backend
         )
 
 
@@ -53,7 +53,7 @@ class SegmentAttention(nnx.Module):
         x: Float[Array, "batch len dim"],
         lengths: Int[Array, "batch"],
         biases: Float[Array, "2 head width"],
-        noise: Noise | None,
+        dropout: Dropout | None,
         backend: Backend,
     ) -> Float[Array, "batch len dim"]:
         def attend(qkv: Array, remembered: Array) -> Array:
@@ -64,7 +64,7 @@ class SegmentAttention(nnx.Module):
 
         weights = _weights_of(self)
         return attention_sublayer(
-            x, weights, attend, noise, self.dropout, backend, lengths, with_memory=True
+            x, weights, attend, lengths, dropout, self.dropout, backend, with_memory=True
         )
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qa_jax.ops.backend import Backend
+from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.linear import dense
 
 _POSITIONS_TOGETHER = 192

@@ -14,8 +14,8 @@ from jaxtyping import Array, Bool, Float, UInt32
 GOLDEN_RATIO = np.uint32(0x9E3779B9)
 
 
-class Noise(NamedTuple):
-    """What training does to a sublayer's output."""
+class Dropout(NamedTuple):
+    """The dropout and stochastic depth that training applies to a sublayer's output."""
 
     block_seeds: UInt32[Array, "batch"]
     salt: UInt32[Array, ""]  # Tells this sublayer from the others of its block.
@@ -29,6 +29,10 @@ class Noise(NamedTuple):
     def gain(self) -> Float[Array, "batch"]:
         """Stochastic depth (Huang et al. 2016): 0 on a row that skips the sublayer."""
         return jnp.where(uniform(~self.seeds) < self.survival, 1 / self.survival, 0.0)
+
+    def __call__(self, x: Float[Array, "batch len dim"], rate: float) -> Array:
+        x = dropout(x, self.seeds, rate) if rate else x
+        return x * self.gain[:, None, None].astype(x.dtype)
 
 
 def salt_of(site: str | int) -> np.uint32:

@@ -1,10 +1,9 @@
-"""The device that a program is compiled for, as a value. It need not be on this machine."""
+"""Facts about the device that a program is compiled for, which need not be on this machine."""
 
 import functools
 import math
-from collections.abc import Container
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,14 +22,6 @@ _SHARED_MEMORY = {
     (10, 3): 232_448,
 }
 _USUAL_SHARED_MEMORY = 101_376
-CUDNN = "cudnn_attention"  # A case's kernel, where it is cuDNN's and not ours.
-
-
-class Case(NamedTuple):
-    """One use of a kernel. `kernels/cases.py` says what its sizes are."""
-
-    kernel: str
-    sizes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -38,13 +29,10 @@ class Hardware:
     name: str = "cpu"
     capability: tuple[int, int] = (0, 0)  # The compute capability of an NVIDIA card.
     memory: int | None = None  # The bytes that JAX may use on an accelerator.
-    proven: Container[Case] = frozenset()  # Tried on this card, and found right and quicker.
-    rejected: Container[Case] = frozenset()  # Of cuDNN's, which is used unless it has failed.
     cores: int = 1  # Of a CPU: those that this process may use.
     lanes: int = 0  # The floats in a vector of our CPU kernels, or 0 to do without those.
     platform: str = ""  # As JAX names it. By default, anything that has a name is a GPU.
-    has_bfloat16_pairs: bool = False  # Whether those multiply quicker in bfloat16.
-    rounds_products: bool = False  # Whether our CPU kernels round dense layers' factors.
+    has_bfloat16_products: bool = False  # Whether those multiply quicker in bfloat16.
 
     def __post_init__(self) -> None:
         object.__setattr__(
@@ -84,9 +72,6 @@ class Hardware:
             precision = "bfloat16" if self.has_bfloat16 else "float32"
         return jnp.dtype(precision)
 
-    def training_in(self, precision: str) -> "Hardware":
-        return replace(self, rounds_products=precision == "mixed" and self.has_bfloat16_pairs)
-
 
 def peak_bytes(program: Any) -> int:
     """What XLA sets aside for a compiled program: its arguments and its working memory."""
@@ -109,8 +94,8 @@ def present_hardware() -> Hardware:
     """The device that JAX is running on."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        pairs = has_quick_bfloat16_products()
-        return Hardware(cores=usable_cores(), lanes=widest_lanes(), has_bfloat16_pairs=pairs)
+        quick = has_quick_bfloat16_products()
+        return Hardware(cores=usable_cores(), lanes=widest_lanes(), has_bfloat16_products=quick)
     is_cuda = "cuda" in device.client.platform_version.lower()
     major, _, minor = (device.compute_capability if is_cuda else "0.0").partition(".")
     memory = (device.memory_stats() or {}).get("bytes_limit")

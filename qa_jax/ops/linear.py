@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.backend import Backend
 from qa_jax.ops.cpu.dense import fused_affine
+from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
 from qa_jax.ops.hardware import Hardware
 
 # The CPU kernel keeps a matrix and its gradient in a core's cache. XLA is as quick on larger ones.
@@ -22,10 +22,11 @@ def dense(
     backend: Backend,
     lengths: Int[Array, "batch"] | None = None,
 ) -> Float[Array, "*batch out"]:
-    """With `lengths`, what it gives on padding means nothing."""
-    if backend.allows_cpu_kernels(x.dtype) and x.ndim == 3 and kernel.size <= _LARGEST_CACHED:
-        return fused_affine(x, kernel, bias, lengths, backend.hardware)
-    return affine(x, kernel, bias, backend.hardware)
+    """Compute `x @ kernel + bias`. With `lengths`, what it gives on padding means nothing."""
+    if x.ndim != 3:
+        return affine(x, kernel, bias, backend.hardware)
+    multiply = DENSE.choose(backend, x.dtype, x.shape[1], *kernel.shape)
+    return multiply(x, kernel, bias, lengths, backend)
 
 
 def affine(
@@ -89,3 +90,10 @@ def _backward(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
 
 
 _narrow_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _backward)
+
+
+DENSE = Op(
+    "dense",
+    [cpp_kernel(fused_affine, fits=lambda inputs, outputs: inputs * outputs <= _LARGEST_CACHED)],
+    lambda x, kernel, bias, _, backend: affine(x, kernel, bias, backend.hardware),
+)

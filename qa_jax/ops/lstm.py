@@ -6,12 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.backend import WIDEST_ON_CHIP, Backend
 from qa_jax.ops.cpu.lstm import grouped_bilstm
-from qa_jax.ops.hardware import Case
+from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
 from qa_jax.ops.masking import length_mask
-
-_KERNEL_SHARED_MEMORY = 135_168  # It keeps the recurrent weights on chip.
+from qa_jax.ops.triton import WIDEST_ON_CHIP, triton_kernel
 
 
 def bilstm(
@@ -20,19 +18,12 @@ def bilstm(
     lengths: Int[Array, "batch"],
     backend: Backend,
 ) -> Float[Array, "batch len 2*dim"]:
-    """Forward then backward direction; gates in the order input, forget, update, output.
+    """Run both directions, forward first. Gates are in the order input, forget, update, output.
 
-    Zero on padding, in every implementation.
+    The result is zero on padding, in every implementation.
     """
-    hardware, width = backend.hardware, recurrent.shape[1]
-    case = Case("lstm", (gates.shape[1], width))
-    if width <= WIDEST_ON_CHIP and backend.allows(case, gates.dtype, _KERNEL_SHARED_MEMORY):
-        from qa_jax.ops.kernels.lstm import padded_bilstm
-
-        return padded_bilstm(gates, recurrent, lengths, hardware.is_cpu)
-    if backend.allows_cpu_kernels(gates.dtype):
-        return grouped_bilstm(gates, recurrent, lengths, hardware)
-    return _scanned_bilstm(gates, recurrent, lengths)
+    recur = LSTM.choose(backend, gates.dtype, gates.shape[1], recurrent.shape[1])
+    return recur(gates, recurrent, lengths, backend)
 
 
 @jax.jit  # So that an export can know it by its name.
@@ -111,3 +102,17 @@ def _in_text_order(x: Float[Array, "len 2 batch any"]) -> Float[Array, "batch le
 
 def _a_step_earlier(x: Float[Array, "len 2 batch dim"]) -> Float[Array, "len 2 batch dim"]:
     return jnp.concatenate([jnp.zeros_like(x[:1]), x[:-1]])
+
+
+LSTM = Op(
+    "lstm",
+    [
+        triton_kernel(
+            "lstm:padded_bilstm",
+            fits=lambda width: width <= WIDEST_ON_CHIP,
+            shared_memory=lambda width: 135_168,  # It keeps the recurrent weights on chip.
+        ),
+        cpp_kernel(grouped_bilstm),
+    ],
+    lambda gates, recurrent, lengths, _: _scanned_bilstm(gates, recurrent, lengths),
+)

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, Shaped
 
-from qa_jax.ops.backend import ATTENTION_TILE, Backend, fits_on_chip
-from qa_jax.ops.cpu.attention import Relative, blocked_attention
-from qa_jax.ops.hardware import Case
+from qa_jax.ops.cpu.attention import blocked_segment_attention
+from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
 from qa_jax.ops.masking import length_mask, masked_softmax, zero_padding
 from qa_jax.ops.positions import Segments, sinusoids
+from qa_jax.ops.triton import ATTENTION_TILE, fits_on_chip, triton_kernel
 
 
 def segment_attention(
@@ -25,28 +25,15 @@ def segment_attention(
     segments: Segments,
     backend: Backend,
 ) -> Float[Array, "batch len dim"]:
-    """Attention of each segment to itself and to the `segments.memory` positions before it.
+    """Let each segment attend to itself and to the `segments.memory` positions before it.
 
     `remembered` equals `qkv`, but takes the gradient that comes from later segments. `distances`
     projects the sinusoid of a distance, and `biases` are the paper's u and v. Zero on padding.
     """
-    _, heads, width = biases.shape
-    case = Case("segment_attention", (qkv.shape[1], heads, width, *segments))
-    whole_tiles = not any(size % ATTENTION_TILE for size in segments)
-    if whole_tiles and fits_on_chip(width, heads * width // 2) and backend.allows(case, qkv.dtype):
-        from qa_jax.ops.kernels.segment_attention import padded_segment_attention
-
-        return padded_segment_attention(
-            qkv, remembered, distances, biases, lengths, segments, backend.hardware.is_cpu
-        )
-    if backend.allows_cpu_kernels(qkv.dtype):
-        segments = segments.within(qkv.shape[1])
-        encodings = sinusoids(segments.distances(), heads * width) @ distances
-        relative = Relative(
-            remembered if segments.memory else None, encodings, biases.reshape(2, -1)
-        )
-        return blocked_attention(qkv, lengths, heads, backend.hardware, relative, segments)
-    return reference_segment_attention(qkv, remembered, distances, biases, lengths, segments)
+    attend = SEGMENT_ATTENTION.choose(
+        backend, qkv.dtype, qkv.shape[1], *biases.shape[1:], *segments
+    )
+    return attend(qkv, remembered, distances, biases, lengths, segments, backend)
 
 
 def reference_segment_attention(
@@ -56,8 +43,9 @@ def reference_segment_attention(
     biases: Float[Array, "2 head width"],
     lengths: Int[Array, "batch"],
     segments: Segments,
+    _: Backend,
 ) -> Float[Array, "batch len dim"]:
-    (batch, length, _), (_, heads, width) = qkv.shape, biases.shape
+    (batch, length), (heads, width) = qkv.shape[:2], biases.shape[1:]
     segments, remembered = segments.within(length), remembered[..., heads * width :]
     encoded = jnp.asarray(sinusoids(segments.distances(), heads * width), qkv.dtype)
     relative, biases = encoded @ distances.astype(qkv.dtype), biases.astype(qkv.dtype)
@@ -114,3 +102,17 @@ def _align(
 
 def _pad(x: Array, before: int, after: int) -> Array:
     return jnp.pad(x, [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+
+
+def _fits_triton(heads: int, width: int, *segments: int) -> bool:
+    return fits_on_chip(width, heads * width // 2) and not any(n % ATTENTION_TILE for n in segments)
+
+
+SEGMENT_ATTENTION = Op(
+    "segment_attention",
+    [
+        triton_kernel("segment_attention:padded_segment_attention", _fits_triton),
+        cpp_kernel(blocked_segment_attention),
+    ],
+    reference_segment_attention,
+)

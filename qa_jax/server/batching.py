@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from qa_jax.inference.answers import Candidates
-from qa_jax.inference.pausing import between_batches
+from qa_jax.inference.preemption import between_batches
 from qa_jax.inference.reader import Reader, candidates
 
 # Or the first request of a large group would wait long for the last.

@@ -54,7 +54,7 @@ class Progress:
     minutes: float = 0.0  # All the time that it took to get here, compiling included.
     finished: bool = False  # Whether its stage is.
     scored_step: int = 0  # When the dev set was last scored.
-    merit: float | None = None  # The score that ranks it, if it was scored.
+    selection_metric: float | None = None  # The score that ranks it, if it was scored.
     scores: dict[str, float] | None = None
     core_minutes: float = 0.0  # The processor time within `minutes`, summed over the cores.
     marks: tuple[Mark, ...] = (Mark(0, 0.0),)  # Of each stage so far.
@@ -66,11 +66,19 @@ class Progress:
     def ends_a_run_of(self, stages: int) -> bool:
         return self.finished and self.stage + 1 >= stages
 
+    def at_step(self, step: int, clock: float, finished: bool) -> "Progress":
+        unscored = dataclasses.replace(self, selection_metric=None, scores=None)
+        return dataclasses.replace(unscored, step=step, clock=clock, finished=finished)
+
     def at_next_stage(self) -> "Progress":
         marks = *self.marks, Mark(self.step, self.minutes)
-        return dataclasses.replace(
-            self, clock=0.0, finished=False, merit=None, scores=None, marks=marks
-        )
+        return dataclasses.replace(self.at_step(self.step, 0.0, finished=False), marks=marks)
+
+
+class Checkpoint(NamedTuple):
+    progress: Progress
+    average: Arrays
+    training: Arrays  # Empty where the optimiser is to start afresh.
 
 
 class Checkpoints:
@@ -97,7 +105,9 @@ class Checkpoints:
             except DamagedFileError as error:
                 log.warning("Passing over a checkpoint: %s", error)
         return sorted(
-            readable, key=lambda p: (p.merit is not None, p.stage, p.merit, p.step), reverse=True
+            readable,
+            key=lambda p: (p.selection_metric is not None, p.stage, p.selection_metric, p.step),
+            reverse=True,
         )
 
     def restore(self, step: int, part: Part) -> Arrays:
@@ -106,15 +116,12 @@ class Checkpoints:
         verify(folder, self._record(step)[1][part])
         return _checkpointer().restore(folder)
 
-    def restore_newest(self) -> tuple[Progress, Arrays, Arrays]:
-        """The newest checkpoint that is whole, with its two parts."""
+    def restore_newest(self) -> Checkpoint:
+        """Restore the newest checkpoint that is whole."""
         for step in reversed(self.steps()):
             try:
-                return (
-                    self.progress(step),
-                    self.restore(step, "average"),
-                    self.restore(step, "training"),
-                )
+                parts = (self.restore(step, part) for part in get_args(Part))
+                return Checkpoint(self.progress(step), *parts)
             except DamagedFileError as error:
                 log.warning("Passing over a checkpoint: %s", error)
         raise UserError(f"every checkpoint in {self.folder} is damaged; use another --workdir")
@@ -152,8 +159,9 @@ class Checkpoints:
                     files = (path for path in (draft / part).rglob("*") if path.is_file())
                     names = (path.relative_to(draft / part).as_posix() for path in files)
                     sums[part] = checksums(draft / part, names)
-                record = {"progress": dataclasses.asdict(progress), "checksums": sums}
-                write_record(draft / "progress.json", record)
+                stored = dataclasses.asdict(progress)
+                stored["merit"] = stored.pop("selection_metric")
+                write_record(draft / "progress.json", {"progress": stored, "checksums": sums})
         except Exception as error:  # Orbax and TensorStore raise many kinds, bare ones included.
             cause = "the disk is full" if "No space left" in str(error) else first_line(error)
             raise UserError(
@@ -177,6 +185,7 @@ class Checkpoints:
             record = read_record(path)
             defaults = {"marks": Progress.marks, "core_minutes": 0.0}  # Before format 3.
             found: dict[str, Any] = defaults | record["progress"]
+            found["selection_metric"] = found["merit"]
             stored = {key.name: found[key.name] for key in dataclasses.fields(Progress)}
             stored["marks"] = tuple(Mark(*mark) for mark in stored["marks"])
             if stored["scores"] and "threshold" not in stored["scores"]:

@@ -21,7 +21,7 @@ from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Arrays
 from qa_jax.storage.history import stages_of
 from qa_jax.storage.model_card import model_card
-from qa_jax.storage.saved import Provenance, SavedReader, config_of, describe
+from qa_jax.storage.saved import Provenance, SavedReader, describe
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def load_export(folder: Path, name: str) -> SavedReader:
     with reading(folder / _RECORD):
         record = migrations.export_record(*read_versioned_record(folder / _RECORD))
         graph = folder / GRAPH if GRAPH in record["checksums"] else None
-        config = config_of(record["settings"], with_reader=not graph)
+        config = migrations.stored_config(record["settings"], with_reader=not graph)
         provenance = _provenance_in(record)
         verify(folder, record["checksums"])
     weights = {} if graph else _read_weights(folder, is_verified=bool(record["checksums"]))
@@ -80,7 +80,7 @@ def with_sidecar(saved: SavedReader, folder: Path) -> SavedReader | None:
         if record["weights"] != saved.brief_fingerprint():
             log.warning("Ignoring %s, which was written for other weights", path)
             return None
-        config, provenance = config_of(record["settings"]), _provenance_in(record)
+        config, provenance = migrations.stored_config(record["settings"]), _provenance_in(record)
         return dataclasses.replace(
             saved, config=config, threshold=record["threshold"], provenance=provenance
         )

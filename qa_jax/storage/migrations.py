@@ -1,7 +1,6 @@
 """What earlier releases stored, as today's code expects it. Files are never rewritten.
 
-A setting that a stored config lacks takes its default, so a new setting's default must keep the old
-behaviour. Keys that were added to arrays' records have defaults of the same kind.
+A stored file never depends on today's defaults, so those are free to change.
 """
 
 import dataclasses
@@ -9,16 +8,39 @@ import json
 from pathlib import Path
 from typing import Any
 
-from qa_jax.config import EncoderLayout
+from qa_jax.config import Config, EncoderLayout
 from qa_jax.config.recipes import shipped_recipes
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.offsets import Located, locate
 from qa_jax.data.sources.records import Labelled
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.storage.checkpoints import Arrays, Progress
-from qa_jax.storage.saved import UNTUNED_THRESHOLD, SavedReader
+from qa_jax.storage.saved import UNTUNED_THRESHOLD, SavedReader, config_of
 
 _ALWAYS_STORED = ("model", "data.train", "data.window", "embedding.characters", "train.seed")
+# Each setting that the first files lack, with the value that a file without it was made with.
+ADDED_SETTINGS = {
+    "model.end_sees_start": False,
+    "model.answerability": False,
+    "model.sublayer_init": 1.0,
+    "model.position_scale": 1.0,
+    "data.pair_length": None,
+    "data.excerpt": None,
+    "data.mismatched": 0.0,
+    "data.varied": 0.0,
+    "data.respell": False,
+    "train.teacher": None,
+    "train.teacher_weight": 0.5,
+    "train.mask_no_answer": False,
+}
+
+
+def stored_config(described: dict[str, Any], *, with_reader: bool = True) -> Config:
+    """Rebuild a stored config, with the settings that its format did not have yet."""
+    config = config_of(described, with_reader=with_reader)
+    lacking = (ADDED_SETTINGS.keys() & config.settings().keys()) - described.keys()
+    filled = config.with_settings({key: ADDED_SETTINGS[key] for key in lacking})
+    return dataclasses.replace(filled, stages=config.stages)
 
 
 def run_record(version: int, stored: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +96,7 @@ def _export_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
 
 def learned_to_abstain(progress: Progress) -> bool:
     """Format 1 judged a checkpoint by its F1 only if training had unanswerable questions."""
-    return not progress.scores or progress.merit == progress.scores["f1"]
+    return not progress.scores or progress.selection_metric == progress.scores["f1"]
 
 
 def require_unzeroed(weights: Arrays) -> None:
@@ -123,6 +145,17 @@ def published_teacher_as_begun(first_format: int, saved: SavedReader) -> SavedRe
         return saved
     config = saved.config.with_settings({"data.max_answer": 30})
     return dataclasses.replace(saved, config=config, threshold=UNTUNED_THRESHOLD)
+
+
+def teacher_settings_as_begun(config: Config) -> dict[str, object]:
+    """Before format 4, a teacher was known by those of its numbers that were not the default."""
+    return {
+        field.name: value
+        for section in (config.model, config.data)
+        for field in dataclasses.fields(section)
+        if not isinstance(value := getattr(section, field.name), str)
+        and value != ADDED_SETTINGS.get(f"{section.prefix}.{field.name}", field.default)
+    }
 
 
 def published_options(layout: EncoderLayout) -> dict[str, Any]:

@@ -3,14 +3,14 @@
 import json
 import re
 
-from qa_jax.config.parts import SHIPPED_READERS
+from qa_jax.config.base_classes import SHIPPED_READERS
 from qa_jax.storage.history import Stage
 from qa_jax.storage.saved import SavedReader
 
 
 def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     config, provenance, vocabulary = saved.config, saved.provenance, saved.vocabulary
-    start, name = config.train.init_from or config.model.pretrained, config.model.reader_name
+    start, name = config.train.init_from or config.model.pretrained, config.model.stored_name
     own = "pretrained" if vocabulary.table.width else "learned"
     own = "the encoder's" if vocabulary.subwords else own
     source = _as_text(vocabulary.source) if vocabulary.source else own

@@ -9,7 +9,6 @@ from qa_jax.config import Config
 from qa_jax.files import read_versioned_record, reading, write_record
 from qa_jax.storage import migrations
 from qa_jax.storage.history import Stage, stages_of
-from qa_jax.storage.saved import config_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class RunRecord:
 
     @property
     def config(self) -> Config:
-        return config_of(self.settings)
+        return migrations.stored_config(self.settings)
 
     def global_batch_of(self, stage: int) -> int:
         """Each stage's is that of as many devices as the run began on."""

@@ -26,7 +26,6 @@ from qa_jax.storage.saved import (
     UNTUNED_THRESHOLD,
     Provenance,
     SavedReader,
-    config_of,
     for_answering,
 )
 
@@ -62,7 +61,7 @@ class Run:
 
     def best_reader(self) -> SavedReader:
         record = self.record()
-        configs = config_of(for_answering(record.settings)).by_stage()
+        configs = migrations.stored_config(for_answering(record.settings)).by_stage()
         for progress in self.checkpoints.ranked():
             try:
                 weights = self.checkpoints.restore(progress.step, "average")

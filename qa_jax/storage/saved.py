@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qa_jax.config import Config, ModelConfig
-from qa_jax.config.parts import DEFINED
+from qa_jax.config.base_classes import DEFINED
+from qa_jax.config.config import OPTIONAL_PARTS, stated
 from qa_jax.config.values import settings_of
-from qa_jax.config.whole import OPTIONAL_PARTS, stated
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
@@ -77,7 +77,7 @@ def count_parameters(weights: Mapping[str, Any]) -> int:
 
 def describe(config: Config) -> dict[str, Any]:
     """A config as JSON values: its reader's name, every setting, and any stages."""
-    return {"model": config.model.reader_name, **stated(config)}
+    return {"model": config.model.stored_name, **stated(config)}
 
 
 def for_answering(described: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
     subwords = saved.vocabulary.subwords
     if subwords is None or type(saved.config.model) is not BertConfig:
         raise UserError(
-            f"Transformers has no class for a {saved.config.model.reader_name} reader; "
+            f"Transformers has no class for a {saved.config.model.stored_name} reader; "
             "only a pretrained encoder with a span head can be written in its format"
         )
     family = FAMILIES[migrations.published_options(subwords.layout).get("model_type", "bert")]

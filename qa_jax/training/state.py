@@ -1,6 +1,6 @@
 """What a step carries to the next, on the device and in a checkpoint."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,17 +17,17 @@ from qa_jax.training.stacking import Stacked, restack_all, unstack_all
 
 class TrainState(NamedTuple):
     step: Int[Array, ""]
-    weights: Stacked  # Those that are trained.
-    average: Stacked  # Their moving average.
+    params: Stacked  # The weights that are trained.
+    ema_params: Stacked  # Their exponential moving average.
     untrained: Weights  # Frozen weights and batch statistics.
-    optimizer: optax.OptState
+    opt_state: optax.OptState
 
 
 def initial_state(reader: PureReader, weights: Weights, config: Config) -> TrainState:
     trained = Stacked.of({name: weights[name] for name in reader.trained})
     untrained = {name: array for name, array in weights.items() if name not in reader.trained}
-    optimizer = optimizer_at(config, jnp.float32(config.train.learning_rate)).init(trained)
-    return TrainState(jnp.zeros((), jnp.int32), trained, trained, untrained, optimizer)
+    opt_state = optimizer_at(config, jnp.float32(config.train.learning_rate)).init(trained)
+    return TrainState(jnp.zeros((), jnp.int32), trained, trained, untrained, opt_state)
 
 
 def state_shapes(reader: PureReader, config: Config) -> TrainState:
@@ -35,16 +35,19 @@ def state_shapes(reader: PureReader, config: Config) -> TrainState:
 
 
 def to_arrays(state: TrainState) -> tuple[Arrays, Arrays]:
-    """A checkpoint's two parts, on the host: all that answering needs, and the rest."""
+    """Copy a checkpoint's two parts to the host: all that answering needs, and the rest."""
     named = unstack_all(jax.device_get(state))
-    return flatten(named.average | named.untrained), flatten(
-        named._replace(average={}, untrained={})
-    )
+    return flatten(named.ema_params | named.untrained), flatten(_training_part(named))
 
 
 def from_arrays(average: Arrays, training: Arrays, like: TrainState) -> TrainState:
     outline = jax.eval_shape(unstack_all, like)
-    named = unflatten(training, outline._replace(average={}, untrained={}))._replace(
-        average=unflatten(average, outline.average), untrained=unflatten(average, outline.untrained)
-    )
+    rest = unflatten(training, _training_part(outline))
+    ema_params, untrained = (unflatten(average, x) for x in (outline.ema_params, outline.untrained))
+    named = TrainState(rest["step"], rest["weights"], ema_params, untrained, rest["optimizer"])
     return jax.jit(lambda tree: restack_all(tree, like))(named)
+
+
+def _training_part(state: TrainState) -> dict[str, Any]:
+    """Name these as checkpoints do."""
+    return {"step": state.step, "weights": state.params, "optimizer": state.opt_state}

@@ -1,4 +1,4 @@
-"""One update, as each device computes it."""
+"""The training step: one update of the weights, as each device computes it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ from qa_jax.errors import UserError
 from qa_jax.models.contract import Logits, Mode
 from qa_jax.models.losses import span_losses
 from qa_jax.models.pure import PureReader, Weights
+from qa_jax.ops.dispatch import Plan
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training.optimizer import learning_rate, optimizer_at
 from qa_jax.training.state import TrainState
@@ -52,7 +53,7 @@ Step: TypeAlias = Callable[[TrainState, Array, Inputs, Signals], tuple[TrainStat
 def summed_losses(
     logits: Logits, labels: Labels, loss: LossConfig | None = None
 ) -> dict[str, Float[Array, ""]]:
-    """Each part of the loss, over the rows that are not filler."""
+    """Sum each part of the loss over the rows that are not filler."""
     parts = (loss or span_losses)(logits, labels)
     shapes = {jnp.shape(part) for part in parts.values()} if isinstance(parts, Mapping) else None
     if shapes != {labels.weight.shape}:
@@ -66,26 +67,29 @@ def summed_loss(logits: Logits, labels: Labels) -> Float[Array, ""]:
     return summed_losses(logits, labels)["spans"]
 
 
-def training_mode(config: TrainConfig, hardware: Hardware, seeds: UInt32[Array, "batch"]) -> Mode:
-    dtype = hardware.compute_dtype(config.precision)
-    return Mode(seeds, dtype, config.kernels, hardware.training_in(config.precision))
+def training_mode(
+    config: TrainConfig, hardware: Hardware, plan: Plan = Plan(), seeds: Array | None = None
+) -> Mode:
+    dtype, is_mixed = hardware.compute_dtype(config.precision), config.precision == "mixed"
+    rounds = is_mixed and hardware.has_bfloat16_products and config.kernels == "auto"
+    return Mode(seeds, dtype, config.kernels, hardware, plan=plan, rounds_products=rounds)
 
 
-def make_step(reader: PureReader, config: Config, hardware: Hardware) -> Step:
+def make_step(reader: PureReader, config: Config, hardware: Hardware, plan: Plan = Plan()) -> Step:
     def train_step(
         state: TrainState, vectors: Float[Array, "row width"], inputs: Inputs, signals: Signals
     ) -> tuple[TrainState, Metrics]:
-        def loss_of(weights: Weights, part: Inputs) -> tuple[Float[Array, ""], Any]:
+        def loss_of(params: Weights, part: Inputs) -> tuple[Float[Array, ""], Any]:
             batch = part.batch.with_vectors(vectors)
-            mode = training_mode(config.train, hardware, part.seeds)
-            logits, statistics = reader.with_statistics(state.untrained | weights, batch, mode)
+            mode = training_mode(config.train, hardware, plan, part.seeds)
+            logits, statistics = reader.with_statistics(state.untrained | params, batch, mode)
             losses = summed_losses(logits, part.labels, config.loss)
             return optax.tree.sum(losses), (losses, statistics)
 
         def sums_of(part: Inputs) -> Any:
             differentiate = jax.grad(loss_of, has_aux=True)
-            gradients, (losses, statistics) = differentiate(state.weights.unstack(), part)
-            rows, gradients = part.labels.weight.sum(), state.weights.restack(gradients)
+            gradients, (losses, statistics) = differentiate(state.params.unstack(), part)
+            rows, gradients = part.labels.weight.sum(), state.params.restack(gradients)
             return rows, (losses, gradients, optax.tree.scale(rows, statistics))
 
         rows, totals = jax.lax.psum(_sum_over_micro_batches(sums_of, inputs), AXIS)
@@ -95,18 +99,18 @@ def make_step(reader: PureReader, config: Config, hardware: Hardware) -> Step:
         step = state.step + 1
         rate = learning_rate(config.train, step, signals.done)
         with jax.named_scope("OPTIMISER"):
-            updates, optimizer_state = optimizer_at(config, rate).update(
-                gradients, state.optimizer, state.weights, value=loss
+            updates, opt_state = optimizer_at(config, rate).update(
+                gradients, state.opt_state, state.params, value=loss
             )
-            weights: Any = optax.apply_updates(state.weights, updates)
+            params: Any = optax.apply_updates(state.params, updates)
         # Ramped, or a short run's average would be mostly its initial weights.
         decay = jnp.minimum(config.train.average_decay, (1 + step) / (10 + step))
-        average: Any = optax.incremental_update(weights, state.average, 1 - decay)
+        ema_params: Any = optax.incremental_update(params, state.ema_params, 1 - decay)
 
         parts = losses if len(losses) > 1 else {}
         metrics = Metrics(loss, optax.tree.norm(gradients), rate, rows, signals, parts)
         untrained = state.untrained | statistics
-        return TrainState(step, weights, average, untrained, optimizer_state), metrics
+        return TrainState(step, params, ema_params, untrained, opt_state), metrics
 
     return train_step
 

@@ -10,14 +10,14 @@ from qa_jax.config import DataConfig, EmbeddingConfig
 from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import FILLER, Features
-from qa_jax.data.batching.mismatches import with_mismatches
+from qa_jax.data.batching.hard_negatives import with_hard_negatives
 from qa_jax.data.batching.repeats import with_pooled_answers
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.data.text.corpus import Corpus, build_corpus
 from qa_jax.data.vectors.vocabulary import build_vocabulary
 from qa_jax.models import Logits, span_losses
-from qa_jax.training.lessons import Lessons
+from qa_jax.training.soft_targets import SoftTargets
 from tests.samples import features_of
 
 WORDS = [f"w{number}x" if number % 6 < 5 else "." for number in range(60)]
@@ -109,14 +109,14 @@ def test_an_excerpt_may_be_of_any_answer():
 def test_a_neighbour_that_holds_any_answer_is_no_hard_negative():
     golds = Gold("Ada", 0), Gold("Bo", 8)
     examples = [Example("a", "Who left?", "Ada and Bo left.", golds), Example("b", "?", "Bo left.")]
-    assert len(with_mismatches(build_corpus(examples), 0.999, 0)) == 2
+    assert len(with_hard_negatives(build_corpus(examples), 0.999, 0)) == 2
 
 
 def test_a_teacher_that_prefers_another_windows_answer_does_not_teach_abstaining():
     features = features_of([asked((1, 2), (55, 56))], window=21, overlap=0)
-    lessons = Lessons(np.array([[[1], [2]]]), np.full((1, 2, 1), 0.9), np.array([0.5]))
+    soft_targets = SoftTargets(np.array([[[1], [2]]]), np.full((1, 2, 1), 0.9), np.array([0.5]))
     rows = np.arange(3)
-    teacher = lessons.added_to(features.labels(rows), features, rows, 21).teacher
+    teacher = soft_targets.added_to(features.labels(rows), features, rows, 21).teacher
     np.testing.assert_allclose(teacher[:, :, 0], [[0.1] * 2, [1] * 2, [0.1] * 2], atol=1e-6)
     assert teacher[2].argmax(1).tolist() == [16, 17]
 

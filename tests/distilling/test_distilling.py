@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from qa_jax import Reader, UserError, distill
+from qa_jax.data.sources.augmentation import varied, with_typo
 from qa_jax.data.sources.names import read_source
-from qa_jax.data.sources.varying import varied, with_typo
 from qa_jax.distilling import questions as asking
 from qa_jax.distilling.material import Material
+from qa_jax.distilling.perturbations import perturbed
 from qa_jax.distilling.questions import questions_about
 from qa_jax.distilling.topics import loose_questions_about
-from qa_jax.distilling.twists import twisted
 from qa_jax.distilling.writing import write_questions
-from qa_jax.training.teacher import Targets, Teacher
+from qa_jax.training.soft_targets import Targets, Teacher
 from tests.samples import TINY_MODEL, passages
 
 TEXTS = list(dict.fromkeys(example.context for example in passages()))[:30]
@@ -62,14 +62,14 @@ def test_loose_questions_are_written_only_on_passages_that_people_have_not_asked
     assert not any("north" in question for question in loose)
 
 
-def test_a_twist_swaps_a_name_or_a_number_or_negates():
+def test_a_perturbation_swaps_a_name_or_a_number_or_negates():
     question, passage = "Where was Ada born in 1931?", "Ada met Bo."
-    found = {twisted(question, passage, random.Random(seed)) for seed in range(99)}
+    found = {perturbed(question, passage, random.Random(seed)) for seed in range(99)}
     assert {"Where was Bo born in 1931?", "Where was not Ada born in 1931?"} <= found
     assert "Where was Ada born in 1932?" in found
-    assert twisted("Why?", "", random.Random(0)) is None
+    assert perturbed("Why?", "", random.Random(0)) is None
     for negative, positive in (("can't", "can"), ("won\u2019t", "will"), ("didn't", "did")):
-        found = {twisted(f"Why {negative} we go?", "", random.Random(seed)) for seed in range(9)}
+        found = {perturbed(f"Why {negative} we go?", "", random.Random(seed)) for seed in range(9)}
         assert f"Why {positive} we go?" in found
 
 
@@ -82,8 +82,8 @@ def test_a_twist_swaps_a_name_or_a_number_or_negates():
         ("Who signed it?", "They painted boats.", "Who painted it?", "Who boats it?"),
     ],
 )
-def test_a_twist_keeps_to_the_grammar(question, others, expected, never):
-    found = {twisted(question, others, random.Random(seed)) for seed in range(99)}
+def test_a_perturbation_keeps_to_the_grammar(question, others, expected, never):
+    found = {perturbed(question, others, random.Random(seed)) for seed in range(99)}
     assert expected in found
     assert never not in found
 
@@ -113,7 +113,7 @@ def test_any_text_gives_questions_on_its_own_passages_up_to_the_limit():
     assert limited == write_questions(TEXTS, {}, 20, "name")
 
 
-def test_twists_of_peoples_questions_come_before_any_that_rules_write():
+def test_perturbation_of_peoples_questions_come_before_any_that_rules_write():
     given = {text: [f"Who saw thing {number}?"] for number, text in enumerate(TEXTS)}
     first = write_questions(TEXTS, given, len(TEXTS), "name")
     assert sorted(example.context for example in first) == sorted(TEXTS)

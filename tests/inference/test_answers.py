@@ -7,7 +7,7 @@ from qa_jax.data.sources.examples import Example
 from qa_jax.data.text.corpus import build_corpus
 from qa_jax.inference import decoder
 from qa_jax.inference.answers import Candidates, Pooled
-from qa_jax.inference.tidying import tidy
+from qa_jax.inference.span_cleanup import tidy
 
 
 def offering(text, odds_by_token):

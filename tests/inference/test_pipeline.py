@@ -28,10 +28,13 @@ def model(tmp_path_factory):
     return write_published(tmp_path_factory.mktemp("model"))
 
 
-def test_every_way_to_give_inputs(qa):
+def test_every_way_to_give_inputs(qa, demo_run):
+    (member,) = Reader.load(demo_run)._members
+    ((_, logits),) = member.predictor.engine.logits(member.features([Example("", WHERE, FACTS)]))
+    start, end = (np.exp(side) / np.exp(side).sum() for side in logits)
     one = qa(question=WHERE, context=FACTS)
     assert one == {
-        "score": pytest.approx(1, abs=0.3),
+        "score": pytest.approx(start[4] * end[5], rel=1e-4),
         "start": 16,
         "end": 28,
         "answer": "Port Elbaton",

@@ -150,7 +150,7 @@ def test_a_users_class_with_a_shipped_name_captures_no_stored_run(demo_run):
     class QANetConfig(StockConfig):
         pass
 
-    assert QANetConfig.reader_name == "custom.QANet"
+    assert QANetConfig.stored_name == "custom.QANet"
     assert type(load_saved(demo_run).config.model) is models.QANetConfig
 
 

@@ -7,14 +7,16 @@ import jax
 import numpy as np
 import pytest
 
+from qa_jax.config import TrainConfig
 from qa_jax.ops import sublayers
-from qa_jax.ops.backend import Backend
+from qa_jax.ops.autotuning.problems import OPS, problem_of, relative_errors
 from qa_jax.ops.cpu import building
 from qa_jax.ops.cpu.library import has_quick_bfloat16_products, widest_lanes
-from qa_jax.ops.hardware import Case, Hardware
-from qa_jax.ops.kernels.cases import KERNELS, Problem, problem_of, relative_errors
+from qa_jax.ops.dispatch import Backend, Case
+from qa_jax.ops.hardware import Hardware
 from qa_jax.ops.linear import dense
 from qa_jax.ops.masking import zero_padding
+from qa_jax.training.step import training_mode
 
 CASES = [
     Case("attention", (41, 2, 16)),
@@ -25,7 +27,8 @@ CASES = [
     Case("segment_attention", (41, 1, 32, 64, 128)),
     Case("lstm", (41, 32)),
     Case("lstm", (9, 20)),
-    Case("feed_forward", (41, 112)),
+    Case("feed_forward", (41, 112, 48)),
+    Case("dense", (23, 32, 128)),
     Case("convolution", (41, 48, 7)),
     Case("convolution", (19, 16, 4)),
     Case("projections", (41, 32, False)),
@@ -49,8 +52,8 @@ def require_agreement(problem):
         assert np.max(relative_errors(program.compile()(*problem.arguments), expected)) < 1e-5
 
 
-def test_every_op_that_has_a_gpu_kernel_has_cases_here():
-    assert {case.kernel for case in CASES} == set(KERNELS)
+def test_every_op_has_cases_here():
+    assert {case.op for case in CASES} == set(OPS)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -67,7 +70,8 @@ def random_case(kernel, rng):
         "attention": heads,
         "segment_attention": (*heads, between(2, 40), between(1, 40)),
         "lstm": (between(1, 40),),
-        "feed_forward": (width,),
+        "dense": (between(1, 80), between(1, 80)),
+        "feed_forward": (width, 16 * between(1, 5)),
         "convolution": (width, between(1, 9)),
         "projections": (width, bool(between(0, 1))),
     }
@@ -75,7 +79,7 @@ def random_case(kernel, rng):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", OPS)
 def test_kernel_equals_its_reference_at_random_sizes(kernel, seed):
     rng = np.random.default_rng([seed, *kernel.encode()])
     problem = problem_of(random_case(kernel, rng), rows=int(rng.integers(4, 14)))
@@ -101,20 +105,6 @@ def test_a_macs_wheel_is_tagged_for_what_was_compiled(machine, tmp_path, monkeyp
     assert building.wheel_platform() == f"macosx_11_0_{machine}"
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(32, 128), (67, 2)])
-def test_a_product_of_any_sizes_equals_its_reference(inputs, outputs):
-    rng = np.random.default_rng(0)
-    x, kernel, bias, d_y = (
-        rng.standard_normal(shape, np.float32)
-        for shape in ((5, 23, inputs), (inputs, outputs), outputs, (5, 23, outputs))
-    )
-
-    def op(x, weights, lengths, backend):
-        return dense(x, *weights, backend, lengths)
-
-    require_agreement(Problem(op, x, (kernel, bias), np.int32([23, 1, 7, 9, 22]), d_y))
-
-
 @pytest.mark.parametrize(("inputs", "outputs"), [(16, 48), (80, 128), (67, 2)])
 def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, outputs):
     rng = np.random.default_rng(0)
@@ -130,17 +120,18 @@ def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, o
     expected = zero_padding(a @ w, lengths), d @ w.T, np.einsum("bli,blo->io", a, d)
 
     for lanes in {4, widest_lanes() if has_quick_bfloat16_products() else min(8, widest_lanes())}:
-        backend = Backend(Hardware(cores=2, lanes=lanes, rounds_products=True), "auto")
+        backend = Backend(Hardware(cores=2, lanes=lanes), rounds_products=True)
         product = functools.partial(dense, bias=None, backend=backend, lengths=lengths)
         y, pull_back = jax.vjp(product, x, kernel)
         assert np.max(relative_errors((y, *pull_back(d_y)), expected)) < 1e-5
 
 
 def test_only_mixed_precision_rounds_products_and_only_where_that_is_quicker():
-    cpu, card = Hardware(lanes=16, has_bfloat16_pairs=True), Hardware("H100", (9, 0))
-    assert cpu.training_in("mixed").rounds_products
-    assert not Hardware(lanes=16).training_in("mixed").rounds_products
-    assert (cpu.training_in("auto"), card.training_in("mixed")) == (cpu, card)
+    cpu, card = Hardware(lanes=16, has_bfloat16_products=True), Hardware("H100", (9, 0))
+    for hardware in (cpu, card, Hardware(lanes=16)):
+        for precision in ("auto", "mixed"):
+            rounds = training_mode(TrainConfig(precision=precision), hardware).rounds_products
+            assert rounds == (hardware is cpu and precision == "mixed")
     assert (cpu.compute_dtype("mixed"), card.compute_dtype("mixed")) == ("float32", "bfloat16")
 
 
@@ -153,9 +144,9 @@ def test_padding_is_zero_and_huge_inputs_stay_finite(case):
 
 
 def test_a_sublayer_drops_nothing_outside_training():
-    _, x, weights, *_ = problem_of(Case("feed_forward", (9, 16)), rows=4)
+    _, x, weights, *_ = problem_of(Case("feed_forward", (9, 16, 16)), rows=4)
     found, expected = (
-        sublayers.feed_forward_sublayer(x, weights, None, 0.5, backend)
+        sublayers.feed_forward_sublayer(x, weights, np.full(4, 9), None, 0.5, backend)
         for backend in (Backend(Hardware(lanes=widest_lanes()), "auto"), REFERENCE)
     )
     assert np.max(relative_errors(found, expected)) < 1e-5

@@ -1,6 +1,10 @@
-"""Each kernel against its reference: interpreted on a CPU, and on the card under `-m gpu`."""
+"""Every implementation that an op lists, against its reference, and which of them is chosen.
 
-import dataclasses
+On a CPU the GPU kernels run in Pallas's interpreter. `-m gpu` runs them on the card.
+"""
+
+import functools
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -8,12 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from qa_jax.ops import sublayers
-from qa_jax.ops.backend import Backend, announce
-from qa_jax.ops.hardware import Case, Hardware, present_hardware
-from qa_jax.ops.kernels.cases import KERNELS, problem_of, relative_errors
+from qa_jax.ops import sublayers, triton
+from qa_jax.ops.attention import cudnn_attention
+from qa_jax.ops.autotuning.problems import OPS, problem_of, relative_errors
+from qa_jax.ops.autotuning.trial import Trial, forms
+from qa_jax.ops.dispatch import Backend, Case, Plan, announce
+from qa_jax.ops.hardware import Hardware, present_hardware
+from qa_jax.ops.masking import zero_padding
 from qa_jax.runtime import usable_cores
-from qa_jax.training.trial import Trial
 
 CASES = [
     Case("attention", (41, 2, 16)),
@@ -21,7 +27,7 @@ CASES = [
     Case("segment_attention", (100, 2, 16, 32, 64)),
     Case("segment_attention", (41, 2, 16, 32, 0)),
     Case("lstm", (41, 32)),
-    Case("feed_forward", (41, 32)),
+    Case("feed_forward", (41, 32, 32)),
     Case("convolution", (41, 32, 5)),
     Case("projections", (41, 32, False)),
     Case("projections", (41, 32, True)),
@@ -30,13 +36,20 @@ FULL_SIZE = [
     Case("attention", (160, 8, 16)),
     Case("segment_attention", (160, 8, 16, 64, 128)),
     Case("lstm", (160, 128)),
-    Case("feed_forward", (160, 128)),
+    Case("feed_forward", (160, 128, 128)),
     Case("convolution", (160, 128, 7)),
     Case("projections", (160, 128, False)),
     Case("projections", (160, 128, True)),
 ]
-# With no trial passed, "auto" is cuDNN's attention.
-ON_THE_CARD = [(FULL_SIZE[0], "auto"), *((case, "experimental") for case in CASES + FULL_SIZE)]
+LISTED = [
+    case._replace(implementation=listed.name)
+    for case in (*CASES, Case("dense", (41, 67, 2)))
+    for listed in OPS[case.op][0].implementations
+]
+ON_THE_CARD = [*(case for case in LISTED if case.implementation != "cpp"), *FULL_SIZE]
+ON_THE_CARD.append(FULL_SIZE[0]._replace(implementation="cuDNN"))
+# What shows in a traced program if the implementation was really chosen.
+MARKS = {"triton": "pallas_call", "cpp": "ffi_call", "cuDNN": "dot_product_attention"}
 KERNEL, REFERENCE = (Backend(Hardware(), kernels) for kernels in ("experimental", "reference"))
 H100, L4, T4 = Hardware("H100", (9, 0)), Hardware("L4", (8, 9)), Hardware("T4", (7, 5))
 
@@ -45,78 +58,93 @@ def in_bfloat16(x, weights, lengths, d_y):
     return x.astype(jnp.bfloat16), weights, lengths, d_y.astype(jnp.bfloat16)
 
 
+def passing(*cases):
+    return Plan(passed=frozenset(case.at_any_length for case in cases))
+
+
 def fits_an_l4(case):
-    is_wide = case.kernel in ("feed_forward", "projections") and case.sizes[1] == 128
-    return not is_wide and case.kernel != "lstm"
+    is_wide = case.op in ("feed_forward", "projections") and case.sizes[1] == 128
+    return not is_wide and case.op != "lstm"
 
 
-def test_every_kernel_has_cases_here():
-    assert {case.kernel for case in CASES} == {case.kernel for case in FULL_SIZE} == set(KERNELS)
+def test_every_op_has_cases_here():
+    assert {case.op for case in LISTED} == set(OPS)
+    assert {case.op for case in FULL_SIZE} == {case.op for case in ON_THE_CARD}
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [one for one in LISTED if one.implementation != "cuDNN"], ids=str)
 @pytest.mark.slow
-def test_interpreted_kernel_under_pmap_equals_its_reference(case):
+def test_each_implementation_under_pmap_equals_its_reference(case):
     problem = problem_of(case, rows=5)
-    problem.lengths[3] = 0
+    problem.lengths[3], op = 0, problem.op
+    if case.implementation == "cpp":  # These skip the padding.
+        problem = problem._replace(op=lambda x, w, n, b: zero_padding(op(x, w, n, b), n))
+    function = problem.function(Backend(present_hardware(), plan=passing(case)))
     x, *others = problem.arguments
-    kernel = jax.pmap(problem.function(KERNEL), in_axes=(0, None, None, None), out_axes=None)
-    assert "pallas_call" in str(jax.make_jaxpr(problem.function(KERNEL))(x, *others))
+    assert MARKS[case.implementation] in str(jax.make_jaxpr(function)(x, *others))
+    found = jax.pmap(function, in_axes=(0, None, None, None), out_axes=None)(x[None], *others)
     expected = jax.jit(problem.function(REFERENCE))(x, *others)
-    assert np.max(relative_errors(kernel(x[None], *others), expected, by_row=True)) < 1e-5
+    assert np.max(relative_errors(found, expected, by_row=True)) < 1e-5
 
 
 @pytest.mark.parametrize(
-    "case", [Case("feed_forward", (9, 16)), Case("convolution", (9, 16, 3))], ids=str
+    "case", [Case("feed_forward", (9, 16, 16)), Case("convolution", (9, 16, 3))], ids=str
 )
 def test_fused_sublayer_drops_nothing_outside_training(case):
     _, x, weights, lengths, _ = problem_of(case, rows=4)
 
     def op(backend):
-        if case.kernel == "convolution":
+        if case.op == "convolution":
             return sublayers.convolution_sublayer(x, weights, lengths, None, 0.5, backend)
-        return sublayers.feed_forward_sublayer(x, weights, None, 0.5, backend)
+        return sublayers.feed_forward_sublayer(x, weights, lengths, None, 0.5, backend)
 
     assert np.max(relative_errors(*jax.jit(lambda: (op(KERNEL), op(REFERENCE)))())) < 1e-5
 
 
 @pytest.mark.parametrize(
-    ("case", "hardware", "kernels", "is_proven", "expected"),
+    ("case", "hardware", "kernels", "has_passed", "expected"),
     [
         (CASES[0], H100, "auto", False, "cuDNN"),
-        (CASES[0], H100, "auto", True, "our kernel"),
-        (CASES[0], H100, "experimental", False, "our kernel"),
+        (CASES[0], H100, "auto", True, "triton"),
+        (CASES[0], H100, "experimental", False, "triton"),
         (CASES[0], H100, "reference", True, None),
         (CASES[0], T4, "experimental", False, None),
         (CASES[4], H100, "auto", False, None),
-        (CASES[4], H100, "auto", True, "our kernel"),
+        (CASES[4], H100, "auto", True, "triton"),
         (CASES[4], L4, "experimental", False, "too little shared memory"),
         (CASES[5], H100, "auto", False, None),
-        (CASES[6], L4, "auto", True, "our kernel"),
+        (CASES[6], L4, "auto", True, "triton"),
     ],
 )
 def test_the_hardware_that_is_passed_in_decides(
-    case, hardware, kernels, is_proven, expected, monkeypatch, caplog
+    case, hardware, kernels, has_passed, expected, monkeypatch, caplog
 ):
     announce.cache_clear()
     caplog.set_level("INFO", "qa_jax")
     called = []
     monkeypatch.setattr(jax.nn, "dot_product_attention", lambda q, *_, **__: called.append(q) or q)
-    hardware = dataclasses.replace(hardware, proven=frozenset([case] * is_proven))
+    backend = Backend(hardware, kernels, passing(*[case] * has_passed))
     problem = problem_of(case, rows=4)
     x, weights, lengths, _ = in_bfloat16(*problem.arguments)
-    program = str(
-        jax.make_jaxpr(lambda x: problem.op(x, weights, lengths, Backend(hardware, kernels)))(x)
-    )
-    assert ("pallas_call" in program) == (expected == "our kernel")
+    program = str(jax.make_jaxpr(lambda x: problem.op(x, weights, lengths, backend))(x))
+    assert ("pallas_call" in program) == (expected == "triton")
     assert bool(called) == (expected == "cuDNN")
     assert expected in caplog.text if expected else not caplog.text
 
 
-def assert_passes_its_trial(trial, case, backend):
-    problem = problem_of(case, rows=4)
-    program = str(jax.make_jaxpr(problem.function(backend))(*in_bfloat16(*problem.arguments)))
-    assert ("dot_product_attention" if backend.kernels == "auto" else "pallas_call") in program
+def test_without_the_triton_backend_cudnn_stands_in_with_one_line(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+    monkeypatch.setattr(triton, "_has_backend", functools.cache(triton._has_backend.__wrapped__))
+    backend = Backend(H100, "experimental")
+    chosen = [OPS[case.op][0].choose(backend, jnp.bfloat16, *case.sizes) for case in FULL_SIZE]
+    assert chosen == [cudnn_attention, *(OPS[case.op][0].reference for case in FULL_SIZE[1:])]
+    assert caplog.text.count("no Triton backend") == 1
+
+
+def assert_passes_its_trial(trial, case, plain):
+    problem, (candidate, _) = problem_of(case, rows=4), forms(case, plain)[0]
+    program = jax.make_jaxpr(problem.function(candidate))(*in_bfloat16(*problem.arguments))
+    assert MARKS[case.implementation] in str(program)
     trial.checked()
 
 
@@ -124,28 +152,25 @@ def assert_passes_its_trial(trial, case, backend):
 @pytest.mark.slow
 def test_interpreted_in_bfloat16_it_is_as_near_float32_as_the_plain_one(case):
     with ThreadPoolExecutor() as pool:
-        assert_passes_its_trial(Trial(case, 5, KERNEL, "reference", pool), case, KERNEL)
+        assert_passes_its_trial(Trial(case, 5, REFERENCE, pool), case, REFERENCE)
 
 
 @pytest.fixture(scope="module")
 def trials_on_the_card():
     """They compile side by side, as that is nearly all of their time."""
-    hardware = present_hardware()
-    assert hardware.has_tensor_kernels, f"{hardware.name} cannot run our kernels"
+    plain = Backend(present_hardware(), "reference")
+    assert plain.hardware.has_tensor_kernels, f"{plain.hardware.name} cannot run our kernels"
     with ThreadPoolExecutor(usable_cores()) as pool:
-        yield {
-            (case, kernels): Trial(case, 32, Backend(hardware, kernels), "reference", pool)
-            for case, kernels in ON_THE_CARD
-        }
+        yield {case: Trial(case, 32, plain, pool) for case in ON_THE_CARD}
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("case", "kernels"), ON_THE_CARD, ids=str)
-def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, kernels, trials_on_the_card):
-    hardware = present_hardware()
-    if hardware.shared_memory <= L4.shared_memory and not fits_an_l4(case):
+@pytest.mark.parametrize("case", ON_THE_CARD, ids=str)
+def test_on_the_card_it_is_as_near_float32_as_plain_bfloat16(case, trials_on_the_card):
+    plain = Backend(present_hardware(), "reference")
+    if plain.hardware.shared_memory <= L4.shared_memory and not fits_an_l4(case):
         pytest.skip("this card has too little shared memory for the kernel")
-    assert_passes_its_trial(trials_on_the_card[case, kernels], case, Backend(hardware, kernels))
+    assert_passes_its_trial(trials_on_the_card[case], case, plain)
 
 
 @pytest.mark.parametrize("case", CASES[5:], ids=str)

@@ -9,8 +9,8 @@ from scipy.special import expit, softmax
 from qa_jax.models import Mode
 from qa_jax.ops import linear
 from qa_jax.ops.attention import reference_attention
-from qa_jax.ops.backend import Backend
 from qa_jax.ops.convolution import depthwise_convolution, full_convolution
+from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.hardware import Hardware
 from qa_jax.ops.lstm import bilstm, reference_bilstm
 from qa_jax.ops.masking import masked_softmax
@@ -45,7 +45,7 @@ def test_attention_equals_a_loop_over_heads():
             q, k, v = qkv[row, :length, :, head].swapaxes(0, 1)
             expected[row, :length, head] = softmax(q @ k.T / 2, axis=1) @ v
     found = jax.jit(reference_attention, static_argnums=2)(
-        qkv.reshape(3, 5, 24), np.array(lengths), 2
+        qkv.reshape(3, 5, 24), np.array(lengths), 2, None
     )
     np.testing.assert_allclose(found, expected.reshape(3, 5, 8), atol=1e-5)
 

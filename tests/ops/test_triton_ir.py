@@ -9,9 +9,9 @@ import pytest
 from jax._src.pallas.triton import lowering
 from jax.experimental import pallas as pl
 
-from qa_jax.ops.backend import Backend
-from qa_jax.ops.kernels.cases import problem_of
-from qa_jax.ops.kernels.triton import launch
+from qa_jax.ops.autotuning.problems import problem_of
+from qa_jax.ops.dispatch import Backend
+from qa_jax.ops.triton.launch import launch
 from tests.ops.test_kernels import FULL_SIZE, H100, in_bfloat16
 
 # A weakly typed number takes the type of whatever it meets, which in a choice is the condition.

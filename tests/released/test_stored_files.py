@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from qa_jax import Reader
-from qa_jax.inference.tidying import tidy
+from qa_jax.inference.span_cleanup import tidy
+from qa_jax.storage.migrations import ADDED_SETTINGS
 from qa_jax.storage.run import Run
-from tests.samples import assert_same_state, passages
+from tests.samples import assert_same_state, passages, write_squad
 
 STORED = [
     ("b65c216", "qanet"),
@@ -61,9 +62,18 @@ def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind,
         cli("eval", "--checkpoint", stored / kind, *data).json(),
         expected(stored, "scores"),
     )
-    # The scorer takes an answer of punctuation alone for an abstention.
-    keys = before if compared == len(pairs) else ["threshold", "total"]
+    # The scorer takes an answer of punctuation alone for an abstention, so those change its scores.
+    keys = [key for key in before if compared == len(pairs) or key.endswith(("threshold", "total"))]
     assert [scores[key] for key in keys] == pytest.approx([before[key] for key in keys])
+    afresh = write_squad(Path("afresh.json"), passages()[42:54])
+    assert scores == pytest.approx(Reader.load(stored / kind).evaluate(afresh))
+
+
+def test_a_stored_run_takes_no_setting_from_todays_defaults(stored):
+    record = Run(stored / "run").record()
+    supplied = record.config.settings().keys() - record.settings.keys()
+    assert supplied <= ADDED_SETTINGS.keys()
+    assert all(record.config.settings()[key] == ADDED_SETTINGS[key] for key in supplied)
 
 
 @pytest.mark.slow

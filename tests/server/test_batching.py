@@ -5,7 +5,7 @@ import queue
 import pytest
 
 from qa_jax import UserError
-from qa_jax.inference.pausing import pause
+from qa_jax.inference.preemption import pause
 from qa_jax.server import batching
 
 BATCH = 5_000  # Characters.

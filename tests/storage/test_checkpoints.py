@@ -8,16 +8,20 @@ from qa_jax.errors import UserError
 from qa_jax.storage.checkpoints import Checkpoints, Progress
 
 
-def save(folder, step, merit):
+def save(folder, step, selection_metric):
     checkpoints = Checkpoints(folder)  # A new one each time, as after a restart.
-    checkpoints.save(Progress(step, merit=merit), {"w": np.full(3, step)}, {"step": np.array(step)})
+    checkpoints.save(
+        Progress(step, selection_metric=selection_metric),
+        {"w": np.full(3, step)},
+        {"step": np.array(step)},
+    )
     checkpoints.wait()
     return checkpoints
 
 
 def test_the_newest_two_and_the_best_are_kept_with_ties_to_the_latest(tmp_path):
-    for step, merit in enumerate([5.0, 7.0, 7.0, None, 6.0, None], 1):
-        checkpoints = save(tmp_path, step, merit)
+    for step, selection_metric in enumerate([5.0, 7.0, 7.0, None, 6.0, None], 1):
+        checkpoints = save(tmp_path, step, selection_metric)
     assert [progress.step for progress in checkpoints.ranked()] == [3, 5, 6]
     assert checkpoints.restore(3, "average")["w"].tolist() == [3, 3, 3]
 

@@ -17,7 +17,7 @@ from qa_jax.data.hub import is_hub_name
 from qa_jax.inference.decoder import WindowLogits
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.training.starting import new_settings
+from qa_jax.training.run_setup import new_settings
 from tests.published import change_weights, write_published, write_with_slot
 from tests.samples import assert_same_state, finish, passages, serving, start
 

@@ -14,7 +14,7 @@ from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.models import QANetConfig
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.training.starting import new_settings, start_run
+from qa_jax.training.run_setup import new_settings, start_run
 from tests.samples import TINY_MODEL, assert_same_state, write_squad
 
 

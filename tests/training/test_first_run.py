@@ -17,14 +17,14 @@ from qa_jax.data.batching.buckets import Sampler
 from qa_jax.data.sources.formats import read_rows
 from qa_jax.models.pure import PureReader
 from qa_jax.ops import attention
+from qa_jax.ops.autotuning import tuner
+from qa_jax.ops.autotuning.trial import Verdict
 from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.run import Run
-from qa_jax.training import compiling, proving, trainer
-from qa_jax.training.loader import Loader
-from qa_jax.training.memory import Split
+from qa_jax.training import compilation, trainer
+from qa_jax.training.loader import Loader, MicroBatches
 from qa_jax.training.state import state_shapes
 from qa_jax.training.step import AXIS, Signals, make_step
-from qa_jax.training.verdicts import Verdict
 from tests.published import write_published
 from tests.samples import assert_same_state, features_of, finish, passages, start
 from tests.test_offline import SHRUNK
@@ -37,38 +37,43 @@ def on_a_card(monkeypatch):
     """None of our kernels passes its trial, and `cudnn` takes the place of cuDNN's attention."""
 
     def using(cudnn):
-        monkeypatch.setattr(attention, "cudnn_attention", cudnn)
+        listed = attention.ATTENTION.implementations
+        planted = [one._replace(function=cudnn) if one.name == "cuDNN" else one for one in listed]
+        planted = attention.ATTENTION._replace(implementations=planted)
+        monkeypatch.setattr(attention, "ATTENTION", planted)
         jax.clear_caches()  # Blocks are traced once for each hardware.
 
     monkeypatch.setattr(trainer, "present_hardware", lambda: H100)
     monkeypatch.setattr("qa_jax.ops.hardware.present_hardware", lambda: H100)
-    monkeypatch.setattr(proving, "verdicts_on", lambda asked, *_: [Verdict(False, "")] * len(asked))
+    monkeypatch.setattr(
+        tuner, "verdicts_on", lambda asked, *_, **__: [Verdict(False, "")] * len(asked)
+    )
     return using
 
 
-def unbuildable(qkv, lengths, heads):
+def unbuildable(qkv, lengths, heads, _):
     return jax.ffi.ffi_call("no_such_graph", jax.eval_shape(lambda: qkv[..., ::3]))(qkv)
 
 
-def giving_nan(qkv, lengths, heads):
-    return jnp.nan * attention.reference_attention(qkv, lengths, heads)
+def giving_nan(qkv, lengths, heads, _):
+    return jnp.nan * attention.reference_attention(qkv, lengths, heads, _)
 
 
-def unbuildable_in_the_step(qkv, lengths, heads):
+def unbuildable_in_the_step(qkv, lengths, heads, _):
     @jax.custom_vjp
     def broken(x):
         return jax.ffi.ffi_call("no_such_graph", x)(x)
 
     broken.defvjp(lambda x: (broken(x), None), lambda _, d: (d,))
-    is_trial = len(qkv) == proving.CUDNN_ROWS
-    return attention.reference_attention(qkv if is_trial else broken(qkv), lengths, heads)
+    is_trial = len(qkv) == tuner.CHECKED_ROWS
+    return attention.reference_attention(qkv if is_trial else broken(qkv), lengths, heads, _)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("cudnn", "message"),
     [
-        (giving_nan, "in place of cuDNN's: its output is nan%"),
+        (giving_nan, "Not using the cuDNN kernel for attention: its output is nan%"),
         (unbuildable_in_the_step, "plain XLA"),
     ],
 )
@@ -76,7 +81,7 @@ def test_training_and_scoring_go_on_without_cudnn(on_a_card, cudnn, message, tin
     on_a_card(cudnn)
     finished = cli(*tiny, "train.steps=2", "--workdir", tmp_path / "run")
     assert finished.code == 0, finished.err
-    assert message in finished.err
+    assert message in finished.out + finished.err
     assert Run(tmp_path / "run").is_finished()
 
 
@@ -84,14 +89,14 @@ def test_training_and_scoring_go_on_without_cudnn(on_a_card, cudnn, message, tin
 def test_attention_that_its_trial_found_wrong_is_not_used_for_scoring(
     on_a_card, tiny, cli, tmp_path
 ):
-    def wrong(qkv, lengths, heads):
+    def wrong(qkv, lengths, heads, _):
         rows.append(len(qkv))
-        return -attention.reference_attention(qkv, lengths, heads)
+        return -attention.reference_attention(qkv, lengths, heads, _)
 
     rows = []
     on_a_card(wrong)
     assert cli(*tiny, "train.steps=1", "--workdir", tmp_path / "run").code == 0
-    assert rows[rows.index(proving.CUDNN_ROWS) + 1 :] == []  # Nothing traces it after the trial.
+    assert rows[rows.index(tuner.CHECKED_ROWS) + 1 :] == []  # Nothing traces it after the trial.
 
 
 @pytest.mark.slow
@@ -109,19 +114,19 @@ def test_answering_goes_on_without_cudnn(on_a_card, cudnn, demo_run, caplog):
 def test_scoring_uses_none_of_the_kernels_that_training_proved(
     on_a_card, tiny, cli, tmp_path, monkeypatch
 ):
-    from qa_jax.ops.kernels import attention as kernels
+    from qa_jax.ops.triton import attention as kernels
 
-    def training_only(qkv, lengths, heads, interpret):
+    def training_only(qkv, lengths, heads, _):
         rows.add(len(qkv))
-        return attention.reference_attention(qkv, lengths, heads)
+        return attention.reference_attention(qkv, lengths, heads, _)
 
     rows = set()
     on_a_card(attention.reference_attention)
     monkeypatch.setattr(kernels, "padded_attention", training_only)
     monkeypatch.setattr(
-        proving,
+        tuner,
         "verdicts_on",
-        lambda asked, *_: [Verdict(cases[0].kernel == "attention", "") for cases in asked],
+        lambda asked, *_, **__: [Verdict(cases[0].op == "attention", "") for cases in asked],
     )
     command = [*tiny, "model.width=16", "train.batch_size=7", "train.steps=1"]
     assert cli(*command, "--workdir", tmp_path / "run").code == 0
@@ -136,7 +141,7 @@ def test_training_starts_on_the_longest_bucket_with_the_same_updates(
     command += ["train.steps=12", "train.checkpoint_every=6"]
     assert ", " in cli(*command, "--workdir", tmp_path / "eager").out.split("the step for")[1][:8]
 
-    halfway, compile_the_rest = threading.Event(), compiling.Programs._compile_the_rest
+    halfway, compile_the_rest = threading.Event(), compilation.CompiledSteps._compile_the_rest
     compiled, save = [], Run(tmp_path).checkpoints.save.__func__
 
     def late(programs):
@@ -152,7 +157,7 @@ def test_training_starts_on_the_longest_bucket_with_the_same_updates(
         save(*arguments)
 
     monkeypatch.setattr(trainer, "present_hardware", lambda: Hardware("T4", (7, 5)))
-    monkeypatch.setattr(compiling.Programs, "_compile_the_rest", late)
+    monkeypatch.setattr(compilation.CompiledSteps, "_compile_the_rest", late)
     monkeypatch.setattr("qa_jax.storage.checkpoints.Checkpoints.save", save_once_all_are_compiled)
     assert cli(*command, "--workdir", tmp_path / "lazy").code == 0
     assert compiled == [1, 2]
@@ -171,7 +176,7 @@ def test_a_longest_bucket_of_few_rows_spells_every_word_of_another_buckets_batch
     texts = [" ".join(f"w{n}" for n in rng.integers(9999, size=n)) for n in [20] * 64 + [90]]
     rows = [{"question": text[:40], "context": text, "answer": text.split()[3]} for text in texts]
     sampler = Sampler(features := features_of(read_rows(rows)), 2, 32, 0)
-    loader, splits = Loader(features, sampler, 0), {max(sampler.shapes): Split(1, 32)}
+    loader, splits = Loader(features, sampler, 0), {max(sampler.shapes): MicroBatches(1, 32)}
     assert len(sampler.shapes) == 2
     for step in range(sampler.steps_per_epoch):
         for text in loader.at(step, splits).batch:
@@ -205,7 +210,7 @@ def test_each_readers_step_lowers_for_a_tpu_as_plain_bfloat16(recipe, tmp_path):
         config = config.with_settings({"model.encoder": write_published(tmp_path)})
     reader, loader = PureReader(config, word_table(config)), random_loader(config, Shape(32, 8))
     step = jax.vmap(make_step(reader, config, TPU), (None, None, 0, 0), axis_name=AXIS)
-    inputs = loader.filler(Shape(32, 8), Split(1, 4)), Signals(*np.zeros((3, 1), np.float32))
+    inputs = loader.filler(Shape(32, 8), MicroBatches(1, 4)), Signals(*np.zeros((3, 1), np.float32))
     arguments = state_shapes(reader, config), loader.features.vectors, *inputs
     flat = jax.jit(lambda *leaves: jax.tree.leaves(step(*jax.tree.unflatten(tree, leaves))))
     leaves, tree = jax.tree.flatten(arguments)

@@ -15,8 +15,7 @@ from qa_jax.errors import UserError
 from qa_jax.models import QANetConfig
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.training.resuming import unchanged_training_data
-from qa_jax.training.starting import new_settings, start_run
+from qa_jax.training.run_setup import new_settings, start_run, unchanged_training_data
 from tests.samples import assert_same_state, passages, squad_json, write_squad
 
 

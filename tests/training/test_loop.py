@@ -1,20 +1,39 @@
+"""The trainer's loop, as its hooks see it."""
+
+import time
 from types import SimpleNamespace
 
-import jax
-import jax.numpy as jnp
+from qa_jax.config import load_recipe
+from qa_jax.config.values import parse_overrides
+from qa_jax.storage.checkpoints import Checkpoint, Progress
+from qa_jax.storage.run import Run
+from qa_jax.training import run_setup, trainer
+from qa_jax.training.trainer import Hook, Trainer
 
-from qa_jax.training import loop
-from qa_jax.training.step import Metrics, Signals
 
+def test_metrics_come_one_step_late_with_that_steps_own_time(tiny, tmp_path, monkeypatch):
+    recipe, run = load_recipe("demo"), Run(tmp_path / "run")
+    config, _ = run_setup.new_settings(recipe, parse_overrides([*tiny[3:], "train.steps=4"]))
+    config, weights = run_setup.start_run(run, recipe, config, None, "demo")
+    subject, events = Trainer(run, config, Checkpoint(Progress(), weights, {})), []
+    clock = SimpleNamespace(now=100.0, perf_counter=lambda: clock.now, monotonic=time.monotonic)
+    seconds, take_step = iter([5, 2, 3, 4]), subject.steps.take_step
 
-def test_a_step_that_ends_before_it_is_read_is_given_its_own_time(monkeypatch):
-    clock, seconds = SimpleNamespace(now=100.0), {}
-    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    logs = SimpleNamespace(step=lambda step, _, taken, done: seconds.update({step: taken}))
-    late = loop.LateMetrics(logs, SimpleNamespace(share=min), SimpleNamespace(clock=0.0))
-    one = jax.block_until_ready(jnp.ones(()))
-    for step, taken in {1: 5, 2: 2, 3: 3}.items():
-        clock.now += taken
-        late.add(step, Metrics(one, one, one, one, Signals(one, one, one), {}))
-    late.read()
-    assert seconds == {1: 5, 2: 2, 3: 3}
+    def timed_step(*arguments):
+        clock.now += next(seconds)
+        return take_step(*arguments)
+
+    class Watching(Hook):
+        def after_step(self, trainer):
+            events.append(trainer.progress.step)
+            if trainer.progress.step == 2:  # As saving does.
+                trainer.on_host()
+                clock.now += 60
+
+        def on_metrics(self, step, metrics, seconds, done):
+            events.append((step, seconds, done))
+
+    monkeypatch.setattr(trainer, "time", clock)
+    subject.steps.take_step = timed_step
+    subject.fit([Watching()])
+    assert events == [1, (1, 5, 0.25), 2, (2, 2, 0.5), 3, (3, 3, 0.75), 4, (4, 4, 1)]

@@ -8,7 +8,7 @@ import pytest
 from qa_jax import Reader
 from qa_jax.inference import xla_engine
 from qa_jax.ops.hardware import Hardware
-from qa_jax.training import memory, trainer
+from qa_jax.training import compilation, trainer
 from tests.samples import assert_same_state, passages
 
 pytestmark = pytest.mark.slow
@@ -19,9 +19,9 @@ SETTINGS += ["embedding.characters=true", "embedding.character_dropout=0.1"]
 
 
 def test_a_bucket_is_split_until_it_fits_with_the_same_update(tiny, cli, tmp_path, monkeypatch):
-    peaks, measure = [], memory.peak_bytes
+    peaks, measure = [], compilation.peak_bytes
     monkeypatch.setattr(
-        memory, "peak_bytes", lambda program: peaks.append(measure(program)) or peaks[-1]
+        compilation, "peak_bytes", lambda program: peaks.append(measure(program)) or peaks[-1]
     )
     assert cli(*tiny, *SETTINGS, "--workdir", tmp_path / "whole").code == 0
     small = Hardware(memory=peaks[0] // 2)

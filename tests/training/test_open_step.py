@@ -35,18 +35,18 @@ def test_an_own_optimiser_sees_each_weight_alone_and_is_stored_whole():
     weights = {f"{n}.kernel": np.float32(n * rng.normal(size=(3, 2))) for n in (1, 9)}
     config = Config(model=QANetConfig(), train=TrainConfig(clip_norm=1e9), optimizer=NoisyLamb())
     state = initial_state(SimpleNamespace(trained=list(weights)), weights, config)
-    assert len(state.weights.groups) == 1
+    assert len(state.params.groups) == 1
     expected, kept = weights, NoisyLamb().build(0).init(weights)
     for rate in rates:
         gradients = jax.tree.map(jnp.cos, expected)
         updates, kept = NoisyLamb().build(rate).update(gradients, kept, expected)
         expected = optax.apply_updates(expected, updates)
 
-        stacked = state.weights.restack(gradients)
-        updates, inner = optimizer_at(config, rate).update(stacked, state.optimizer, state.weights)
-        state = state._replace(weights=optax.apply_updates(state.weights, updates), optimizer=inner)
+        stacked = state.params.restack(gradients)
+        updates, inner = optimizer_at(config, rate).update(stacked, state.opt_state, state.params)
+        state = state._replace(params=optax.apply_updates(state.params, updates), opt_state=inner)
         state = from_arrays(*to_arrays(state), like=state)
-    for name, array in state.weights.unstack().items():
+    for name, array in state.params.unstack().items():
         np.testing.assert_allclose(array, expected[name], rtol=1e-5)
 
 

@@ -10,9 +10,9 @@ from qa_jax.data.sources.synthetic import generate
 from qa_jax.data.vectors.vocabulary import build_vocabulary
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.hardware import Hardware
-from qa_jax.training.devices import ParallelStep, replicate
-from qa_jax.training.loader import Loader
-from qa_jax.training.memory import Split
+from qa_jax.training.compilation import ParallelStep
+from qa_jax.training.devices import replicate
+from qa_jax.training.loader import Loader, MicroBatches
 from qa_jax.training.state import initial_state
 from qa_jax.training.step import Signals, make_step
 from tests.models import test_contract as contract
@@ -30,7 +30,7 @@ def losses(model, precision):
     loader = Loader(features, Sampler(features, 1, ROWS, seed=0), seed=0)
     step = ParallelStep(make_step(reader, config, Hardware()))
     state = replicate(jax.jit(lambda w: initial_state(reader, w, config))(reader.initial_weights()))
-    vectors, splits = replicate(features.vectors), {loader.sampler.shapes[0]: Split(1, ROWS)}
+    vectors, splits = replicate(features.vectors), {loader.sampler.shapes[0]: MicroBatches(1, ROWS)}
     for number in range(STEPS):
         signals = Signals((number + 0.5) / STEPS, 0, 0)
         state, metrics = step(state, vectors, loader.at(number, splits), signals)
@@ -41,11 +41,10 @@ def losses(model, precision):
 @pytest.mark.parametrize("reader", ["BiDAF", "QANet", "TransformerXL", "QANetXL"])
 def test_the_loss_falls_as_far(reader):
     config = getattr(contract, f"Test{reader}").config
-    calm = {"model.dropout": 0, "model.layer_drop": 0, "model.sublayer_init": 0.1}
+    calm = {"model.dropout": 0, "model.layer_drop": 0}
     model = config.with_settings({k: v for k, v in calm.items() if k in config.settings()}).model
     wide, narrow = (np.array(list(losses(model, name))) for name in ("float32", "bfloat16"))
     assert (narrow != wide).any()
-    assert max(narrow[-1], wide[-1]) < 0.05 * wide[0]
-    # It is as quick to get there. Either may have a spike on the way, where rounding decides.
-    wide, narrow = np.minimum.accumulate([wide, narrow], axis=1)
-    assert narrow.mean() == pytest.approx(wide.mean(), rel=0.15)
+    # Step by step while the two are on one path, which rounding later parts.
+    np.testing.assert_allclose(narrow[:20], wide[:20], atol=0.02 * wide[0])
+    assert np.max([narrow[-10:], wide[-10:]]) < 0.05 * wide[0]

@@ -1,10 +1,12 @@
 """Every shipped recipe builds, and one of each architecture, shrunk, trains and is restored."""
 
+import optax
 import pytest
 
 from qa_jax import Reader
 from qa_jax.config import WordTable, load_recipe
 from qa_jax.config.recipes import shipped_recipes
+from qa_jax.models import BertBiDAFConfig
 from qa_jax.models.pure import PureReader
 from qa_jax.storage.run import Run
 from qa_jax.testing import ReaderContract
@@ -39,8 +41,12 @@ def test_every_stage_of_a_recipe_has_a_reader_and_an_optimiser(name):
         encoder = ReaderContract.encoder if config.model.pretrained else None
         shallow = {key: 1 for key in ("model.blocks", "model.layers") if key in config.settings()}
         reader = PureReader(config.with_settings(shallow), WordTable(3, 8, encoder))
-    groups = state_shapes(reader, config).weights.groups
-    assert {name for group in groups for name in group.names} == set(reader.trained)
+        state = state_shapes(reader, config)
+        trained = {weight for group in state.params.groups for weight in group.names}
+        is_frozen = isinstance(config.model, BertBiDAFConfig)
+        assert trained
+        assert bool(reader.shapes.keys() - trained) == is_frozen
+        assert optax.tree.size(state.opt_state) >= optax.tree.size(state.params)
 
 
 def test_each_architecture_and_optimiser_is_among_those_trained():

@@ -13,7 +13,7 @@ from qa_jax.config.resolve import Begun, own_settings, resolve
 from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.training.starting import start_run
+from qa_jax.training.run_setup import start_run
 from tests.samples import assert_same_state, passages, tiny_training, write_squad
 
 STAGES = {

@@ -11,7 +11,8 @@ from qa_jax.data.batching.batch import Labels, Shape
 from qa_jax.models import Logits, QANetConfig
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training.budget import Budget
-from qa_jax.training.devices import ParallelStep, replicate
+from qa_jax.training.compilation import ParallelStep
+from qa_jax.training.devices import replicate
 from qa_jax.training.optimizer import learning_rate, make_optimizer
 from qa_jax.training.stacking import Stacked
 from qa_jax.training.state import initial_state
@@ -48,8 +49,8 @@ def test_the_first_update_equals_adamw_by_hand_and_ignores_filler():
     clipped = 0.1 * (p - targets) / np.linalg.norm(p - targets)
     after = before - 0.1 * (clipped / (np.abs(clipped) + 0.01) + 0.5 * before)
     assert float(metrics.loss) == pytest.approx(-(targets * np.log(p)).sum())
-    np.testing.assert_allclose(state.weights.unstack()["kernel"], after, atol=1e-5)
-    average = state.average.unstack()["kernel"]
+    np.testing.assert_allclose(state.params.unstack()["kernel"], after, atol=1e-5)
+    average = state.ema_params.unstack()["kernel"]
     np.testing.assert_allclose(average, (2 * before + 9 * after) / 11, atol=1e-5)
 
 

@@ -14,13 +14,13 @@ from qa_jax.data.batching.batch import Labels
 from qa_jax.data.batching.features import FILLER
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import read_source, write_rows
+from qa_jax.files import FORMAT
 from qa_jax.inference.reader import candidates
 from qa_jax.models import Logits, span_losses
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
-from qa_jax.training import teacher as teachers
-from qa_jax.training.lessons import taught
-from qa_jax.training.teacher import Teacher, teacher_identity
+from qa_jax.training import soft_targets as teachers
+from qa_jax.training.soft_targets import Teacher, teacher_identity, with_soft_targets
 from tests.published import write_published
 from tests.samples import ROOT, TINY_MODEL, features_of, passages
 
@@ -36,9 +36,9 @@ def test_each_span_of_the_teachers_lands_on_the_words_that_cover_it(family, tmp_
     features = features_of(examples, window=16, overlap=6)
     teacher = Teacher(str(write_published(tmp_path, family)))
     teacher.reader.threshold = 0.5  # At even odds, its spans are not shifted.
-    _, lessons = taught(features.corpus, examples, teacher, weight=0.3)
+    _, soft_targets = with_soft_targets(features.corpus, examples, teacher, weight=0.3)
     rows = np.append(np.arange(len(features)), FILLER)
-    labels = lessons.added_to(features.labels(rows), features, rows, 16)
+    labels = soft_targets.added_to(features.labels(rows), features, rows, 16)
     assert labels.teacher_weight.tolist() == [1] * len(features) + [0]
 
     found = list(candidates(teacher.reader, [example[1:3] for example in examples]))
@@ -136,4 +136,4 @@ def test_a_teacher_is_known_by_its_content(tmp_path):
         dataclasses.replace(saved, config=saved.config.with_settings({"data.max_answer": 3})),
         dataclasses.replace(saved, weights={name: -x for name, x in saved.weights.items()}),
     ]
-    assert len({teachers._identity([one]) for one in (saved, *changed)}) == 4
+    assert len({teachers._identity([one], FORMAT) for one in (saved, *changed)}) == 4

@@ -1,7 +1,6 @@
 import errno
 import re
 import shutil
-import time
 import types
 
 import jax
@@ -11,11 +10,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from qa_jax.config import load_recipe
-from qa_jax.data.sources.examples import Example
+from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.run import Run
-from qa_jax.training import devices, introducing, logs
-from qa_jax.training.step import Metrics
+from qa_jax.training import api, compilation, devices, hooks
 from tests.samples import assert_same_state, passages, write_squad
 
 
@@ -58,7 +56,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_are_refused(train, run,
 def test_each_bucket_compiles_once(train, tmp_path, caplog):
     write_squad(
         tmp_path / "train.json",
-        [Example(str(n), "Why?", "so " * (9, 40)[n % 2]) for n in range(20)],
+        [Example(str(n), "Why?", "so " * (9, 40)[n % 2], (Gold("so", 0),)) for n in range(20)],
     )
     jax.config.update("jax_log_compiles", True)  # The context manager would miss other threads.
     try:
@@ -90,18 +88,18 @@ def test_the_best_checkpoint_is_judged_by_what_training_could_teach(
     scored = [(entry[key], entry["step"]) for entry in run.read_log() if entry["kind"] == "dev"]
     best = run.checkpoints.ranked()[0]
     assert len(scored) == 3
-    assert (best.merit, best.step) == max(scored)
+    assert (best.selection_metric, best.step) == max(scored)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_the_last_good_checkpoint(
     train, run, monkeypatch
 ):
-    real = devices.ParallelStep.__call__
+    real = compilation.ParallelStep.__call__
 
     def poisoned(self, state, vectors, inputs, signals):
         return real(self, state, vectors * np.nan if state.step == 4 else vectors, inputs, signals)
 
-    monkeypatch.setattr(devices.ParallelStep, "__call__", poisoned)
+    monkeypatch.setattr(compilation.ParallelStep, "__call__", poisoned)
     assert "not finite at step 5" in train().refusal()
     progress, average, _ = run.checkpoints.restore_newest()
     assert progress.step == 4
@@ -174,7 +172,7 @@ def test_a_second_trainer_is_refused(train, run):
 
 def test_running_out_of_memory_names_the_key(train, monkeypatch):
     monkeypatch.setattr(
-        devices.ParallelStep, "lower", lambda *_: jax.numpy.zeros(2**48).block_until_ready()
+        compilation.ParallelStep, "lower", lambda *_: jax.numpy.zeros(2**48).block_until_ready()
     )
     assert "lower train.batch_size" in train().refusal()
 
@@ -194,33 +192,28 @@ def test_idle_gpus_are_reported(
 ):
     for name in ("nvidiactl", *(f"nvidia{number}" for number in range(installed))):
         (tmp_path / name).touch()
-    monkeypatch.setattr(introducing, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if chosen is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
-    introducing.warn_of_idle_gpus(hardware)
+    devices.warn_of_idle_gpus(hardware)
     assert warning in caplog.text if warning else not caplog.text
 
 
 def test_a_recipe_for_a_gpu_says_how_long_a_cpu_will_take_and_what_is_quicker(monkeypatch, caplog):
-    assert not introducing.advise_on_a_cpu(load_recipe("qanet"), Hardware("H100"))
-    assert not introducing.advise_on_a_cpu(load_recipe("qanet_cpu"), Hardware())
-    assert not caplog.text
-    introducing.advise_on_a_cpu(load_recipe("qanet"), Hardware())(7 * 3600 + 100)
+    assert not api._advise_on_a_cpu(load_recipe("qanet_cpu"))
+    clock = types.SimpleNamespace(now=0.0)
+    monkeypatch.setattr(hooks, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    forecast = hooks.Forecast(api._advise_on_a_cpu(load_recipe("qanet")))
+    for step in range(1, 41):  # Of 12,000, at two seconds each.
+        clock.now = 2.0 * step
+        forecast.on_metrics(step, None, 2.0, step / 12_000)
     at_the_start, later = caplog.messages
     assert "--config qanet_cpu" in at_the_start
-    assert "will take 7 h 2 min more; --config qanet_cpu" in later
+    assert "will take 6 h 40 min more; --config qanet_cpu" in later
 
-
-def test_the_forecast_comes_once_from_the_speed_so_far(tmp_path, monkeypatch):
-    forecasts, now = [], 0.0
-    monkeypatch.setattr(logs, "time", types.SimpleNamespace(monotonic=lambda: now, time=time.time))
-    written = logs.Logs(Run(tmp_path), 0, 0.0, logs.Watcher(False, on_forecast=forecasts.append))
-    for step in range(1, 41):
-        now = 2.0 * step
-        written.step(step, Metrics(1.0, 1.0, 1.0, 8.0, None, {}), 2.0, step / 1000)
-    written.close()
-    assert forecasts == [pytest.approx(2 * (1000 - 30))]
+    monkeypatch.setattr(api, "present_hardware", lambda: Hardware("H100"))
+    assert not api._advise_on_a_cpu(load_recipe("qanet"))
 
 
 def test_too_little_shared_memory_is_not_blamed_on_the_batch(train, monkeypatch):
@@ -229,7 +222,7 @@ def test_too_little_shared_memory_is_not_blamed_on_the_batch(train, monkeypatch)
             "RESOURCE_EXHAUSTED: Shared memory size limit exceeded: requested 135168"
         )
 
-    monkeypatch.setattr(devices.ParallelStep, "lower", refuse)
+    monkeypatch.setattr(compilation.ParallelStep, "lower", refuse)
     message = train().refusal()
     assert "Shared memory size limit exceeded: requested 135168" in message
     assert "batch_size" not in message

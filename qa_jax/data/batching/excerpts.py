@@ -15,7 +15,7 @@ from qa_jax.data.batching.streams import EXCERPT_STREAM
 from qa_jax.data.batching.windows import Windows
 from qa_jax.data.cache import cached
 from qa_jax.data.text.corpus import Corpus
-from qa_jax.files import FORMAT, read_arrays, write_arrays
+from qa_jax.files import read_arrays, write_arrays
 
 # Subword tokenizers mark a token that follows a space with one of the two leading characters.
 _FULL_STOP = re.compile("[\u0120\u2581]?[.!?\u3002\uff01\uff1f]+")
@@ -30,7 +30,7 @@ def excerpts(corpus: Corpus, tokens: int, seed: int) -> Windows:
     def read(folder: Path) -> np.ndarray:
         return read_arrays(folder / "excerpts.npz")[1]["ranges"]
 
-    start, stop = cached("excerpts", [FORMAT, corpus.fingerprint(), tokens, seed], write, read).T
+    start, stop = cached("excerpts", [corpus.fingerprint(), tokens, seed], write, read).T
     return Windows(np.arange(len(corpus)), start, stop, start, stop)
 
 

@@ -1,3 +1,3 @@
 """Each use of a run's seed adds its own number, which keeps it apart from the sampler's."""
 
-NOISE_STREAM, MISMATCH_STREAM, CAPACITY_STREAM, EXCERPT_STREAM = 1, 2, 3, 4
+DROPOUT_STREAM, HARD_NEGATIVE_STREAM, CAPACITY_STREAM, EXCERPT_STREAM = 1, 2, 3, 4

@@ -106,7 +106,7 @@ struct Attention {
 
   void forward() const {
     const Array outputs = call.output(), log_totals = call.output();
-    call.share_out(qkv.size(-3), [&](int row) {
+    call.parallel_for(qkv.size(-3), [&](int row) {
       const Matrix text = qkv[row].some_rows(0, length(row));
       outputs[row].some_rows(text.rows, qkv.size(-2) - text.rows).clear();
       std::fill_n(log_totals[row].data, heads * qkv.size(-2), 0.f);
@@ -148,7 +148,7 @@ struct Attention {
     const Array d_relative = call.output(),
                 d_biases = call.output();  // One for each share of rows.
     const int shares = relative ? d_relative.size(-3) : qkv.size(-3);
-    call.share_out(shares, [&](int share) {
+    call.parallel_for(shares, [&](int share) {
       d_relative[share].clear();
       d_biases[share].clear();
       for (int row = share; row < qkv.size(-3); row += shares) {

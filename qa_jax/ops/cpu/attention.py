@@ -9,7 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.cpu.library import call, widened
+from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.hardware import Hardware
+from qa_jax.ops.positions import Segments, sinusoids
 
 
 class Relative(NamedTuple):
@@ -29,20 +31,41 @@ class _Options(NamedTuple):
 
 
 def blocked_attention(
+    qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, backend: Backend
+) -> Float[Array, "batch len dim"]:
+    """Compute full attention, which is one segment with no memory and no distances."""
+    return _blocked(qkv, lengths, heads, backend.hardware, Relative(), Segments(qkv.shape[1], 0))
+
+
+def blocked_segment_attention(
     qkv: Float[Array, "batch len 3*dim"],
+    remembered: Float[Array, "batch len 3*dim"],
+    distances: Float[Array, "dim dim"],
+    biases: Float[Array, "2 head width"],
     lengths: Int[Array, "batch"],
+    segments: Segments,
+    backend: Backend,
+) -> Float[Array, "batch len dim"]:
+    segments = segments.within(qkv.shape[1])
+    encodings = sinusoids(segments.distances(), len(distances)) @ distances
+    relative = Relative(remembered if segments.memory else None, encodings, biases.reshape(2, -1))
+    return _blocked(qkv, lengths, biases.shape[1], backend.hardware, relative, segments)
+
+
+def _blocked(
+    qkv: Array,
+    lengths: Array,
     heads: int,
     hardware: Hardware,
-    relative: Relative = Relative(),  # noqa: B008 (it is immutable)
-    segments: tuple[int, int] | None = None,
-) -> Float[Array, "batch len dim"]:
-    """For heads of any width. `segments` are a segment's length and the memory's."""
+    relative: Relative,
+    segments: Segments,
+) -> Array:
     (batch, length, packed), width = qkv.shape, qkv.shape[2] // (3 * heads)
 
     def by_whole_vectors(x: Array) -> Array:
         return widened(x.reshape(*x.shape[:-1], -1, width), -1).reshape(*x.shape[:-1], -1)
 
-    options = _Options(hardware, heads, *(segments or (length, 0)), width**-0.5)
+    options = _Options(hardware, heads, *segments, width**-0.5)
     qkv, relative = jax.tree.map(by_whole_vectors, (qkv, relative))
     attended = _attention(options, qkv, relative, lengths.astype(jnp.int32))
     return attended.reshape(batch, length, heads, -1)[..., :width].reshape(batch, -1, packed // 3)

@@ -56,7 +56,7 @@ class Call {
   // Runs task(0) to task(count - 1). This thread takes its share, and then waits only for tasks
   // that are under way, so a busy pool cannot deadlock it.
   template <typename Task>
-  void share_out(int count, const Task& task) {
+  void parallel_for(int count, const Task& task) {
     struct Progress {
       std::atomic<int> taken{0}, finished{0};
     };
@@ -74,7 +74,7 @@ class Call {
   void add_up(const Array& stack) {
     if (!stack) return;
     const int count = stack.size(-3), rows = stack.size(-2), tasks = std::min(count, rows);
-    share_out(tasks, [&](int task) {
+    parallel_for(tasks, [&](int task) {
       const int first = task * rows / tasks, own = (task + 1) * rows / tasks - first;
       const Matrix total = stack[0].some_rows(first, own);
       for (int index = 1; index < count; index++) {

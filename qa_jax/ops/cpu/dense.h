@@ -1,11 +1,11 @@
-// residual + noise(relu(depthwise(norm(x)) @ kernel + bias)), where all but the product is
+// residual + dropout(relu(depthwise(norm(x)) @ kernel + bias)), where all but the product is
 // optional. A text goes through every part while it is in cache, and its padding is skipped.
 #pragma once
 
 #include <cmath>
 
 #include "call.h"
-#include "pairs.h"
+#include "bfloat16.h"
 
 struct Dense {
   Call& call;
@@ -32,7 +32,7 @@ struct Dense {
   }
 
   // Multiplies by the row's gain, and drops what dropout.py would.
-  Floats with_noise(Floats values, float gain, uint32_t seed, uint32_t index) const {
+  Floats with_dropout(Floats values, float gain, uint32_t seed, uint32_t index) const {
     Bits hash = seed + index * 0x9E3779B9u + lane_numbers() * 0x9E3779B9u;
     hash = (hash ^ (hash >> 16)) * 0x85EBCA6Bu;
     hash = (hash ^ (hash >> 13)) * 0xC2B2AE35u;
@@ -88,7 +88,7 @@ struct Dense {
   void forward() const {
     const Array outputs = call.output();
     const Factor weights(kernel, rounds);
-    call.share_out(x.size(-3), [&](int row) {
+    call.parallel_for(x.size(-3), [&](int row) {
       const Matrix y = outputs[row].some_rows(0, length(row)), around = residual[row];
       weights.multiply_into(y, prepare(x[row].some_rows(0, y.rows)).mixed, bias.repeated());
       const float row_gain = gain(row);
@@ -96,7 +96,7 @@ struct Dense {
       if (relu || around) {
         y.for_each_vector([&](int i, int j) {
           Floats update = relu ? larger(Floats{}, y.at(i, j)) : y.at(i, j);
-          if (seeds) update = with_noise(update, row_gain, seed, i * y.columns + j);
+          if (seeds) update = with_dropout(update, row_gain, seed, i * y.columns + j);
           y.put(i, j, around ? around.at(i, j) + update : update);
         });
       }
@@ -116,7 +116,7 @@ struct Dense {
     const Array d_scale = call.output(), d_shift = call.output(), d_taps = call.output();
     const int shares = d_kernel.size(-3);
     const auto add_gradient = rounds ? add_rounded_transposed_product : add_transposed_product;
-    call.share_out(shares, [&](int share) {
+    call.parallel_for(shares, [&](int share) {
       const Gradients d{d_kernel[share], d_bias[share], d_scale[share], d_shift[share],
                         d_taps[share]};
       for (const Matrix& total : {d.kernel, d.bias, d.scale, d.shift, d.taps}) total.clear();
@@ -145,11 +145,11 @@ struct Dense {
     const float row_gain = gain(row);
     const uint32_t seed = seeds ? seeds.values<uint32_t>()[row] : 0;
     d_product.for_each_vector([&](int i, int j) {
-      if (relu) {  // Wherever the ReLU or the noise gave zero, the output is the residual.
+      if (relu) {  // Wherever the ReLU or the dropout gave zero, the output is the residual.
         const Floats unchanged = around ? around.at(i, j) : Floats{};
         d_product.put(i, j, y.at(i, j) != unchanged ? d_y.at(i, j) * row_gain : 0);
       } else {
-        d_product.put(i, j, with_noise(d_y.at(i, j), row_gain, seed, i * d_y.columns + j));
+        d_product.put(i, j, with_dropout(d_y.at(i, j), row_gain, seed, i * d_y.columns + j));
       }
     });
     return d_product;

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.cpu.library import call, widened
-from qa_jax.ops.dropout import Noise, least_kept
-from qa_jax.ops.hardware import Hardware
+from qa_jax.ops.dispatch import Backend
+from qa_jax.ops.dropout import Dropout, least_kept
 from qa_jax.ops.norm import EPSILON
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
@@ -25,7 +25,7 @@ class _Layer(NamedTuple):
 
 
 class _Options(NamedTuple):
-    hardware: Hardware
+    backend: Backend
     relu: bool = False
     rate: float = 0.0
     # A residual's gradient is added up inside the kernel, if that sees both of its paths: either
@@ -38,10 +38,10 @@ def fused_affine(
     kernel: Float[Array, "dim out"],
     bias: Float[Array, "out"] | None,
     lengths: Int[Array, "batch"] | None,
-    hardware: Hardware,
+    backend: Backend,
 ) -> Float[Array, "batch len out"]:
     layer = _Layer(widened(kernel, 0, 1), None if bias is None else widened(bias, 0))
-    y, _ = _dense(_Options(hardware), widened(x, -1), None, layer, lengths, None)
+    y, _ = _dense(_Options(backend), widened(x, -1), None, layer, lengths, None)
     return y[..., : kernel.shape[1]]
 
 
@@ -49,45 +49,45 @@ def fused_convolution(
     x: Float[Array, "batch len dim"],
     weights: ConvolutionWeights,
     lengths: Int[Array, "batch"],
-    noise: Noise | None,
+    dropout: Dropout | None,
     rate: float,
-    hardware: Hardware,
+    backend: Backend,
 ) -> Float[Array, "batch len dim"]:
     scale, bias, taps, pointwise, pointwise_bias = weights
     layer = _Layer(pointwise, pointwise_bias, scale, bias, taps)
-    return _dense(_Options(hardware, True, rate, "added"), x, None, layer, lengths, noise)[0]
+    return _dense(_Options(backend, True, rate, "added"), x, None, layer, lengths, dropout)[0]
 
 
 def fused_feed_forward(
     x: Float[Array, "batch len dim"],
     weights: FeedForwardWeights,
     lengths: Int[Array, "batch"] | None,
-    noise: Noise | None,
+    dropout: Dropout | None,
     rate: float,
-    hardware: Hardware,
+    backend: Backend,
 ) -> Float[Array, "batch len dim"]:
     inner = _Layer(weights.inner, weights.inner_bias, weights.norm_scale, weights.norm_bias)
     outer = _Layer(weights.outer, weights.outer_bias)
-    hidden, x = _dense(_Options(hardware, True, bypass="handed on"), x, None, inner, lengths, None)
-    return _dense(_Options(hardware, rate=rate), hidden, x, outer, lengths, noise)[0]
+    hidden, x = _dense(_Options(backend, True, bypass="handed on"), x, None, inner, lengths, None)
+    return _dense(_Options(backend, rate=rate), hidden, x, outer, lengths, dropout)[0]
 
 
 def fused_projections(
     x: Float[Array, "batch len dim"],
     weights: AttentionWeights,
     attend: Callable[..., Float[Array, "batch len dim"]],
-    lengths: Int[Array, "batch"] | None,
-    noise: Noise | None,
-    rate: float,
     with_memory: bool,
-    hardware: Hardware,
+    lengths: Int[Array, "batch"] | None,
+    dropout: Dropout | None,
+    rate: float,
+    backend: Backend,
 ) -> Float[Array, "batch len dim"]:
     inner = _Layer(weights.qkv, None, weights.norm_scale, weights.norm_bias)
-    outer, options = _Layer(weights.output, weights.output_bias), _Options(hardware)
+    outer, options = _Layer(weights.output, weights.output_bias), _Options(backend)
     qkv, handed_on = _dense(options._replace(bypass="handed on"), x, None, inner, lengths, None)
     sources = [jax.lax.stop_gradient(x)] * with_memory
     attended = attend(qkv, *(_dense(options, x, None, inner, lengths, None)[0] for x in sources))
-    return _dense(options._replace(rate=rate), attended, handed_on, outer, lengths, noise)[0]
+    return _dense(options._replace(rate=rate), attended, handed_on, outer, lengths, dropout)[0]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -97,10 +97,10 @@ def _dense(
     residual: Array | None,
     layer: _Layer,
     lengths: Array | None,
-    noise: Noise | None,
+    dropout: Dropout | None,
 ) -> tuple[Array, Any]:
     """The output, which on padding is the residual or else zero; and `x` if it is handed on."""
-    return _forward(options, x, residual, layer, lengths, noise)[0]
+    return _forward(options, x, residual, layer, lengths, dropout)[0]
 
 
 def _forward(
@@ -109,10 +109,10 @@ def _forward(
     residual: Array | None,
     layer: _Layer,
     lengths: Array | None,
-    noise: Noise | None,
+    dropout: Dropout | None,
 ) -> Any:
     lengths = jnp.full(len(x), x.shape[1]) if lengths is None else lengths
-    seeds, gains = (noise.seeds, noise.gain / (1 - options.rate)) if noise else (None, None)
+    seeds, gains = (dropout.seeds, dropout.gain / (1 - options.rate)) if dropout else (None, None)
     rows = lengths.astype(jnp.int32), seeds, gains
     around = x if options.bypass == "added" else residual
     shape = *x.shape[:2], layer.kernel.shape[1]
@@ -126,7 +126,7 @@ def _forward(
 def _backward(options: _Options, saved: Any, gradients: tuple[Array, Array | None]) -> Any:
     (x, rows, layer, (around, y), residual), (d_y, d_handed_on) = saved, gradients
     d_bypass = d_y if options.bypass == "added" else d_handed_on
-    shares = min(len(x), options.hardware.cores)
+    shares = min(len(x), options.backend.hardware.cores)
     shapes = [None if w is None else (shares, w.size // w.shape[-1], w.shape[-1]) for w in layer]
     inputs = [x, around, *rows, *layer, layer.kernel.T, y, d_y, d_bypass]
     d_x, *by_share = _call(options, inputs, [x.shape, *shapes], backward=True)
@@ -140,12 +140,12 @@ _dense.defvjp(_forward, _backward)
 def _call(options: _Options, inputs: Any, outputs: Any, *, backward: bool) -> list[Any]:
     return call(
         "dense",
-        options.hardware.lanes,
+        options.backend.hardware.lanes,
         inputs,
         outputs,
         backward=backward,
         relu=options.relu,
-        rounds=options.hardware.rounds_products,
+        rounds=options.backend.rounds_products,
         epsilon=np.float32(EPSILON),
         least_kept=least_kept(options.rate),
     )

@@ -34,7 +34,7 @@ extern "C" int lanes_of_this_processor() {
   return 4;
 }
 
-// Whether the products of pairs.h are the quicker ones, as they are from AMD's Zen 4 on.
+// Whether the products of bfloat16.h are the quicker ones, as they are from AMD's Zen 4 on.
 extern "C" int has_quick_pairs() {
 #if defined(__x86_64__) && __has_include(<avx512bf16intrin.h>)
   return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");

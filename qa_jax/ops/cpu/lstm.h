@@ -36,7 +36,7 @@ struct Lstm {
 
   template <typename Task>
   void for_each_group(const Array& gates, const Task& task) const {
-    call.share_out(2 * groups, [&](int index) {
+    call.parallel_for(2 * groups, [&](int index) {
       const int batch = gates.size(-3), first = index / 2 * batch / groups;
       const int rows = (index / 2 + 1) * batch / groups - first;
       const int32_t* own = lengths.values<int32_t>() + first;

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.cpu.library import call, widened
+from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.hardware import Hardware
 
 _ROWS_TOGETHER = 6  # As many as a tile of the product has.
@@ -18,14 +19,14 @@ def grouped_bilstm(
     gates: Float[Array, "batch len 2*4*dim"],
     recurrent: Float[Array, "2 dim 4*dim"],
     lengths: Int[Array, "batch"],
-    hardware: Hardware,
+    backend: Backend,
 ) -> Float[Array, "batch len 2*dim"]:
     """For any width. An added unit has no input, so it stays zero."""
     (batch, length, _), width = gates.shape, recurrent.shape[1]
     gates = widened(gates.reshape(batch, length, 8, width), -1).reshape(batch, length, -1)
     recurrent = widened(recurrent.reshape(2, width, 4, width), 1, 3)
     recurrent = recurrent.reshape(*recurrent.shape[:2], -1)
-    hidden = _bilstm(hardware, gates, recurrent, lengths.astype(jnp.int32))
+    hidden = _bilstm(backend.hardware, gates, recurrent, lengths.astype(jnp.int32))
     return hidden.reshape(batch, length, 2, -1)[..., :width].reshape(batch, length, -1)
 
 

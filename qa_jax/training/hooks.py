@@ -1,0 +1,201 @@
+"""What the trainer does beside its steps: profiling, scoring, logging, saving and callbacks."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import jax
+from tensorboard.compat.proto import event_pb2, summary_pb2
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tqdm import tqdm
+
+from qa_jax.files import atomic_write
+from qa_jax.inference.evaluation import SPAN_F1
+from qa_jax.storage.run import Run
+from qa_jax.training.step import Metrics
+from qa_jax.training.trainer import Hook, Trainer
+
+log = logging.getLogger(__name__)
+
+Callback: TypeAlias = Callable[[int, dict[str, float]], object]  # Of a step and named values.
+
+_PROFILED_STEPS = range(5, 10)  # Counted from where this process starts.
+_STEPS_PER_ENTRY = 10
+_SECONDS_PER_LINE = 15
+_SECONDS_BEFORE_FORECAST = 45
+
+
+class Profiling(Hook):
+    def __init__(self) -> None:
+        self._next_step, self._trace = 0, contextlib.ExitStack()
+
+    def after_step(self, trainer: Trainer) -> None:
+        self._next_step += 1
+        if self._next_step == _PROFILED_STEPS.start:
+            folder = trainer.run.folder / "profile"
+            log.info("Tracing %d steps into %s", len(_PROFILED_STEPS), folder)
+            self._trace.enter_context(jax.profiler.trace(folder, create_perfetto_trace=True))
+        elif self._next_step == _PROFILED_STEPS.stop:
+            self.close()
+
+    def close(self) -> None:
+        self._trace.close()
+
+
+@dataclass
+class Scoring(Hook):
+    """Score the dev set at even intervals, and at the end."""
+
+    done: float
+
+    def after_step(self, trainer: Trainer) -> None:
+        before, self.done, times = self.done, trainer.done, trainer.config.train.evaluations
+        # A short run would otherwise spend most of its time scoring.
+        least = len(trainer.dev) // trainer.loader.sampler.batch_size
+        has_trained = trainer.progress.step - trainer.progress.scored_step >= least
+        if self.done == 1 or (has_trained and int(self.done * times) > int(before * times)):
+            trainer.evaluate()
+
+
+@dataclass
+class Saving(Hook):
+    """Save at intervals, after scoring, and on a signal. Time counts from when this was made."""
+
+    run: Run
+    began: float = dataclasses.field(default_factory=time.monotonic)
+    processor_began: float = dataclasses.field(default_factory=time.process_time)
+
+    def after_step(self, trainer: Trainer) -> None:
+        now = trainer.progress
+        is_due = now.step % trainer.config.train.checkpoint_every == 0
+        if is_due or now.scores or trainer.agreed.interrupt:
+            minutes = now.minutes + (time.monotonic() - self.began) / 60
+            cores = now.core_minutes + (time.process_time() - self.processor_began) / 60
+            progress = dataclasses.replace(now, minutes=minutes, core_minutes=cores)
+            self.run.checkpoints.save(progress, *trainer.on_host())
+
+    def close(self) -> None:
+        self.run.checkpoints.wait()
+
+
+@dataclass
+class ScoreCallback(Hook):
+    on_score: Callback
+
+    def after_step(self, trainer: Trainer) -> None:
+        if scores := trainer.progress.scores:
+            trainer.run.checkpoints.wait()  # The callback may load the run, or stop it by raising.
+            self.on_score(trainer.progress.step, dict(scores))
+
+
+@dataclass
+class Forecast(Hook):
+    """Say once how long the stage will take, from its speed so far."""
+
+    advice: str
+    first: tuple[float, float] | None = None  # The time and the share done, at the first step.
+
+    def on_metrics(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
+        self.first = self.first or (time.monotonic(), done)
+        taken, gained = time.monotonic() - self.first[0], done - self.first[1]
+        if self.advice and taken >= _SECONDS_BEFORE_FORECAST and gained:
+            left = "{} h {} min".format(*divmod(math.ceil(taken * (1 - done) / gained / 60), 60))
+            log.warning("At this speed, training will take %s more; %s", left, self.advice)
+            self.advice = ""
+
+
+class Logging(Hook):
+    """Write log.jsonl and TensorBoard's events, and show a progress bar or plain lines."""
+
+    def __init__(self, trainer: Trainer, wants_bar: bool | None, on_entry: Callback | None) -> None:
+        run, step, done = trainer.run, trainer.progress.step, trainer.done
+        self._on_entry = on_entry
+        # Steps after the checkpoint are about to be taken again.
+        kept = [entry for entry in run.read_log() if entry["step"] <= step]
+        with atomic_write(run.log_path) as draft:
+            draft.write_text("".join(json.dumps(entry) + "\n" for entry in kept))
+        self._lines = run.log_path.open("ab", buffering=0)
+
+        self._events = EventFileWriter(
+            str(run.folder / "tensorboard"), flush_secs=_SECONDS_PER_LINE
+        )
+        # Tells TensorBoard to forget the steps that are about to be taken again.
+        self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))
+
+        self._bar = tqdm(
+            total=1.0,
+            initial=done,
+            file=sys.stderr if wants_bar else sys.stdout,
+            disable=None if wants_bar is None else not wants_bar,
+            leave=False,
+            bar_format="{percentage:3.0f}%|{bar}| {desc}",
+        )
+        self._began, self._done_before, self._last_line = time.monotonic(), done, -float("inf")
+        self._window: list[tuple[Metrics, float]] = []
+
+    def on_metrics(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
+        self._window.append((metrics, seconds))
+        if step % _STEPS_PER_ENTRY and step > 1 and done < 1:
+            return
+        rows = sum(float(m.rows) for m, _ in self._window)
+        values = {
+            "loss": sum(float(m.loss * m.rows) for m, _ in self._window) / rows,
+            "gradient_norm": float(metrics.gradient_norm),
+            "learning_rate": float(metrics.learning_rate),
+            "questions_per_second": rows / sum(seconds for _, seconds in self._window),
+        }
+        for name in metrics.loss_parts:
+            total = sum(float(m.loss_parts[name] * m.rows) for m, _ in self._window)
+            values[f"loss/{name}"] = total / rows
+        self._window.clear()
+        self._record(step, "train", values)
+        self._show(step, values, done)
+
+    def after_step(self, trainer: Trainer) -> None:
+        if scores := trainer.progress.scores:
+            self._record(trainer.progress.step, "dev", scores)
+            log.info("step %d  dev %s", trainer.progress.step, format_scores(scores))
+
+    def close(self) -> None:
+        self._bar.close()
+        self._lines.close()
+        self._events.close()
+
+    def _show(self, step: int, values: Mapping[str, float], done: float) -> None:
+        now, gained = time.monotonic(), done - self._done_before
+        seconds_left = (now - self._began) * (1 - done) / max(gained, 1e-9)
+        left = tqdm.format_interval(math.ceil(seconds_left)) if gained > 1e-4 or done == 1 else "?"
+        rate = values["questions_per_second"]
+        line = f"step {step}  loss {values['loss']:.3f}  {rate:,.0f} questions/s  {left} left"
+        if not self._bar.disable:
+            self._bar.set_description_str(line, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif now - self._last_line >= _SECONDS_PER_LINE or done == 1:
+            self._last_line = now
+            log.info("%s", line)
+
+    def _record(self, step: int, kind: str, values: Mapping[str, float]) -> None:
+        self._lines.write(json.dumps({"step": step, "kind": kind, **values}).encode() + b"\n")
+        named = {f"{kind}/{key}": value for key, value in values.items()}
+        scalars = [summary_pb2.Summary.Value(tag=k, simple_value=v) for k, v in named.items()]
+        self._event(step=step, summary=summary_pb2.Summary(value=scalars))
+        if self._on_entry:
+            self._on_entry(step, named)
+
+    def _event(self, **fields: object) -> None:
+        self._events.add_event(event_pb2.Event(wall_time=time.time(), **fields))
+
+
+def format_scores(scores: Mapping[str, float]) -> str:
+    line = f"EM {scores['exact']:.2f}  F1 {scores['f1']:.2f} (untuned {scores['untuned_f1']:.2f})"
+    if "HasAns_f1" in scores:
+        line += f"  HasAns F1 {scores['HasAns_f1']:.2f}"
+        line += f" (never abstaining {scores[SPAN_F1]:.2f})"
+    return f"{line}  AvNA {scores['AvNA']:.2f}"

@@ -1,0 +1,44 @@
+from qa_jax.data.batching.hard_negatives import with_hard_negatives
+from qa_jax.data.sources.examples import Example, Gold
+from qa_jax.data.text.corpus import UNANSWERABLE, build_corpus
+from tests.samples import passages
+
+
+def test_a_question_goes_to_the_next_paragraph_unless_that_has_its_answer():
+    first, second, third = "Ada Byron met Bo.", "ADA BYRON left Rome.", "Byron met Ada."
+    corpus = build_corpus(
+        [
+            Example("answered there too", "Who met Bo?", first, (Gold("Ada Byron", 0),)),
+            Example("moves on", "Whom?", first, (Gold("Bo", 14),)),
+            Example("unanswerable already", "When?", first),
+            Example("same words, another order", "Who left?", second, (Gold("ADA BYRON", 0),)),
+            Example("the last goes back", "Did what?", third, (Gold("met", 6),)),
+        ]
+    )
+    grown, texts = with_hard_negatives(corpus, 0.999, 0), [*map(" ".join, corpus.texts())]
+    added = [(texts[q], texts[c]) for q, c in zip(grown.questions, grown.contexts, strict=True)][5:]
+    assert added == [
+        ("Whom ?", "ADA BYRON left Rome ."),
+        ("Who left ?", "Byron met Ada ."),
+        ("Did what ?", "ADA BYRON left Rome ."),
+    ]
+    assert (grown.spans[5:] == UNANSWERABLE).all()
+    assert (grown.spans[:5] == corpus.spans).all()
+
+
+def test_the_share_and_the_seed_decide_how_many_and_which():
+    corpus = build_corpus(passages())
+    most, half, again, other = (
+        with_hard_negatives(corpus, share, seed).questions[len(corpus) :].tolist()
+        for share, seed in ((0.999, 0), (0.5, 0), (0.5, 0), (0.5, 1))
+    )
+    assert half == again != other
+    assert 0.4 < len(half) / len(most) < 0.6
+
+
+def test_a_question_that_every_document_is_asked_gets_no_second_label():
+    examples = [
+        Example(name, "Who is the tenant?", f"{name} rents it.", (Gold(name, 0),))
+        for name in ("Ann", "Bob", "Cy")
+    ]
+    assert len(with_hard_negatives(build_corpus(examples), 0.999, 0)) == 3

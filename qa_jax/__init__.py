@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from qa_jax.report.results import write_report
     from qa_jax.training.api import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Answer",
     "Collection",

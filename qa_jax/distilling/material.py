@@ -14,7 +14,19 @@ from qa_jax.errors import UserError
 
 _ASIDE = 0.1
 # These are documents even if they open with the word "Questions".
-_PROSE = (".docx", ".htm", ".html", ".markdown", ".md", ".pdf", ".pptx", ".rst", ".text", ".txt")
+_PROSE = {
+    ".docx",
+    ".eml",
+    ".htm",
+    ".html",
+    ".markdown",
+    ".md",
+    ".pdf",
+    ".pptx",
+    ".rst",
+    ".text",
+    ".txt",
+}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.embedding import Characters, TokenFeatures, exact_match
 from qa_jax.models.encoder import Encoder
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.dropout import Noise, salt_of
+from qa_jax.ops.dropout import Dropout, salt_of
 from qa_jax.storage.saved import count_parameters
 from tests.samples import features_of, passages
 
@@ -98,7 +98,7 @@ def test_positions_vary_along_a_text_and_not_across_a_batch():
 def test_stochastic_depth_follows_its_schedule_and_keeps_the_mean():
     encoder = nnx.eval_shape(lambda: Encoder(QANetConfig(), [2] * 7, 5, nnx.Rngs(0)))
     np.testing.assert_allclose(np.concatenate(encoder.survival()), 1 - 0.1 * np.arange(1, 29) / 28)
-    gain = Noise(jnp.arange(50_000, dtype=jnp.uint32), salt_of(0), jnp.float32(0.9)).gain
+    gain = Dropout(jnp.arange(50_000, dtype=jnp.uint32), salt_of(0), jnp.float32(0.9)).gain
     assert abs((gain == 0).mean() - 0.1) < 0.005
     assert abs(gain.mean() - 1) < 0.006
 

@@ -12,7 +12,7 @@ import pytest
 
 import qa_jax
 from qa_jax import UserError
-from qa_jax.config import Config, OptimizerConfig, TrainConfig, load_recipe, parts
+from qa_jax.config import Config, OptimizerConfig, TrainConfig, base_classes, load_recipe
 from qa_jax.data.batching.batch import Labels
 from qa_jax.models import Logits, QANetConfig
 from qa_jax.storage.run import Run
@@ -85,5 +85,5 @@ def test_they_are_logged_resumed_and_sharded_exactly_and_not_needed_to_answer(
     ours, theirs = (Run(folder).read_log()[-2] for folder in (run, tmp_path / "split"))
     assert theirs["loss/certainty"] == pytest.approx(ours["loss/certainty"], rel=1e-3)
 
-    monkeypatch.delitem(parts.DEFINED, ("loss", "modest"))
+    monkeypatch.delitem(base_classes.DEFINED, ("loss", "modest"))
     assert cli("eval", "--checkpoint", run).json()["f1"] == last["dev/f1"]

@@ -18,6 +18,7 @@ from qa_jax.inference.reader import Reader, checked_threshold, saved_readers
 log = logging.getLogger(__name__)
 
 _PASSAGES_AT_ONCE = 64  # Enough to fill batches, and little to lose.
+_ADDED_SETTING = ", position_scale=1.0"  # Stored journals know such a reader without it.
 
 
 class Asking(NamedTuple):
@@ -68,9 +69,10 @@ def _sentence_of(answer: PassageAnswer) -> str:
 
 
 def _identify(reader: Reader) -> list[str]:
-    """By its content, since a run that trains on keeps its name."""
+    """Fingerprint a reader by its content, since a run that trains on keeps its name."""
     return [
-        fingerprint(repr(one.config), one.weights_fingerprint()) for one in saved_readers(reader)
+        fingerprint(repr(one.config).replace(_ADDED_SETTING, ""), one.weights_fingerprint())
+        for one in saved_readers(reader)
     ]
 
 

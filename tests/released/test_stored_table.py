@@ -1,0 +1,39 @@
+"""A table and its journal, as `extract` wrote them at commit 9617cf8 with that commit's export."""
+
+import hashlib
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from qa_jax import Reader, extract
+from qa_jax.documents.extraction import cells
+from tests.documents.samples import write
+
+TABLE = (
+    b"\xef\xbb\xbffile,born,born_score,born_page,born_sentence,problem\r\n"
+    b"a.txt,1931,0.0541,,Dorfiju was born in 1931.,\r\n"
+)
+CELL = '\n["c8c7e95ffa4bc61a8bec", "1931", 0.0541, null, "Dorfiju was born in 1931."]'
+SEAL = '\n["2834af77e44623e3d4b87c4ce1a8157ea6cae855af319f05f247865563e95823", "", null, null, ""]'
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_stored_table_resumes_without_reading_again(
+    is_finished, tmp_path, own_cache, monkeypatch
+):
+    with tarfile.open(Path(__file__).with_name("9617cf8-qanet.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    table = Path("table.csv").resolve()
+    name = hashlib.sha256(json.dumps(str(table)).encode()).hexdigest()[:20]
+    write(own_cache, {f"extractions/{name}.jsonl": CELL + SEAL * is_finished})
+    write(tmp_path, {"a.txt": "Dorfiju was born in 1931."})
+    if is_finished:
+        table.write_bytes(TABLE)
+    read = []
+    monkeypatch.setattr(cells, "read_passages", lambda _, asked: read.extend(asked) or [])
+    fields = {"born": "When was Dorfiju born?"}
+    extract(Reader.load("qanet/export"), "a.txt", fields, table, threshold=1)
+    assert (read, table.read_bytes()) == ([], TABLE)

@@ -12,6 +12,7 @@ import xlsxwriter
 from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from docx.shared import RGBColor
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
 from reportlab.pdfbase import rl_codecs
@@ -154,6 +155,52 @@ def test_a_word_style_hides_what_its_parent_does_unless_it_says_otherwise(read):
     document.add_paragraph(style="Child").add_run("Shown").font.hidden = False
     document.sections[0].footer.add_paragraph("Footer", "Grandchild")
     assert read(document) == ["Open\n\nShown"]
+
+
+def test_white_text_in_word_is_read_only_where_something_may_be_behind_it(read):
+    def white(line, text):
+        (run := line.add_run(text)).font.color.rgb = RGBColor(255, 255, 255)
+        return run
+
+    document, shading = docx.Document(), f'<w:shd {nsdecls("w")} w:val="clear" w:fill="002060"/>'
+    band = document.styles.add_style("Band", WD_STYLE_TYPE.PARAGRAPH)
+    band.element.get_or_add_pPr().append(parse_xml(shading))
+    document.styles.add_style("Banner", WD_STYLE_TYPE.PARAGRAPH).base_style = band
+    white(line := document.add_paragraph("Pay"), "nothing")
+    line.add_run("now")
+    white(document.add_paragraph(style="Banner"), "Banner")
+    white(document.add_paragraph(), "Shaded")._r.rPr.append(parse_xml(shading))
+    white(document.add_table(1, 1).cell(0, 0).paragraphs[0], "Cell")
+    assert read(document) == ["Pay now\n\nBanner\n\nShaded\n\nCell"]
+    document.element.insert(0, parse_xml(f'<w:background {nsdecls("w")} w:color="002060"/>'))
+    assert "nothing" in read(document)[0]
+
+
+def test_shapes_beside_a_slide_are_not_read_unless_they_reach_it(tmp_path):
+    deck = pptx.Presentation()
+    slide, width, height = deck.slides.add_slide(deck.slide_layouts[6]), 9144000, 6858000
+    corners = {"Left": (-2000, 0), "Right": (width, 0), "Above": (0, -2000), "Below": (0, height)}
+    corners |= {"Partly": (-500, 0), "Edge": (width - 1, 0), "Moved": (width, 0)}
+    for text, corner in corners.items():
+        (shape := slide.shapes.add_textbox(*corner, 1000, 1000)).text = text
+    timing = f'<timing xmlns="{slide.element.nsmap["p"]}"><spTgt spid="{shape.shape_id}"/></timing>'
+    slide.element.append(parse_xml(timing))
+    slide.shapes.add_table(1, 1, width, 0, 1000, 1000).table.cell(0, 0).text = "Table"
+    slide.shapes.add_group_shape().shapes.add_textbox(0, height, 9, 9).text = "Group"
+    deck.save(tmp_path / "a.pptx")
+    assert texts_of(tmp_path / "a.pptx") == ["Partly\n\nEdge\n\nMoved"]
+
+
+@pytest.mark.parametrize("stressed", [2, 3])
+def test_a_row_that_is_bold_for_emphasis_is_no_header(stressed, tmp_path):
+    names = ["Ada", "Bram", "Cleo", "Dirk", "Esme"]
+    rows = [("Name", "Post", "Town"), *((name, f"{name}'s post", "York") for name in names)]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as workbook:
+        sheet, bold = workbook.add_worksheet(), workbook.add_format({"bold": True})
+        for at, row in enumerate(rows):
+            sheet.write_row(at, 0, row, bold if at in (0, stressed) else None)
+    found = [(row.columns, row.cells) for row in read_document(tmp_path / "a.xlsx").blocks]
+    assert found == [(rows[0], row) for row in rows[1:]]
 
 
 def test_a_word_form_has_its_labels_above_its_values(read):

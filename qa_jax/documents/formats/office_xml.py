@@ -45,6 +45,13 @@ _EFFECTS: list[tuple[str, str, str, Callable[[str], str]]] = [
 _UNSEEN = f"""//w:drawing[*/*[{_IS_HIDDEN}]] | //p:spTree//*[*/p:cNvPr[{_IS_HIDDEN}]]
     | //table:table[@table:style-name = /*/*/style:style[*/@table:display = 'false']/@style:name]
     | //table:table-row[@table:visibility = 'collapse']"""
+# A shape that is turned may reach the slide, and one that is animated may move onto it.
+_BESIDE_A_SLIDE = """/p:sld/*/p:spTree/*[(*/a:xfrm | p:xfrm)[not(@rot != 0)][
+    a:off/@x >= {cx} or a:off/@x + a:ext/@cx < 0 or a:off/@y >= {cy} or a:off/@y + a:ext/@cy < 0
+    ]][not(*/p:cNvPr/@id = /*/p:timing//p:spTgt/@spid)]"""
+_BACKDROP = "//w:background | //w:pict | //w:drawing/*[local-name() = 'anchor']"
+_SHADING = """(w:rPr | w:pPr)[
+    w:highlight or w:shd[@w:val != 'clear' or @w:fill[. != 'auto' and . != 'FFFFFF']]]"""
 _UNCALCULATED = "//table:table-cell[@table:formula][not(* or @office:value-type)]"
 _UNTITLED = "/p:sld//p:spTree[not(.//p:sp[*/*/p:ph[@type = 'title' or @type = 'ctrTitle']]//a:t)]"
 _SHOWN_PIECES = ".//w:r/w:t[text()] | .//w:r/w:tab"
@@ -72,7 +79,15 @@ class Shown:
         self.parts = {name: self._part(name) for name in filter(_TEXT.fullmatch, self._files)}
         self.bold, self.uncalculated = set[str](), 0  # Of a workbook's cells.
         styles = self._part("word/styles.xml")
+        # White text is meant to be read if a page's colour or a floating picture may be behind it.
+        is_plain = not any(_find(self.parts[n], _BACKDROP) for n in self.parts if "word/" in n)
         for name, part in self.parts.items():
+            for size in _find(self._part("ppt/presentation.xml"), "p:sldSz"):
+                beside = _BESIDE_A_SLIDE.format(cx=int(size.get("cx")), cy=int(size.get("cy")))
+                for shape in _find(part, beside):
+                    shape.getparent().remove(shape)
+            if is_plain and name.startswith("word/"):
+                _blank_white_text(part, styles)
             if not name.startswith("xl/") or part.find(".//{*}r") is not None:  # To save time.
                 _show_text(part, styles)
                 self.uncalculated += len(_find(part, _UNCALCULATED))
@@ -145,11 +160,9 @@ def _show_text(part: Any, styles: Any) -> None:
         shapes.insert(2, _parsed(_NO_TITLE.format(**_NAMESPACES).encode()))
     for setting, counts, elsewhere, effect in _EFFECTS:
         # A run or a style has what it sets itself, or else what its style or its parent has.
-        own, named = f"w:rPr/{setting}", list[str]()
+        own = f"w:rPr/{setting}"
         has_it = f"{own}[{counts}] or not({own}) and ({{}})[{_is_named('@w:val')}]"
-        heirs = f"w:style[{has_it.format('w:basedOn')}]/@w:styleId"
-        while len(more := _find(styles, heirs, named)) > len(named):
-            named = more
+        named = _styles_with(styles, has_it.format("w:basedOn"))
         runs = f"//w:r[{has_it.format('w:rPr/w:rStyle | ancestor::w:p[1]/w:pPr/w:pStyle')}]/w:t"
         for text in _find(part, runs, named) + _find(part, elsewhere):
             text.text = effect(text.text or "")
@@ -163,6 +176,23 @@ def _show_text(part: Any, styles: Any) -> None:
                 if not any(is_shown[start : (start := start + count)] or [True]):
                     cell.clear()
                     cell.set(f"{{{_NAMESPACES['table']}}}number-columns-repeated", str(count))
+
+
+def _blank_white_text(part: Any, styles: Any) -> None:
+    """Blank Word's white text where nothing is shaded. A table's style may shade any cell."""
+    shaded = _styles_with(styles, f"{_SHADING} or w:basedOn[{_is_named('@w:val')}]")
+    is_shaded = f"{_SHADING} or (w:rPr/w:rStyle | w:pPr/w:pStyle)[{_is_named('@w:val')}]"
+    white = "//w:r[w:rPr/w:color[@w:val = 'FFFFFF' or @w:val = 'ffffff']][not(ancestor::w:tc)]"
+    for text in _find(part, f"{white}[not((. | ancestor::w:p)[{is_shaded}])]/w:t", shaded):
+        text.text = " "
+
+
+def _styles_with(styles: Any, test: str) -> list[str]:
+    """Return the Word styles that pass a test, which may ask whether a style's parent did."""
+    named: list[str] = []
+    while len(more := _find(styles, f"w:style[{test}]/@w:styleId", named)) > len(named):
+        named = more
+    return named
 
 
 def _repeated(node: Any, path: str) -> list[tuple[Any, int]]:

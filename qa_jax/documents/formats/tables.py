@@ -39,23 +39,22 @@ def table_blocks(
 
 
 def _separated(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> list[Sequence[Row]]:
-    """A table starts with a bold row, or after a blank one with words under columns of numbers."""
+    """Split a grid at each later header: a row of names that is bold, or follows a blank row."""
     starts, full = [0], list[int]()  # The last table's rows that are no titles.
     for at, (row, following) in enumerate(itertools.pairwise(rows)):
         if len({*row.cells} - {""}) < 2:
             continue
         is_apart = bool(full) and not all(any(one.cells) for one in rows[full[-1] : at])
         is_bold = _is_bold(row.cells, bold)
-        if (
-            len(full) > 1
-            and (is_apart or is_bold)
-            and any(following.cells)
-            and _are_names(row.cells)
-        ):
-            is_new = is_bold and not _is_bold(rows[full[-1]].cells, bold)
-            if not is_bold and not _is_bold(rows[full[0]].cells, bold):
-                is_new = _is_over_numbers(row.cells, [rows[n].cells for n in full[-6:][1:]])
-            if is_new and at > header_rows and row.cells != rows[full[0]].cells:
+        is_new = len(full) > 1 and (is_apart or is_bold) and at > header_rows
+        if is_new and any(following.cells) and _are_names(row.cells):
+            is_new = _is_over_numbers(row.cells, [rows[n].cells for n in full[-6:][1:]])
+            if is_bold:  # Amid a table's other rows, bold alone is emphasis. A form's alternate.
+                later = (one.cells for one in rows[at + 2 : at + 3] if any(one.cells))
+                is_a_form = len(full) == 2 and all(_is_bold(cells, bold) for cells in later)
+                is_new |= is_a_form or at > full[-1] + 1
+            is_new &= not _is_bold(rows[full[-1 if is_bold else 0]].cells, bold)
+            if is_new and row.cells != rows[full[0]].cells:
                 starts, full = [*starts, full[-1] + 1], []
         full.append(at)
     return [rows[start:stop] for start, stop in itertools.pairwise([*starts, len(rows)])]

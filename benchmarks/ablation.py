@@ -9,7 +9,13 @@ from typing import Any
 
 from benchmarks.command import run_script
 from benchmarks.contenders import add_race_arguments, race
-from benchmarks.workload import add_shape_arguments, kernels_of, our_contender, plan_for
+from benchmarks.workload import (
+    add_shape_arguments,
+    kernel_name,
+    kernels_of,
+    our_contender,
+    plan_for,
+)
 from qa_jax.config import load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError
@@ -56,10 +62,10 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def without_kernels(plan: Plan, timed: Container[str]) -> dict[str, Plan]:
     """Leave out all kernels, and then each in turn that has not been `timed` in another reader."""
     variants = {"without our GPU kernels": dataclasses.replace(plan, passed=frozenset())}
-    for op in kernels_of(plan):
-        kept = frozenset(case for case in plan.passed if case.op != op)
-        if kept and op not in timed:
-            variants[f"without {op}"] = dataclasses.replace(plan, passed=kept)
+    for name in kernels_of(plan):
+        kept = frozenset(case for case in plan.passed if kernel_name(case) != name)
+        if kept and name not in timed:
+            variants[f"without {name}"] = dataclasses.replace(plan, passed=kept)
     return variants
 
 

@@ -62,8 +62,18 @@ def compare(options: argparse.Namespace) -> dict[str, Any]:
         "shape": {"batch": rows, **shape._asdict(), "width": width},
         "trial_seconds": trial_seconds,
         **outcome(own, rates, failed, plan),
-        **{optimizer: outcome(optimizer, rates, failed, plan) for optimizer in others},
+        **(adamw_outcome(rates, failed, plan) if others else {}),
     }
+
+
+def adamw_outcome(
+    rates: dict[Name, dict[str, float]], failed: dict[Name, str], plan: Plan
+) -> dict[str, Any]:
+    """Add the comparison with AdamW, whose failure must not cost the recipe's own."""
+    try:
+        return {"adamw": outcome("adamw", rates, failed, plan)}
+    except UserError as error:
+        return {"adamw_failed": str(error)}
 
 
 def outcome(
@@ -130,7 +140,7 @@ def describe(results: dict[str, Any]) -> str:
             f"{found['speedup']:.2f}x PyTorch's fastest {which}, "
             f"with {optimizer} on {results['device']}"
         )
-    return "\n".join(lines)
+    return "\n".join(filter(None, [*lines, results.get("adamw_failed")]))
 
 
 def _require_a_twin(config: Config) -> None:

@@ -102,6 +102,8 @@ def race(
         | {"compile_seconds": compiling[name]}
         for name in running
     }
+    for (group, name), rate in rates.items():  # The log keeps them if no comparison can be made.
+        print(f"{name!r} ({group}): {rate}", file=sys.stderr)
     return rates, failed
 
 

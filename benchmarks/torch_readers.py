@@ -245,6 +245,8 @@ class BiLSTM(nn.Module):
         )
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        if x.is_cuda:  # Before cuDNN 9.13, bfloat16 would send PyTorch to its slow, stepwise LSTM.
+            x = x.float()
         if self.packed:
             packed = nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), True, enforce_sorted=False)
             hidden = self.lstms[0](packed)[0]

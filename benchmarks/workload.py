@@ -15,7 +15,7 @@ from qa_jax.data.batching.features import Features
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.models.pure import PureReader
-from qa_jax.ops.dispatch import Plan
+from qa_jax.ops.dispatch import Case, Plan
 from qa_jax.ops.hardware import peak_bytes, present_hardware
 from qa_jax.runtime import configure_jax
 from qa_jax.storage.published import read_encoder
@@ -131,9 +131,13 @@ def plan_for(config: Config, shape: Shape) -> Plan:
     return tuned_plan(reader, config, present_hardware(), features, config.train.batch_size)
 
 
+def kernel_name(case: Case) -> str:
+    return f"{case.op} ({case.implementation})"
+
+
 def kernels_of(plan: Plan) -> list[str]:
-    """Name the ops whose kernels passed their trials."""
-    return sorted({case.op for case in plan.passed})
+    """Name the kernels that passed their trials."""
+    return sorted(set(map(kernel_name, plan.passed)))
 
 
 def our_contender(config: Config, shape: Shape, plan: Plan, flags: str = "") -> "OurStep":

@@ -45,6 +45,8 @@ def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
     os.environ.setdefault("PJRT_NPROC", str(usable_cores()))
     # glibc can keep a CPU step's working memory only for the main thread.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # On several hosts it would swallow any SIGTERM that comes before the first step.
+    jax.config.update("jax_enable_preemption_service", False)
     set_xla_flags()
     logging.getLogger("jax._src.xla_bridge").addFilter(_without_traceback)
     if not jax.config.values["jax_compilation_cache_dir"]:

@@ -116,7 +116,7 @@ def test_the_baselines_batched_muon_moves_each_weight_as_pytorchs_own_does():
 
 
 @pytest.mark.slow
-def test_a_contender_that_fails_is_named_and_the_rest_are_timed():
+def test_a_contender_that_fails_is_named_and_the_rest_are_timed(capfd):
     # The standard library's functions stand in for steps, so that the children start at once.
     builds = {
         ("a", "raises"): functools.partial(int, "x"),
@@ -126,6 +126,7 @@ def test_a_contender_that_fails_is_named_and_the_rest_are_timed():
     }
     rates, failed = race(builds, rows=10, rounds=1, patience=120)
     assert list(rates) == [("a", "sound")]
+    assert str(rates["a", "sound"]) in capfd.readouterr().err
     assert 0 < rates["a", "sound"]["questions_per_second"] <= 1000
     assert failed == {
         ("a", "raises"): "invalid literal for int() with base 10: 'x'",
@@ -142,7 +143,7 @@ def test_a_contender_that_fails_is_named_and_the_rest_are_timed():
 @pytest.mark.torch
 def test_the_speedup_is_over_the_fastest_form_with_the_same_optimiser(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # Importing sets it.
-    from benchmarks.compare import outcome
+    from benchmarks.compare import adamw_outcome, outcome
 
     found = {("muon", "qa_jax"): 12, ("muon", "a"): 3, ("muon", "b"): 4, ("adamw", "a"): 6}
     rates = {name: {"questions_per_second": rate} for name, rate in found.items()}
@@ -152,6 +153,7 @@ def test_the_speedup_is_over_the_fastest_form_with_the_same_optimiser(monkeypatc
     assert muon["failed_forms"] == {"c": "no room"}
     with pytest.raises(UserError, match=r"'qa_jax' failed \(not finite\)"):
         outcome("adamw", rates, failed, Plan())
+    assert "not finite" in adamw_outcome(rates, failed, Plan())["adamw_failed"]
 
 
 def test_leaving_a_kernel_out_takes_just_that_one_from_the_step(monkeypatch):
@@ -159,7 +161,8 @@ def test_leaving_a_kernel_out_takes_just_that_one_from_the_step(monkeypatch):
     config = load_recipe("qanet").with_overrides(["model.blocks=1", "train.batch_size=2"])
     reader, features = PureReader(config, WORDS), random_loader(config, Shape(32, 8)).features
     trace = functools.partial(trace_reader, reader, config, Hardware("H100", (9, 0)), features)
-    plan = Plan(passed=frozenset(case.at_any_length for case in recorded_cases(trace)))
+    timed = (case for case, kind in recorded_cases(trace).items() if kind == "timed")
+    plan = Plan(passed=frozenset(case.at_any_length for case in timed))
 
     def kernels_in_the_step(plan):
         used = {}
@@ -167,12 +170,19 @@ def test_leaving_a_kernel_out_takes_just_that_one_from_the_step(monkeypatch):
         trace(plan)
         return {op for op, name in used.items() if name == "triton"}
 
-    variants = without_kernels(plan, timed={"feed_forward"})
+    variants = without_kernels(plan, timed={"feed_forward (triton)"})
     every = {"attention", "convolution", "feed_forward", "projections"}
     assert {name: kernels_in_the_step(one) for name, one in variants.items()} == {
         "without our GPU kernels": set(),
-        **{f"without {kernel}": every - {kernel} for kernel in every - {"feed_forward"}},
+        **{f"without {kernel} (triton)": every - {kernel} for kernel in every - {"feed_forward"}},
     }
+
+
+def test_two_kernels_for_one_op_are_left_out_one_at_a_time():
+    first, second = (dispatch.Case("attention", (8, 16), name) for name in ("triton", "second"))
+    variants = without_kernels(Plan(passed=frozenset([first, second])), timed=())
+    assert variants["without attention (triton)"].passed == {second}
+    assert variants["without attention (second)"].passed == {first}
 
 
 @pytest.mark.slow

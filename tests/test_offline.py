@@ -14,7 +14,7 @@ from qa_jax.data.batching.batch import Shape
 from qa_jax.ops.autotuning.problems import problem_of
 from qa_jax.ops.autotuning.trial import compiled
 from qa_jax.ops.dispatch import Backend
-from tests.ops.test_kernels import FULL_SIZE, fits_an_l4
+from tests.ops.test_kernels import FULL_SIZE_KERNELS, fits_an_l4
 from tests.published import write_published
 from tests.samples import finish, start
 
@@ -37,11 +37,11 @@ def test_launches_and_bytes_are_counted_as_by_hand():
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("case", FULL_SIZE, ids=str)
+@pytest.mark.parametrize("case", FULL_SIZE_KERNELS, ids=str)
 @pytest.mark.parametrize("name", [name for name in CARDS if CARDS[name].hardware.has_bfloat16])
 def test_each_kernel_compiles_for_each_card_that_may_choose_it(name, case):
     card, problem = CARDS[name], problem_of(case, rows=128)
-    sharding, backend = card.sharding(), Backend(card.hardware, "experimental")
+    sharding, backend = card.sharding(), Backend(card.hardware, only=case.implementation)
     with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):  # Pallas asks it the card.
         program = compiled(problem, backend, jnp.bfloat16, sharding)
     kinds = [launch.kind for launch in launches_in(program.as_text())]

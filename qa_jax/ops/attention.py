@@ -49,9 +49,10 @@ def cudnn_attention(
     return zero_padding(attended.reshape(*qkv.shape[:2], -1), lengths)
 
 
-def _suits_cudnn(hardware: Hardware, dtype: DTypeLike, *sizes: int) -> bool:
-    *_, width = sizes
-    return hardware.has_tensor_kernels and dtype == jnp.bfloat16 and width % 8 == 0 and width <= 128
+def _suits_cudnn(hardware: Hardware, dtype: DTypeLike, length: int, _: int, width: int) -> bool:
+    is_on_a_card = hardware.has_tensor_kernels and dtype == jnp.bfloat16
+    # JAX refuses its gradient at an odd length.
+    return is_on_a_card and length % 2 == 0 and width % 8 == 0 and width <= 128
 
 
 def _unpack(

@@ -67,8 +67,11 @@ class Backend:
     kernels: Kernels = "auto"
     plan: Plan = Plan()
     rounds_products: bool = False  # Whether dense layers may multiply float32 in bfloat16.
+    only: str | None = None  # The one implementation that a trial or a test asks for.
 
     def allows(self, case: Case, autotuning: Autotuning) -> bool:
+        if self.only:
+            return case.implementation == self.only
         if self.kernels == "reference":
             return False
         if autotuning == "timed":

@@ -106,14 +106,14 @@ class Trainer:
             began = time.monotonic() - self.progress.clock
             for inputs in batches:
                 self.train_step(inputs, time.monotonic() - began, max(received, default=0))
-                interrupt = int(self.agreed.interrupt)
+                interrupt = int(self.agreed.interrupt)  # Now, as host 0's hooks may read ahead.
                 for hook in hooks:
                     hook.after_step(self)
-                if self.progress.finished:
+                if self.progress.finished or interrupt:
                     break
-                if interrupt:
-                    raise InterruptedRunError(interrupt, self.progress.step)
-            self._read_metrics()
+            self._read_metrics()  # No host may leave while the others need it for the last step.
+            if not self.progress.finished:
+                raise InterruptedRunError(interrupt, self.progress.step)
         return max(received, default=0)
 
     def train_step(self, inputs: Inputs, clock: float = 0.0, interrupt: int = 0) -> None:

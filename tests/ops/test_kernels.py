@@ -12,17 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from qa_jax.ops import sublayers, triton
+from qa_jax.ops import attention, sublayers, triton
 from qa_jax.ops.attention import cudnn_attention
 from qa_jax.ops.autotuning.problems import OPS, problem_of, relative_errors
-from qa_jax.ops.autotuning.trial import Trial, forms
-from qa_jax.ops.dispatch import Backend, Case, Plan, announce
+from qa_jax.ops.autotuning.trial import RejectedError, Trial, forms
+from qa_jax.ops.dispatch import Backend, Case, Implementation, Op, Plan, announce
 from qa_jax.ops.hardware import Hardware, present_hardware
 from qa_jax.ops.masking import zero_padding
 from qa_jax.runtime import usable_cores
 
 CASES = [
-    Case("attention", (41, 2, 16)),
+    Case("attention", (42, 2, 16)),
     Case("segment_attention", (150, 2, 16, 64, 32)),
     Case("segment_attention", (100, 2, 16, 32, 64)),
     Case("segment_attention", (41, 2, 16, 32, 0)),
@@ -32,7 +32,7 @@ CASES = [
     Case("projections", (41, 32, False)),
     Case("projections", (41, 32, True)),
 ]
-FULL_SIZE = [
+FULL_SIZES = [
     Case("attention", (160, 8, 16)),
     Case("segment_attention", (160, 8, 16, 64, 128)),
     Case("lstm", (160, 128)),
@@ -41,17 +41,25 @@ FULL_SIZE = [
     Case("projections", (160, 128, False)),
     Case("projections", (160, 128, True)),
 ]
-LISTED = [
-    case._replace(implementation=listed.name)
-    for case in (*CASES, Case("dense", (41, 67, 2)))
-    for listed in OPS[case.op][0].implementations
-]
-ON_THE_CARD = [*(case for case in LISTED if case.implementation != "cpp"), *FULL_SIZE]
-ON_THE_CARD.append(FULL_SIZE[0]._replace(implementation="cuDNN"))
-# What shows in a traced program if the implementation was really chosen.
-MARKS = {"triton": "pallas_call", "cpp": "ffi_call", "cuDNN": "dot_product_attention"}
+# What shows in a traced program if an implementation of each kind was really chosen.
+MARKS = {"timed": "pallas_call", "none": "ffi_call", "checked": "dot_product_attention"}
 KERNEL, REFERENCE = (Backend(Hardware(), kernels) for kernels in ("experimental", "reference"))
 H100, L4, T4 = Hardware("H100", (9, 0)), Hardware("L4", (8, 9)), Hardware("T4", (7, 5))
+
+
+def listed(cases, *kinds):
+    """Each case with each implementation of these kinds that its op lists, and that one's mark."""
+    return {
+        case._replace(implementation=one.name): MARKS[one.autotuning]
+        for case in cases
+        for one in OPS[case.op][0].implementations
+        if one.autotuning in kinds
+    }
+
+
+ON_A_CPU = listed([*CASES, Case("dense", (41, 67, 2))], "timed", "none")
+ON_THE_CARD = listed([*CASES, *FULL_SIZES], "timed", "checked")
+FULL_SIZE_KERNELS = list(listed(FULL_SIZES, "timed"))
 
 
 def in_bfloat16(x, weights, lengths, d_y):
@@ -68,20 +76,46 @@ def fits_an_l4(case):
 
 
 def test_every_op_has_cases_here():
-    assert {case.op for case in LISTED} == set(OPS)
-    assert {case.op for case in FULL_SIZE} == {case.op for case in ON_THE_CARD}
+    assert {case.op for case in ON_A_CPU} == set(OPS)
+    assert {case.op for case in FULL_SIZES} == {case.op for case in ON_THE_CARD}
 
 
-@pytest.mark.parametrize("case", [one for one in LISTED if one.implementation != "cuDNN"], ids=str)
+def test_no_two_implementations_of_an_op_share_a_name_and_so_a_verdict():
+    for op, _ in OPS.values():
+        assert len({one.name for one in op.implementations}) == len(op.implementations), op.name
+
+
+def test_a_trial_runs_its_own_kernel_wherever_that_is_listed(monkeypatch):
+    right = attention.reference_attention
+    planted = [
+        Implementation("library", right, lambda *_: True, "checked"),
+        Implementation("second", lambda *arguments: -right(*arguments), lambda *_: True, "timed"),
+    ]
+    monkeypatch.setattr(attention, "ATTENTION", Op("attention", planted, right))
+    with ThreadPoolExecutor() as pool, pytest.raises(RejectedError, match="its output"):
+        Trial(Case("attention", (8, 1, 16), "second"), 4, REFERENCE, pool).checked()
+
+
+@pytest.mark.parametrize("length", [41, 42])
+def test_cudnn_is_chosen_only_where_jax_can_trace_its_gradient(length, monkeypatch):
+    library = "jax._src.cudnn.fused_attention_stablehlo"
+    monkeypatch.setattr(f"{library}.check_cudnn_version", lambda: 91000)
+    monkeypatch.setattr(f"{library}.is_cuda_compute_capability_equal", "9.0".__eq__)
+    problem = problem_of(Case("attention", (length, 2, 16)), rows=4)
+    program = jax.make_jaxpr(problem.function(Backend(H100)))(*in_bfloat16(*problem.arguments))
+    assert (MARKS["checked"] in str(program)) == (length == 42)
+
+
+@pytest.mark.parametrize("case", ON_A_CPU, ids=str)
 @pytest.mark.slow
 def test_each_implementation_under_pmap_equals_its_reference(case):
     problem = problem_of(case, rows=5)
     problem.lengths[3], op = 0, problem.op
     if case.implementation == "cpp":  # These skip the padding.
         problem = problem._replace(op=lambda x, w, n, b: zero_padding(op(x, w, n, b), n))
-    function = problem.function(Backend(present_hardware(), plan=passing(case)))
+    function = problem.function(Backend(present_hardware(), only=case.implementation))
     x, *others = problem.arguments
-    assert MARKS[case.implementation] in str(jax.make_jaxpr(function)(x, *others))
+    assert ON_A_CPU[case] in str(jax.make_jaxpr(function)(x, *others))
     found = jax.pmap(function, in_axes=(0, None, None, None), out_axes=None)(x[None], *others)
     expected = jax.jit(problem.function(REFERENCE))(x, *others)
     assert np.max(relative_errors(found, expected, by_row=True)) < 1e-5
@@ -136,19 +170,19 @@ def test_without_the_triton_backend_cudnn_stands_in_with_one_line(monkeypatch, c
     monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
     monkeypatch.setattr(triton, "_has_backend", functools.cache(triton._has_backend.__wrapped__))
     backend = Backend(H100, "experimental")
-    chosen = [OPS[case.op][0].choose(backend, jnp.bfloat16, *case.sizes) for case in FULL_SIZE]
-    assert chosen == [cudnn_attention, *(OPS[case.op][0].reference for case in FULL_SIZE[1:])]
+    chosen = [OPS[case.op][0].choose(backend, jnp.bfloat16, *case.sizes) for case in FULL_SIZES]
+    assert chosen == [cudnn_attention, *(OPS[case.op][0].reference for case in FULL_SIZES[1:])]
     assert caplog.text.count("no Triton backend") == 1
 
 
 def assert_passes_its_trial(trial, case, plain):
     problem, (candidate, _) = problem_of(case, rows=4), forms(case, plain)[0]
     program = jax.make_jaxpr(problem.function(candidate))(*in_bfloat16(*problem.arguments))
-    assert MARKS[case.implementation] in str(program)
+    assert ON_THE_CARD[case] in str(program)
     trial.checked()
 
 
-@pytest.mark.parametrize("case", CASES[:2] + CASES[4:8], ids=str)
+@pytest.mark.parametrize("case", listed(CASES[:2] + CASES[4:8], "timed"), ids=str)
 @pytest.mark.slow
 def test_interpreted_in_bfloat16_it_is_as_near_float32_as_the_plain_one(case):
     with ThreadPoolExecutor() as pool:

@@ -12,7 +12,7 @@ from jax.experimental import pallas as pl
 from qa_jax.ops.autotuning.problems import problem_of
 from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.triton.launch import launch
-from tests.ops.test_kernels import FULL_SIZE, H100, in_bfloat16
+from tests.ops.test_kernels import FULL_SIZE_KERNELS, H100, in_bfloat16
 
 # A weakly typed number takes the type of whatever it meets, which in a choice is the condition.
 # Our kernels choose only between numbers, so a bit among their choices has lost one.
@@ -37,10 +37,10 @@ def triton_ir(monkeypatch):
     return read
 
 
-@pytest.mark.parametrize("case", FULL_SIZE, ids=str)
+@pytest.mark.parametrize("case", FULL_SIZE_KERNELS, ids=str)
 def test_no_kernel_chooses_between_numbers_in_one_bit(case, triton_ir):
     problem = problem_of(case, rows=4)
-    function = problem.function(Backend(H100, "experimental"))
+    function = problem.function(Backend(H100, only=case.implementation))
     kernels = triton_ir(function, *in_bfloat16(*problem.arguments))
     assert len(kernels) >= 2  # The op and its gradient.
     assert not [found for text in kernels for found in ONE_BIT_CHOICE.findall(text)]

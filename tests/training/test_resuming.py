@@ -122,6 +122,18 @@ def test_accumulation_gives_the_larger_batchs_update(unbroken, tmp_path, cli):
     assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
 
 
+def test_a_host_that_has_not_begun_to_train_stops_on_sigterm():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    script = f"""
+import signal, jax, qa_jax.runtime
+qa_jax.runtime.configure_jax()
+jax.distributed.initialize({address!r}, 1, 0, coordinator_bind_address={address!r})
+signal.raise_signal(signal.SIGTERM)
+"""
+    finish(start(script, program=["-c"]), code=-signal.SIGTERM)
+
+
 def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
     unbroken, tmp_path, tmp_path_factory, monkeypatch
 ):

@@ -19,7 +19,7 @@ from jax.sharding import Sharding
 
 from qa_jax.errors import first_line, is_out_of_memory
 from qa_jax.ops.autotuning.problems import LEAST_ROWS, Problem, problem_of, relative_errors
-from qa_jax.ops.dispatch import Backend, Case, Plan
+from qa_jax.ops.dispatch import Backend, Case
 from qa_jax.ops.hardware import Hardware, present_hardware
 from qa_jax.runtime import configure_jax, usable_cores
 
@@ -66,7 +66,7 @@ def compiled(problem: Problem, backend: Backend, dtype: Any, place: Sharding | N
 
 def forms(case: Case, plain: Backend) -> list[tuple[Backend, Any]]:
     """List a trial's programs: the case's implementation, the plain one, and the exact one."""
-    candidate = Backend(plain.hardware, "auto", Plan(passed=frozenset([case.at_any_length])))
+    candidate = Backend(plain.hardware, only=case.implementation)
     exact = Backend(plain.hardware, "reference")
     return [(candidate, jnp.bfloat16), (plain, jnp.bfloat16), (exact, jnp.float32)]
 

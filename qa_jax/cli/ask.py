@@ -21,14 +21,13 @@ from qa_jax.cli.arguments import (
 from qa_jax.cli.terminal import printable
 from qa_jax.data.sources.reading import decode, read_bytes, read_stream
 from qa_jax.documents.answers import quotation
-from qa_jax.documents.formats import is_document
+from qa_jax.documents.formats import PLAIN_TEXT, is_document
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer
 
 log = logging.getLogger(__name__)
 
 _STANDARD_INPUT = "-"
-_PLAIN_TEXT = (".txt", ".text", ".rst")
 Asker: TypeAlias = Callable[[str], list[tuple[Answer, str]]]  # To each answer and its place.
 
 
@@ -63,9 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     names, asked = options.files or [_STANDARD_INPUT], options.question
-    if asked is None and (
-        stray := [n for n in names if n.endswith("?") and not os.path.lexists(n)]
-    ):
+    stray = [name for name in names if name.endswith("?") and not os.path.lexists(name)]
+    if asked is None and stray:
         raise UserError(f"{stray[0]!r} is not a file; put -q before a question")
     is_whole = not options.patterns and all(_is_plain(Path(name).expanduser()) for name in names)
     if not is_whole and _STANDARD_INPUT in names:
@@ -81,7 +79,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _is_plain(path: Path) -> bool:
     """Whether it has no markup, so that its text is what a person sees in it."""
-    return not path.is_dir() and (path.suffix.lower() in _PLAIN_TEXT or not is_document(path))
+    return not path.is_dir() and (path.suffix.lower() in PLAIN_TEXT or not is_document(path))
 
 
 def _reading_whole(names: list[str], options: argparse.Namespace) -> Asker:
@@ -95,9 +93,7 @@ def _reading_whole(names: list[str], options: argparse.Namespace) -> Asker:
 
     def place_of(answer: Answer) -> str:
         line = documents.get(answer.source, "").count("\n", 0, answer.start) + 1
-        return (
-            f"line {line}" if answer.source == _STANDARD_INPUT else f"{answer.source}, line {line}"
-        )
+        return f"{answer.source}, " * (answer.source != _STANDARD_INPUT) + f"line {line}"
 
     def ask(question: str) -> list[tuple[Answer, str]]:
         top = [] if options.top is None else reader.top_answers(question, documents, options.top)

@@ -29,11 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     require_known_kind(options.data or "")
-    if (
-        options.out
-        and options.data
-        and options.out.resolve() == expanded_path(options.data).resolve()
-    ):
+    questions = options.data and expanded_path(options.data).resolve()
+    if options.out and options.out.resolve() == questions:
         raise UserError("--out would overwrite the questions; give another name")
     configure_jax()
     included(options)

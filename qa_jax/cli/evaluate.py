@@ -53,13 +53,7 @@ def run(options: argparse.Namespace) -> None:
         scores = _score_checkpoint(options)
     elif options.predictions and options.data:
         abstaining = options.no_abstain or options.tune_threshold or options.threshold is not None
-        if (
-            options.checkpoint
-            or options.out
-            or options.documents
-            or abstaining
-            or options.overrides
-        ):
+        if any([options.checkpoint, options.out, options.documents, options.overrides, abstaining]):
             raise UserError("--predictions goes with --data alone")
         scores = _score_predictions(options.data, options.predictions)
     else:
@@ -73,11 +67,8 @@ def _score_predictions(data: str, path: str) -> dict[str, float]:
     if len(missing) == len(examples):
         raise UserError(f"{path} answers none of the questions of {data}, such as {missing[0]!r}")
     if missing:
-        log.warning(
-            "%d questions have no prediction and count as wrong, such as %r",
-            len(missing),
-            missing[0],
-        )
+        message = "%d questions have no prediction and count as wrong, such as %r"
+        log.warning(message, len(missing), missing[0])
     return official_scores(examples, predictions)
 
 

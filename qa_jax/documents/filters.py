@@ -65,9 +65,8 @@ class PathFinder:
         found = [name for name in alike if Path(name).absolute() == Path(file).absolute()]
         found = found or [n for n in alike if _parts(Path(n).absolute())[-len(parts) :] == parts]
         if len(found) != 1:
-            raise UserError(
-                f"{place}: {file!r} is {'several' if found else 'none'} of the documents"
-            )
+            count = "several" if found else "none"
+            raise UserError(f"{place}: {file!r} is {count} of the documents")
         return found[0]
 
 

@@ -13,16 +13,7 @@ from typing import NamedTuple, TypeVar
 from filelock import FileLock
 
 from qa_jax.data.progress import progress_bar
-from qa_jax.documents.database import (
-    SCHEMA,
-    DamagedIndexError,
-    IndexUnavailableError,
-    all_passages,
-    connected,
-    records,
-    search,
-    upgrade,
-)
+from qa_jax.documents import database as sql
 from qa_jax.documents.filters import Patterns, matching
 from qa_jax.documents.naming import about_those_named
 from qa_jax.documents.passages import Passage
@@ -30,8 +21,6 @@ from qa_jax.documents.sources import Listing
 from qa_jax.documents.updating import Summary, Update
 from qa_jax.errors import UserError
 from qa_jax.files import atomic_write, cache_folder, fingerprint
-
-__all__ = ["File", "Index", "IndexUnavailableError", "UnreadFileError", "is_index"]
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +60,7 @@ class Index:
         if any(map(is_index, sources)):
             if len(sources) > 1:
                 raise UserError("give an index alone, or else files and folders")
-            with connected((index := cls(sources[0]))._file):
+            with sql.connected((index := cls(sources[0]))._file):
                 return index
         key = fingerprint(sorted(str(source.resolve()) for source in sources))
         index = cls(cache_folder() / "indexes" / key)
@@ -85,14 +74,14 @@ class Index:
     ) -> list[Passage]:
         """The best passages. `by_label` matches and names files without saying where they are."""
         with self._reading() as database:
-            found = [] if files else search(database, question, k, by_label=by_label)
+            found = [] if files else sql.search(database, question, k, by_label=by_label)
             if files or any(path in self._left_out or self._absence(path) for path, _ in found):
                 chosen = self._files(database, files, by_label)
                 if files and not chosen:
                     raise UserError(f"no document matches {files!r}")
                 if not (among := {file.path for file in chosen if not file.problem}) and files:
                     raise UnreadFileError(chosen[0].problem)
-                found = search(database, question, k, among, by_label=by_label)
+                found = sql.search(database, question, k, among, by_label=by_label)
         return about_those_named(question, [passage for _, passage in found])
 
     def files(self, patterns: Patterns = None, *, by_label: bool = False) -> list[File]:
@@ -106,7 +95,7 @@ class Index:
 
     def passages(self) -> list[Passage]:
         with self._reading() as database:
-            return all_passages(database)
+            return sql.all_passages(database)
 
     def update(self, sources: Sequence[Path], encoding: str | None = None) -> Summary:
         """Make it hold these files and no others. Each is committed alone, so a kill loses one."""
@@ -121,9 +110,8 @@ class Index:
             raise
         with self._updating(encoding, warned=set()) as update:
             update.drop_missing(listing)
-            for key, document in progress_bar(listing.documents.items(), "Indexing", unit=" files"):
-                update.take(key, document)
-            summary = update.finish()
+            documents = progress_bar(listing.documents.items(), "Indexing", unit=" files")
+            summary = update.take(documents)
         if not summary.passages:
             raise UserError(f"none of the files in {', '.join(map(str, sources))} could be read")
         return summary
@@ -137,15 +125,13 @@ class Index:
         sources = [given if given.absolute() == at else at for given, at in self._sources.items()]
         with self._updating(self._encoding, warned=self._warnings) as update:
             update.drop_missing(listing := Listing.of(sources))
-            for key, document in listing.documents.items():
-                update.take(key, document)
-            update.finish()
+            update.take(listing.documents.items())
         return update.changed
 
     def _files(
         self, database: sqlite3.Connection, patterns: Patterns, by_label: bool
     ) -> list[File]:
-        stored = records(database)
+        stored = sql.records(database)
         names = {key: one.label if by_label else one.name for key, one in stored.items()}
         wanted = matching(patterns, {names[key]: one.label for key, one in stored.items()})
         chosen = []
@@ -173,14 +159,14 @@ class Index:
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        with connected(self._file) as database, database:
+        with sql.connected(self._file) as database, database:
             database.execute("BEGIN")  # So that nothing changes between its queries.
             yield database
 
     def _afresh_if_damaged(self, update: Callable[[], Result]) -> Result:
         try:
             return update()
-        except DamagedIndexError as error:
+        except sql.DamagedIndexError as error:
             log.warning("Rebuilding part of the cache: %s", error)
             self._file.unlink(missing_ok=True)
             return update()
@@ -195,10 +181,10 @@ class Index:
                     contextlib.closing(sqlite3.connect(draft)) as database,
                 ):
                     draft.chmod(0o600)  # Its documents may be private.
-                    database.executescript(SCHEMA)
-            with connected(self._file) as database:
+                    database.executescript(sql.SCHEMA)
+            with sql.connected(self._file) as database:
                 # Without spilling, a search waits only for a commit, and not for a whole file.
                 database.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF")
-                upgrade(database)
+                sql.upgrade(database)
                 yield (update := Update(database, encoding, warned))
             self._warnings = update.warnings

@@ -35,12 +35,10 @@ class Passage:
         return f"{self.heading}{BETWEEN_BLOCKS}{self.text}" if self.heading else self.text
 
     def page_at(self, offset: int) -> int | None:
-        return next((page for start, page in reversed(self.turns) if start <= offset), self.page)
+        return next((page for at, page in reversed(self.turns) if at <= offset), self.page)
 
     def heading_at(self, offset: int) -> str:
-        return next(
-            (own for start, own in reversed(self.sections) if start <= offset), self.heading
-        )
+        return next((own for at, own in reversed(self.sections) if at <= offset), self.heading)
 
 
 class _Part(NamedTuple):

@@ -22,12 +22,9 @@ class Searched:
     passages: Sequence[Sequence[Passage]]  # Those that the search found for each question.
     search: Callable[[int, str], Sequence[Passage]]  # For any text, in that question's files.
 
-    @property
-    def found(self) -> list[bool]:
-        return list(map(holds_answer, self.passages, self.evaluation.examples))
-
     def scores(self) -> dict[str, float]:
-        evaluation, found = self.evaluation, self.found
+        evaluation = self.evaluation
+        found = list(map(holds_answer, self.passages, evaluation.examples))
         scores = evaluation.scores(self.threshold)
         if "HasAns_total" in scores:
             scores["search_recall"] = 100 * sum(found) / scores["HasAns_total"]

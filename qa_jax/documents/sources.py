@@ -13,13 +13,12 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from qa_jax.data.text.tokenizer import without_surrogates
-from qa_jax.documents.formats import is_document
+from qa_jax.documents.formats import WEB_PAGES, is_document
 from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
 
 log = logging.getLogger(__name__)
 
-_WEB_PAGES = (".html", ".htm")
 _MOST_KINDS = 8
 _MOST_FOLDERS_IN_A_TITLE = 2
 _COUNTER = re.compile(r"\d{1,2}")  # As a name, it says nothing, and would match "COVID-19".
@@ -64,12 +63,13 @@ class Listing:
     @classmethod
     def of(cls, sources: Sequence[Path]) -> "Listing":
         listing = cls(list(map(Place, sources, map(real_path, sources), _labels_of(sources))))
-        sheets_in = functools.cache(_usual_sheets)
+        # For a page that is named alone, whose folder may be too large to walk.
+        sheets_in = functools.cache(lambda at: sorted([*at.glob("*.css"), *at.glob("*/*.css")]))
         for source in listing.sources:
             known, listing._sheets = len(listing.documents), []
             if os.path.exists(source.path) and not source.path.is_dir():  # noqa: PTH110 (no raise)
                 listing._add(source)
-                if source.path.suffix.lower() in _WEB_PAGES:
+                if source.path.suffix.lower() in WEB_PAGES:
                     listing._note_styles(known, None, sheets_in(source.path.parent))
             else:
                 listing._walk(source)
@@ -107,7 +107,7 @@ class Listing:
                 stamps.append(f"{sheet.name} {file_stamp(sheet.stat())}")
         styles = fingerprint(stamps)
         for key in list(itertools.islice(reversed(self.documents), len(self.documents) - known)):
-            if (document := self.documents[key]).path.suffix.lower() in _WEB_PAGES:
+            if (document := self.documents[key]).path.suffix.lower() in WEB_PAGES:
                 self.documents[key] = document._replace(folder=folder, styles=styles)
 
     def _enter(self, folder: Place) -> list[Place]:
@@ -161,11 +161,6 @@ def real_path(path: Path) -> Path:
     """The absolute path, through any links. A shell's pipe is known only by its link."""
     is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110
     return path.absolute() if is_pipe else Path(os.path.realpath(path))
-
-
-def _usual_sheets(folder: Path) -> list[Path]:
-    """The style sheets near a page that is named alone, whose folder may be too large to walk."""
-    return sorted([*folder.glob("*.css"), *folder.glob("*/*.css")])
 
 
 def _labels_of(sources: Sequence[Path]) -> list[PurePath]:

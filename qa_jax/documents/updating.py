@@ -26,7 +26,7 @@ class Summary(NamedTuple):
 
 
 class Update:
-    """One pass: `drop_missing`, then `take` each document that was found, then `finish`."""
+    """One pass over an index: `drop_missing`, and then `take` the documents that were found."""
 
     def __init__(self, database: Connection, encoding: str | None, warned: Set[str]) -> None:
         self._database, self._encoding, self._warned = database, encoding, warned
@@ -57,15 +57,25 @@ class Update:
                 missing -= (inside := self._inside(folder, missing))
                 self._warn(f"Skipped: {reason}{'; its files give no answers' * bool(inside)}")
                 for key in inside:
-                    name = self._records[key].name
-                    self._set_aside(key, f"{name} is in a folder that cannot be read just now")
+                    record = self._records[key]
+                    absence = f"{record.name} is in a folder that cannot be read just now"
+                    self._store(key, record._replace(absence=absence))
             self._remove(missing)
             if filled != listing.filled and not only_within:
                 self._database.execute("DELETE FROM folders")
                 self._database.executemany("INSERT INTO folders VALUES (?)", zip(listing.filled))
         erase_remnants(self._database)
 
-    def take(self, key: bytes, document: Document) -> None:
+    def take(self, documents: Iterable[tuple[bytes, Document]]) -> Summary:
+        for key, document in documents:
+            self._take(key, document)
+        erase_remnants(self._database)
+        (passages,) = self._database.execute(
+            "SELECT count(*) FROM passages JOIN files USING (path) WHERE absence IS NULL"
+        ).fetchone()
+        return Summary(self._read, self._unchanged, self._skipped, self._removed, passages)
+
+    def _take(self, key: bytes, document: Document) -> None:
         before = self._records.get(key, Record())
         named = before._replace(name=document.name, label=document.label, absence=None)
         try:
@@ -94,13 +104,6 @@ class Update:
         for omission in json.loads(record.omissions):
             self._warn(f"{document.name}: {omission}")
 
-    def finish(self) -> Summary:
-        erase_remnants(self._database)
-        (passages,) = self._database.execute(
-            "SELECT count(*) FROM passages JOIN files USING (path) WHERE absence IS NULL"
-        ).fetchone()
-        return Summary(self._read, self._unchanged, self._skipped, self._removed, passages)
-
     def _read_again(self, key: bytes, document: Document, stamp: str) -> Record:
         if os.fsencode(real_path(document.path)) != key:  # Earlier files may have taken hours.
             raise UnreadableForNowError(f"{document.name} has just become a link")
@@ -118,9 +121,6 @@ class Update:
     def _inside(self, folder: Place, keys: Iterable[bytes]) -> set[bytes]:
         real, name = os.fsencode(f"{folder.real}{os.sep}"), f"{folder.path}{os.sep}"
         return {k for k in keys if k.startswith(real) or self._records[k].name.startswith(name)}
-
-    def _set_aside(self, key: bytes, reason: str) -> None:
-        self._store(key, self._records[key]._replace(absence=reason))
 
     def _store(self, key: bytes, record: Record) -> None:
         if record != self._records.get(key):

@@ -100,12 +100,8 @@ def error_records(outcomes: Sequence[Outcome]) -> dict[str, list[Any]]:
     errors = [outcome for outcome in outcomes if not outcome.exact]
     passages = list(dict.fromkeys(outcome.example.context for outcome in errors))
     numbers = {passage: number for number, passage in enumerate(passages)}
-    return {
-        "passages": passages,
-        "errors": [
-            _record(error) | {"passage": numbers[error.example.context]} for error in errors
-        ],
-    }
+    records = [_record(error) | {"passage": numbers[error.example.context]} for error in errors]
+    return {"passages": passages, "errors": records}
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:

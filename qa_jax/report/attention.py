@@ -19,9 +19,7 @@ class AttentionMap(NamedTuple):
     example: Example
     answer: Answer
     context: list[tuple[str, bool]]  # Each token, and whether it is in the answer.
-    rows: list[
-        tuple[str, list[float]]
-    ]  # Each question token, and its share of each context token's.
+    rows: list[tuple[str, list[float]]]  # Each question token, and each context token's weight.
 
 
 def attention_maps(
@@ -29,9 +27,8 @@ def attention_maps(
 ) -> list[AttentionMap]:
     """For the first questions whose best span is right, and the first whose best span is wrong."""
     chosen: dict[float, list[int]] = {1.0: [], 0.0: []}
-    for index, (example, answer) in enumerate(
-        zip(evaluation.examples, evaluation.answers, strict=True)
-    ):
+    for index, answer in enumerate(evaluation.answers):
+        example = evaluation.examples[index]
         if answer.text and len(kind := chosen[grade(example, answer.text)[0]]) < _OF_EACH_KIND:
             kind.append(index)
     maps = (_map(predictor, features, at, evaluation.answers[at]) for at in chosen[1] + chosen[0])
@@ -57,6 +54,5 @@ def _map(
         for start, end in context[shown].tolist()
     ]
     asked = [example.question[start:end] for start, end in question[: attention.shape[1]]]
-    return AttentionMap(
-        example, answer, tokens, list(zip(asked, attention.T.tolist(), strict=True))
-    )
+    rows = list(zip(asked, attention.T.tolist(), strict=True))
+    return AttentionMap(example, answer, tokens, rows)

@@ -119,19 +119,13 @@ def _among_passages(
         if rank == answer.document:
             answer = dataclasses.replace(answer, start=at + answer.start, end=at + answer.end)
         for gold in example.answers if needed in (None, passage) else ():
-            if gold.text not in spans and holds_answer(
-                [passage], example._replace(answers=(gold,))
-            ):
+            alone = example._replace(answers=(gold,))
+            if gold.text not in spans and holds_answer([passage], alone):
                 sources.append(name)
                 if place := locate(Gold(gold.text), passage.text):
                     spans[gold.text] = at + place.start, at + place.end
         context += f"{passage.text}\n\n"
-    retrieval = Retrieval(
-        verdict,
-        holds_answer(found, example),
-        list(spans.values()),
-        ", ".join(dict.fromkeys(sources)),
-        labels,
-    )
+    source = ", ".join(dict.fromkeys(sources))
+    retrieval = Retrieval(verdict, holds_answer(found, example), [*spans.values()], source, labels)
     example = example._replace(context=context.rstrip())
     return outcome._replace(example=example, answer=answer, retrieval=retrieval)

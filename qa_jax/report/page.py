@@ -67,7 +67,7 @@ def write_page(
 
 
 def _threshold_charts(steps: Steps, threshold: float) -> dict[str, Chart]:
-    xs = list(map(position, steps.thresholds))
+    xs, marker = list(map(position, steps.thresholds)), position(threshold)
     ticks = {position(tick): f"{tick:g}" for tick in (0, 0.0001, 0.01, 0.5, 0.99, 0.9999, 1)}
 
     def chart(y_label: str, curves: Mapping[str, str]) -> Chart:
@@ -75,9 +75,7 @@ def _threshold_charts(steps: Steps, threshold: float) -> dict[str, Chart]:
             name: list(zip(xs, getattr(steps, key).tolist(), strict=True))
             for name, key in curves.items()
         }
-        return line_chart(
-            "threshold", y_label, lines, position(threshold), x_labels=ticks, steps=True
-        )
+        return line_chart("threshold", y_label, lines, marker, x_labels=ticks, steps=True)
 
     return {"questions": chart("questions", _COUNTS), "F1": chart("F1", {"F1": "f1"})}
 

@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from jaxtyping import Float
+
+from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.names import short_name, split_sources
 from qa_jax.errors import UserError
 from qa_jax.inference.evaluation import SPAN_F1
 from qa_jax.inference.intervals import describe_difference, describe_seeds, sum_by_paragraph
-from qa_jax.inference.reader import Reader
-from qa_jax.report.comparison import Graded, write_disagreements
+from qa_jax.inference.metrics import grade
+from qa_jax.inference.outputs import write_csv
+from qa_jax.inference.reader import Reader, score
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
 from qa_jax.storage.saved import describe
 
 log = logging.getLogger(__name__)
 
-_SCORES = {
-    "EM": "exact",
-    "F1": "f1",
-    "HasAns F1": "HasAns_f1",
-    "Never abstaining": SPAN_F1,
-}
+_SCORES = {"EM": "exact", "F1": "f1", "HasAns F1": "HasAns_f1", "Never abstaining": SPAN_F1}
 _PATHS = (
     "data.train",
     "data.dev",
@@ -49,11 +49,29 @@ class _Row(NamedTuple):
 
     @property
     def results(self) -> dict[str, str]:
-        def score(key: str) -> str:
+        def mean(key: str) -> str:
             scores = [row.scores[key] for row in self.seeds or [self] if key in row.scores]
             return describe_seeds(scores, digits=2) if scores else "-"
 
-        return {title: score(key) for title, key in _SCORES.items()} | self.differences | self.cost
+        return {title: mean(key) for title, key in _SCORES.items()} | self.differences | self.cost
+
+
+class _Graded(NamedTuple):
+    """One reader's answers."""
+
+    name: str
+    examples: Sequence[Example]
+    texts: list[str]
+    exact: Float[np.ndarray, "question"]
+    f1: Float[np.ndarray, "question"]
+    scores: dict[str, float]
+
+    @classmethod
+    def of(cls, name: str, data: str | None) -> "_Graded":
+        evaluation, threshold, *_ = score(Reader.load(name), data)
+        texts = list(evaluation.predictions(threshold).values())
+        exact, f1 = np.array(list(map(grade, evaluation.examples, texts))).T
+        return cls(name, evaluation.examples, texts, exact, f1, evaluation.scores(threshold))
 
 
 def table_of_readers(names: Sequence[str], data: str | None, out: Path | None) -> list[list[str]]:
@@ -101,17 +119,16 @@ def _cost(steps: str | None, minutes: float, parameters: int) -> dict[str, str]:
 
 
 def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row]:
-    first, *_ = graded = [Graded.of(row.name, Reader.load(row.name), data) for row in rows]
+    first, *_ = graded = [_Graded.of(row.name, data) for row in rows]
     if any(one.examples != first.examples for one in graded):
         raise UserError("these runs have different dev sets; give --data FILE")
     if out:
-        log.info("Wrote %d questions to %s", write_disagreements(out, graded), out)
+        log.info("Wrote %d questions to %s", _write_disagreements(out, graded), out)
 
-    def difference(one: Graded, measure: str) -> str:
+    def difference(one: _Graded, measure: str) -> str:
         gains = sum_by_paragraph(first.examples, getattr(one, measure) - getattr(first, measure))
-        return (
-            "-" if one is first else describe_difference(gains, sum_by_paragraph(first.examples, 1))
-        )
+        counts = sum_by_paragraph(first.examples, 1)
+        return "-" if one is first else describe_difference(gains, counts)
 
     titles = {"exact": "EM difference", "f1": "F1 difference"}
     return [
@@ -121,6 +138,24 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
         )
         for row, one in zip(rows, graded, strict=True)
     ]
+
+
+def _write_disagreements(path: Path, graded: Sequence[_Graded]) -> int:
+    """The questions that one reader matched exactly and another did not. Returns how many."""
+    header = ["Id", "Question", "Gold answers", "Right"]
+    header += [f"{one.name}: {title}" for one in graded for title in ("prediction", "F1")]
+    rows = [
+        [
+            *(example.id, example.question, example.gold_text),
+            ", ".join(one.name for one in graded if one.exact[at]),
+            *(cell for one in graded for cell in (one.texts[at], f"{one.f1[at]:.3f}")),
+            example.context,
+        ]
+        for at, example in enumerate(graded[0].examples)
+        if len({one.exact[at] for one in graded}) > 1
+    ]
+    write_csv(path, [[*header, "Context"], *rows])
+    return len(rows)
 
 
 def _with_dev_sets_told_apart(rows: list[_Row]) -> list[_Row]:

@@ -45,13 +45,11 @@ def write_report(
         evaluation, level, scores = searched.evaluation, searched.threshold, searched.scores()
         outcomes = searched_outcomes(reader.reader, searched)
     else:
-        evaluation, level, (lead, *others), features = score(
-            reader, data, threshold, tune_threshold
-        )
+        evaluation, level, members, features = score(reader, data, threshold, tune_threshold)
         scores, outcomes = evaluation.scores(level), outcomes_of(evaluation, level)
-        extras["maps"] = attention_maps(lead.predictor, features, evaluation)
-        if lead.saved.run_folder and not others:
-            facts, entries = lead.saved.provenance, Run(lead.saved.run_folder).read_log()
+        extras["maps"] = attention_maps(members[0].predictor, features, evaluation)
+        if (saved := members[0].saved).run_folder and len(members) == 1:
+            facts, entries = saved.provenance, Run(saved.run_folder).read_log()
             extras["training"] = Training(entries, facts.step, facts.dev_data or "")
     write_predictions(folder, evaluation.predictions(level), evaluation.no_answer)
     write_csv(folder / "answers.csv", _graded_rows(outcomes))

@@ -1,5 +1,6 @@
 """What a reader does at each threshold. All are step functions, which change at its questions."""
 
+import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -54,8 +55,6 @@ def position(threshold: float) -> float:
 
 def rounded_threshold(threshold: float, thresholds: Sequence[float]) -> str:
     """The threshold to three figures, or to as many more as keep it on the same step."""
-    step = np.searchsorted(thresholds, threshold, "right")
+    step = bisect.bisect(thresholds, threshold)
     spellings = (f"{threshold:.{figures}g}" for figures in range(3, 18))
-    return next(
-        one for one in spellings if np.searchsorted(thresholds, float(one), "right") == step
-    )
+    return next(one for one in spellings if bisect.bisect(thresholds, float(one)) == step)

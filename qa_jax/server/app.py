@@ -6,17 +6,19 @@ import itertools
 import logging
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from starlette.exceptions import HTTPException
 
-from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS
+from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS
 from qa_jax.documents.answers import PassagePool
 from qa_jax.documents.collection import Collection
-from qa_jax.documents.index import Index, IndexUnavailableError
+from qa_jax.documents.database import IndexUnavailableError
+from qa_jax.documents.index import Index
 from qa_jax.documents.naming import as_read
 from qa_jax.documents.passages import Passage
 from qa_jax.errors import UserError
@@ -24,11 +26,8 @@ from qa_jax.inference.answers import Answer, Candidates, Pooled
 from qa_jax.inference.pipelines import PipelineOptions, pipeline_result
 from qa_jax.inference.reader import Reader, checked_threshold, compile_programs
 from qa_jax.server.batching import Batcher
-from qa_jax.server.clients import WhileConnected
-from qa_jax.server.documents import ServedDocuments
-from qa_jax.server.guards import Guard, Limits, as_json, refusal
-from qa_jax.server.refreshing import kept_current
-from qa_jax.server.requests import HubRequest, Question
+from qa_jax.server.documents import ServedDocuments, kept_current
+from qa_jax.server.guards import Guard, Limits, WhileConnected, as_json, refusal
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +41,45 @@ _NO_INDEX = "the documents cannot be searched just now; the server's log says wh
 _FAILED = "the server failed; its log says why"
 _RARE_WORD = "qajaxhealth"
 _MOST_REASONS = 100
+
+QuestionText = Annotated[str, Field(pattern=r"\S", max_length=MAX_QUESTION_CHARACTERS)]
+FilePattern = Annotated[str, Field(pattern=r"\S", max_length=1000)]
+TopK = Annotated[int, Field(ge=1, le=100)]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    question: QuestionText
+    context: str | None = None
+    files: Annotated[list[FilePattern], Field(max_length=100)] | None = None
+    top_k: TopK = 1
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    return_passages: bool = False
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _one_or_several(cls, files: object) -> object:
+        return [files] if isinstance(files, str) else files
+
+
+class HubInputs(BaseModel):
+    question: QuestionText
+    context: str
+
+
+class HubParameters(BaseModel):
+    """The windows' sizes are the server's to choose, since each is a compiled program."""
+
+    top_k: TopK | None = None
+    max_answer_len: Annotated[int, Field(ge=1)] | None = None
+    handle_impossible_answer: bool | None = None
+    align_to_words: bool | None = None
+
+
+class HubRequest(BaseModel):
+    inputs: HubInputs
+    parameters: HubParameters | None = None
 
 
 def make_app(

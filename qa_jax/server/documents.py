@@ -1,7 +1,10 @@
 """An index as clients see it: files are known by their labels, and never by the server's paths."""
 
+import contextlib
+import logging
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import BinaryIO
 from urllib.parse import quote
@@ -10,13 +13,17 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 
 from qa_jax.documents.filters import ExactName, Patterns
+from qa_jax.documents.formats import PLAIN_TEXT
 from qa_jax.documents.index import File, Index
 from qa_jax.documents.passages import Passage
 from qa_jax.documents.sources import file_stamp
+from qa_jax.errors import first_line
+
+log = logging.getLogger(__name__)
 
 _PDF, _TEXT, _DOWNLOAD = "application/pdf", "text/plain; charset=utf-8", "application/octet-stream"
 # A browser shows these without running them. All else, and above all HTML, is only downloaded.
-_SHOWN = {".pdf": _PDF, **dict.fromkeys([".txt", ".text", ".rst", ".md", ".markdown"], _TEXT)}
+_SHOWN = {".pdf": _PDF, **dict.fromkeys([*PLAIN_TEXT, ".md", ".markdown"], _TEXT)}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -25,6 +32,8 @@ _HEADERS = {
 _POLICY = "frame-ancestors 'none'"
 _INERT = f"sandbox; default-src 'none'; {_POLICY}"  # But under this, Safari shows no PDF.
 _BLOCK_BYTES = 2**18
+_SECONDS_BETWEEN = 5
+_SECONDS_TO_FINISH = 5  # Indexing commits file by file, so stopping it loses little.
 
 
 class ServedDocuments:
@@ -88,3 +97,28 @@ def _blocks(content: BinaryIO, size: int) -> Iterator[bytes]:
     with content:
         while block := content.read(min(_BLOCK_BYTES, size - content.tell())):
             yield block
+
+
+@contextlib.contextmanager
+def kept_current(refresh: Callable[[], bool]) -> Iterator[None]:
+    """Calls `refresh`, which says whether anything changed, from a thread of its own."""
+    stopping = threading.Event()
+
+    def repeat() -> None:
+        last_problem = None
+        while not stopping.wait(_SECONDS_BETWEEN):
+            problem = None
+            try:
+                if refresh():
+                    log.info("The documents changed, and are indexed again")
+            except Exception as error:  # Whatever it is, the next try may succeed.
+                if (problem := first_line(error)) != last_problem:
+                    log.warning("Cannot bring the index up to date: %s", problem)
+            last_problem = problem
+
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join(_SECONDS_TO_FINISH)

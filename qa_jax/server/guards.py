@@ -1,5 +1,6 @@
 """What a request must be before any work is done for it."""
 
+import asyncio
 import contextlib
 import hmac
 import ipaddress
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _PUBLIC = ("/", "/health", "/openapi.json")  # Reading these reveals no document.
 
@@ -86,3 +88,32 @@ def _bears(header: str, key: str) -> bool:
         for text in (header, f"Bearer {key}")
     )
     return hmac.compare_digest(given, wanted)
+
+
+class WhileConnected:
+    """Gives the body so many seconds to arrive, and cancels the work if its client then leaves."""
+
+    def __init__(self, app: ASGIApp, seconds: float) -> None:
+        self._app, self._seconds = app, seconds
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] != "POST":
+            return await self._app(scope, receive, send)
+        try:
+            body = await asyncio.wait_for(Request(scope, receive).body(), self._seconds)
+        except ClientDisconnect:
+            return None
+        except TimeoutError:
+            problem = f"the request took over {self._seconds:g} s to arrive"
+            return await refusal(408, problem, Connection="close")(scope, receive, send)
+
+        messages = asyncio.Queue[Message]()
+        messages.put_nowait({"type": "http.request", "body": body})
+        work = asyncio.ensure_future(self._app(scope, messages.get, send))
+        leaving = asyncio.ensure_future(receive())  # Only a disconnection can follow the body.
+        try:
+            await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            leaving.cancel()
+        return work.result() if work.done() else None

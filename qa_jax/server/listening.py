@@ -1,5 +1,6 @@
 """The socket, and the server's life on it."""
 
+import asyncio
 import functools
 import ipaddress
 import logging
@@ -9,9 +10,9 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from qa_jax.errors import UserError, first_line
-from qa_jax.server.clients import ImpatientProtocol
 from qa_jax.server.guards import Limits
 
 log = logging.getLogger(__name__)
@@ -33,13 +34,8 @@ def bind(host: str, port: int, limits: Limits) -> socket.socket:
 def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
     http: Any = functools.partial(ImpatientProtocol, seconds=limits.most_seconds)
     # Its own logging configuration would close every handler that the process has.
-    options: Any = {
-        "log_config": None,
-        "log_level": "warning",
-        "ws": "none",
-        "proxy_headers": False,
-    }
-    return uvicorn.Server(uvicorn.Config(app, http=http, **options))
+    logs: Any = {"log_config": None, "log_level": "warning"}
+    return uvicorn.Server(uvicorn.Config(app, http=http, ws="none", proxy_headers=False, **logs))
 
 
 def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
@@ -50,3 +46,27 @@ def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
     server.run([listener])
+
+
+class ImpatientProtocol(H11Protocol):
+    """Drops a client that stalls where no app can see it: in its headers, or in taking a reply."""
+
+    def __init__(self, *, seconds: float, **options: Any) -> None:
+        super().__init__(**options)
+        self._seconds = seconds
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch(None, self.loop.time())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _watch(self, request: object, since: float) -> None:
+        is_our_turn = self.cycle and not (self.cycle.response_complete or self.flow.write_paused)
+        if is_our_turn or self.cycle is not request:
+            since = self.loop.time()
+        self._timer = self.loop.call_later(self._seconds / 10, self._watch, self.cycle, since)
+        if self.loop.time() - since > self._seconds:
+            self.transport.abort()

@@ -43,9 +43,9 @@ class StandIn:
     def answer(self, question, passages):
         for passage in passages:
             if found := re.search(rf"{question} is (.*?) at (0\.\d+)\.", passage.text):
-                page = passage.page_at(found.start())
+                place = {"sentence_start": found.start(), "page": passage.page_at(found.start())}
                 return PassageAnswer(
-                    found[1], 0, 0, float(found[2]), 0, sentence=found[0], page=page
+                    found[1], *found.span(1), float(found[2]), 0, sentence=found[0], **place
                 )
         return PassageAnswer("", 0, 0, 0.99, 1)
 

@@ -18,9 +18,9 @@ import pytest
 
 from qa_jax import UserError
 from qa_jax.documents import updating
-from qa_jax.documents.database import FORMAT
+from qa_jax.documents.database import FORMAT, IndexUnavailableError
 from qa_jax.documents.formats import read_document
-from qa_jax.documents.index import Index, IndexUnavailableError
+from qa_jax.documents.index import Index
 from tests.documents.samples import stored_bytes, write, write_pdf
 from tests.samples import finish, start
 

@@ -19,7 +19,7 @@ from reportlab.platypus import (
 )
 
 from qa_jax.documents.formats import read_document
-from qa_jax.documents.formats.pdf.hyphens import at_a_line_end
+from qa_jax.documents.formats.pdf.flow import join_lines
 from tests.documents.samples import passages_of, texts_of, write_pdf
 
 WORDS = ["the", "a", "boat", "is", "painted", "green", "by", "extraordinarily", "Oslo", "Bergen"]
@@ -98,7 +98,7 @@ def test_numbers_that_differ_from_page_to_page_are_not_taken_for_page_numbers(re
     ],
 )
 def test_a_hyphen_goes_only_if_it_broke_a_word(before, after, joined):
-    assert "".join(at_a_line_end(before, after, {"agreement", "e-mail", "land"})) + after == joined
+    assert "".join(join_lines(before, after, {"agreement", "e-mail", "land"})) + after == joined
 
 
 def test_hyphens_at_the_ends_of_real_lines(read):

@@ -11,8 +11,8 @@ MARKUP = "🙂 <img src=x onerror=alert(1)>"
 EAGER = """
 import sys
 from qa_jax.cli import main
-from qa_jax.server import refreshing
-refreshing._SECONDS_BETWEEN = 0.2
+from qa_jax.server import documents
+documents._SECONDS_BETWEEN = 0.2
 sys.exit(main())
 """
 

@@ -10,8 +10,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from qa_jax.server.clients import WhileConnected
-from qa_jax.server.guards import Limits
+from qa_jax.server.guards import Limits, WhileConnected
 from qa_jax.server.listening import make_server
 
 LIMITS = Limits(None, [], 1000, 1, most_seconds=0.5)

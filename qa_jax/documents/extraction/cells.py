@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from qa_jax.documents.answers import PassageAnswer, quotation
+from qa_jax.documents.answers import quotation
 from qa_jax.documents.collection import read_passages
 from qa_jax.documents.database import best_passages
 from qa_jax.documents.extraction.journal import Cell, Filled, Journal
@@ -31,17 +31,15 @@ class Asking(NamedTuple):
 
 def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Iterator[Filled]:
     """In order. No cell depends on another document, and none in the journal is read again."""
-    reader, level = (
-        _identify(asking.reader),
-        checked_threshold(asking.threshold, asking.reader.threshold),
-    )
+    reader = _identify(asking.reader)
+    level = checked_threshold(asking.threshold, asking.reader.threshold)
     waiting: list[tuple[str, dict[str, str], str]] = []
     unread: dict[str, tuple[str, Sequence[Passage]]] = {}
 
     def answered() -> Iterator[Filled]:
         pools = read_passages(asking.reader, list(unread.values()))
         answers = (pool.best(level) for pool in pools)
-        cells = (Cell(a.text, round(a.score, 4), a.page, _sentence_of(a)) for a in answers)
+        cells = (Cell(a.text, round(a.score, 4), a.page, "".join(quotation(a))) for a in answers)
         journal.add(dict(zip(unread, cells, strict=True)))
         for file, keys, problem in waiting:
             found = {name: journal[keys[name]] if keys else Cell() for name in asking.fields}
@@ -62,10 +60,6 @@ def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Ite
         if not unread or sum(len(some) for _, some in unread.values()) >= _PASSAGES_AT_ONCE:
             yield from answered()
     yield from answered()
-
-
-def _sentence_of(answer: PassageAnswer) -> str:
-    return "".join(quotation(answer)) if answer.rows else answer.sentence
 
 
 def _identify(reader: Reader) -> list[str]:

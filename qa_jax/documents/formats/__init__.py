@@ -24,16 +24,8 @@ class UnreadableForNowError(UserError):
     """The cause, such as a missing permission, is not in the file."""
 
 
-def _read_text(text: str) -> Content:
-    return Content([Paragraph(text)])
-
-
-_PLAIN: dict[str, Callable[[str], Content]] = {
-    **dict.fromkeys([".txt", ".text", ".rst"], _read_text),
-    **dict.fromkeys([".md", ".markdown"], read_markdown),
-    ".csv": read_csv,
-}
-_WEB = (".html", ".htm")
+PLAIN_TEXT, WEB_PAGES = (".txt", ".text", ".rst"), (".html", ".htm")
+_MARKED_UP = {".md": read_markdown, ".markdown": read_markdown, ".csv": read_csv}
 _BINARY: dict[str, Callable[[bytes], Content]] = {
     ".pdf": read_pdf,
     ".eml": read_mail,
@@ -41,13 +33,14 @@ _BINARY: dict[str, Callable[[bytes], Content]] = {
 }
 # anydoc reads these too, but we could not keep a footnote's mark from joining the number before it.
 _UNREAD = (".doc", ".rtf", ".odt", ".ppt", ".odp", ".msg")
+_REMEDY = "give its --encoding"
 _UNSEEN = re.compile("[\u00ad\u2060\ufeff\0]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
 
 def is_document(path: Path) -> bool:
     """Whether a file in a folder is read, or at least named as skipped."""
-    return path.suffix.lower() in (*_PLAIN, *_WEB, *_BINARY, *_UNREAD)
+    return path.suffix.lower() in (*PLAIN_TEXT, *WEB_PAGES, *_MARKED_UP, *_BINARY, *_UNREAD)
 
 
 def read_document(path: Path, encoding: str | None = None, folder: Path | None = None) -> Content:
@@ -64,11 +57,12 @@ def read_document(path: Path, encoding: str | None = None, folder: Path | None =
         with needing_extra("documents", f"reading {path.name}"):
             if suffix in _BINARY:
                 found = _BINARY[suffix](content)
-            elif suffix in _WEB:
-                markup = decode_page(content) or _decoded(content, path, encoding)
+            elif suffix in WEB_PAGES:
+                markup = decode_page(content) or decode(content, path, encoding, _REMEDY)
                 found = read_html(markup, path, folder or path.parent)
             else:
-                found = _PLAIN.get(suffix, _read_text)(_decoded(content, path, encoding))
+                text = decode(content, path, encoding, _REMEDY)
+                found = _MARKED_UP.get(suffix, lambda text: Content([Paragraph(text)]))(text)
     except UserError:
         raise
     except MemoryError as error:
@@ -96,10 +90,6 @@ def _bytes_of(path: Path, limit: int) -> bytes:
             raise UnreadableForNowError(error) from error
         raise
     raise UserError(f"{path} is over the limit of {limit // 10**6} MB for its kind; split it")
-
-
-def _decoded(content: bytes, path: Path, encoding: str | None) -> str:
-    return decode(content, path, encoding, remedy="give its --encoding")
 
 
 def _as_seen(block: Block) -> Block:

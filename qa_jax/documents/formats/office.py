@@ -44,14 +44,14 @@ def read_csv(text: str) -> Content:
 def _blocks(parts: Iterable[Any], bold: Set[str] = frozenset()) -> Iterator[Block]:
     for part in parts:
         if part.kind == "heading":
-            yield Heading(_text(part.content).strip(), part.level)
+            yield Heading("".join(map(_text, part.content)).strip(), part.level)
         elif part.kind == "list":
             yield from _list(part.list)
         elif part.kind == "table":
             yield from _table(part.table, bold)
         elif part.kind == "block_quote":
             yield from _blocks(part.blocks)
-        elif text := (part.text or _text(part.content or ())).strip():
+        elif text := (part.text or "".join(map(_text, part.content or ()))).strip():
             yield Paragraph(text)
 
 
@@ -90,14 +90,10 @@ def _is_bold(cell: Any) -> bool:
     return all(style.bold for style in styles if style)
 
 
-def _text(inlines: Iterable[Any]) -> str:
-    """Without pictures, the marks of footnotes, or what is struck out."""
-    return "".join(map(_inline_text, inlines))
-
-
-def _inline_text(inline: Any) -> str:
+def _text(inline: Any) -> str:
+    """Return an inline's text, without pictures, the marks of footnotes, or what is struck out."""
     if inline.kind == "link":
-        return _text(inline.content)
+        return "".join(map(_text, inline.content))
     if inline.kind == "checkbox":
         return "☒" if inline.checked else "☐"
     if inline.kind == "line_break":

@@ -64,8 +64,7 @@ def _blocks(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> Iterator[B
     used = [any(column) for column in zip(*(row.cells for row in rows), strict=True)]
     grid = [tuple(itertools.compress(row.cells, used)) for row in rows]
     head = [cells for cells in grid[:header_rows] if any(cells)]
-    columns = tuple(map(_name, zip(*head, strict=True)))
-    is_settled = bool(head) and header_rows < len(grid)
+    columns, is_settled = _names(head), bool(head) and header_rows < len(grid)
     for at in range(header_rows if is_settled else 0, len(grid)):
         cells, page = grid[at], rows[at].page
         if not any(cells) or cells in head[: len(head) * is_settled]:
@@ -73,7 +72,7 @@ def _blocks(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> Iterator[B
         if _is_title(cells, is_settled):
             yield Paragraph(next(filter(None, cells)), page)
         elif not is_settled and (head := _header(grid[at:], bold)):
-            columns, is_settled = tuple(map(_name, zip(*head, strict=True))), True
+            columns, is_settled = _names(head), True
         else:
             columns, is_settled = columns if is_settled else (), True
             yield Row(cells, columns, page)
@@ -101,11 +100,8 @@ def _header(grid: Sequence[Cells], bold: Set[str]) -> list[Cells]:
     values = [row[-1] for row in grid[count:] if row[-1]]
     is_list = len(values) > _MOST_LABELLED_VALUES or all(map(is_amount, values))
     is_list |= _is_bold(grid[0], bold) and not _is_bold(grid[count], bold)
-    return (
-        list(grid[:count])
-        if len(grid[0]) > 2 or (is_list and not _DIGIT.search(grid[0][-1]))
-        else []
-    )
+    has_header = len(grid[0]) > 2 or (is_list and not _DIGIT.search(grid[0][-1]))
+    return list(grid[:count]) if has_header else []
 
 
 def _carries_on(rows: Sequence[Cells], bold: Set[str]) -> bool:
@@ -136,5 +132,5 @@ def _is_bold(cells: Cells, bold: Set[str]) -> bool:
     return any(cells) and all(cell in bold for cell in cells if cell)
 
 
-def _name(cells: Sequence[str]) -> str:
-    return " ".join(dict.fromkeys(filter(None, cells)))
+def _names(head: Sequence[Cells]) -> Cells:
+    return tuple(" ".join(dict.fromkeys(filter(None, cells))) for cells in zip(*head, strict=True))

@@ -3,14 +3,13 @@
 import codecs
 import html
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qa_jax.documents.blocks import END_OF_CAPTION, Block, Content, Heading, Paragraph, Row
-from qa_jax.documents.formats.hidden import INLINE_TAGS, remove_hidden
 from qa_jax.documents.formats.marks import list_marker, lowered, raised
-from qa_jax.documents.formats.styles import style_sheet, styled
+from qa_jax.documents.formats.styles import INLINE_TAGS, apply_styles
 from qa_jax.documents.formats.tables import table_blocks
 
 if TYPE_CHECKING:
@@ -68,12 +67,7 @@ def read_html(markup: str, file: Path | None = None, folder: Path | None = None)
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(markup)
-    sheet = style_sheet(page, file, folder)
-    # Word processors save a power or a footnote's mark as a styled <span>.
-    for node in styled(page, sheet, "vertical-align", "super"):
-        if node.tag in ("a", "font", "small", "span"):
-            node.attrs["data-raised"] = ""
-    remove_hidden(page, sheet)
+    apply_styles(page, file, folder)
     return Content(_Walk(page.root).blocks if page.root else [])
 
 
@@ -154,12 +148,6 @@ def _holds_data(table: "LexborNode") -> bool:
 
 
 def _table(table: "LexborNode") -> Iterable[Block]:
-    if caption := table.css_first("caption"):
-        return [END_OF_CAPTION._replace(text=_text_in(caption)), *_rows(table), END_OF_CAPTION]
-    return _rows(table)
-
-
-def _rows(table: "LexborNode") -> Iterator[Block]:
     lines, header_rows = table.css("tr"), 0
     grid: list[dict[int, str]] = [{} for _ in lines]
     for at, line in enumerate(lines):
@@ -176,7 +164,10 @@ def _rows(table: "LexborNode") -> Iterator[Block]:
                 row.update(covered)
     rows = [tuple(row.get(at, "") for at in range(max(row, default=-1) + 1)) for row in grid]
     bold = set(map(_text_in, table.css("th, td b, td strong")))
-    yield from table_blocks(list(map(Row, rows)), header_rows, bold)
+    blocks = table_blocks(list(map(Row, rows)), header_rows, bold)
+    if caption := table.css_first("caption"):
+        return [END_OF_CAPTION._replace(text=_text_in(caption)), *blocks, END_OF_CAPTION]
+    return blocks
 
 
 def _text_in(cell: "LexborNode") -> str:

@@ -46,8 +46,5 @@ def as_read(placed: str, is_mirrored: bool) -> str:
 def _from_the_right(text: str) -> str:
     text = _LEFT_PHRASE.sub(lambda phrase: phrase[0][::-1], text)[::-1]
     # PDFium turns brackets round, even where the file has done so.
-    return (
-        re.sub(r"(?<!\S)\) ?([^()]*?) ?\(", r"(\1)", text)
-        if text.find(")") < text.find("(")
-        else text
-    )
+    are_turned = text.find(")") < text.find("(")
+    return re.sub(r"(?<!\S)\) ?([^()]*?) ?\(", r"(\1)", text) if are_turned else text

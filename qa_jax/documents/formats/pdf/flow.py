@@ -4,10 +4,9 @@ import functools
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 
 from qa_jax.documents.blocks import BETWEEN_BLOCKS, Block, Heading, Paragraph, Row
-from qa_jax.documents.formats.pdf.hyphens import at_a_line_end, breaks_words, whole_words
 from qa_jax.documents.formats.pdf.layout import LIST_MARKER, Table, TextLine
 from qa_jax.documents.formats.pdf.pieces import Piece, usual_size
 from qa_jax.documents.formats.tables import is_amount, table_blocks
@@ -19,15 +18,26 @@ _BROKEN = re.compile(r"\w[-\u00ad]$")
 _BREAK = re.compile(f"[ {UNSPACED}]")
 _FINISHED = re.compile(r"[.!?:\u3002][\"'\u201d\u2019)⁰¹²³⁴⁵⁶⁷⁸⁹]*$")
 _LABELLED = re.compile(r"[^\W\d][\w .]{0,30}: .*[^,;]$")
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_BROKEN_OFF = re.compile(r"(?<![\w-])([\w-]*\w)-$")
+_NEEDS_NO_SPACE = re.compile(
+    f"\\S[\u00ad\u2013\u2014]\n|[{UNSPACED}\u3001\u3002\uff0c]\n[{UNSPACED}]"
+)
+_BEGINNING = re.compile(  # That keeps its hyphen.
+    "all|half|non|self|well|part|full|long|short|high|low|cross|first|second|third|two|three|four"
+)
+_NUMBER = re.compile("(twen|thir|for|fif|six|seven|eigh|nine)ty")
+_ENDING = re.compile(
+    r"(.{1,3}|ment|ness|ship|tion|ance|ence|able|less|hood|ally|ful|teen(th)?|i[acs].*|ish.*)(s|ly)?"
+)
+_LINES_TO_SHOW_A_HABIT = 40
 
 Group = list[TextLine] | Table
 
 
 def flow(parts: Sequence[TextLine | Table]) -> Iterator[Block]:
     lines = [part.piece for part in parts if isinstance(part, TextLine)]
-    size, texts = usual_size(lines), [line.text for line in lines]
-    words = whole_words(texts)
-    join = functools.partial(at_a_line_end, words=words, may_break=breaks_words(texts, words))
+    size, join = usual_size(lines), _joiner([line.text for line in lines])
     larger = sorted({line.size for line in lines if line.size > 1.12 * size}, reverse=True)
     is_bold_rare = 2 * sum(line.is_bold for line in lines) <= len(lines)
     for group in _groups(parts, size):
@@ -115,6 +125,40 @@ def _paragraph(
         else:
             texts += [between, after.text]
     yield Paragraph("".join(texts), pieces[-1].page, gap)
+
+
+def _joiner(lines: Sequence[str]) -> Callable[[str, str], tuple[str, str]]:
+    """Return `join_lines`, with the words that no line's end broke and their parts."""
+    whole = (_BROKEN_OFF.sub("", line) if line[-1] == "-" else line for line in lines)
+    words = set(_WORD.findall(" ".join(set(" ".join(whole).casefold().split()))))
+    words |= {part for word in words if "-" in word for part in word.split("-")}
+    ends = filter(None, itertools.starmap(_halves, itertools.pairwise(lines)))
+    joined = ("".join(halves).casefold() for halves in ends)
+    # Word processors do not break words, unless asked to.
+    may_break = len(lines) < _LINES_TO_SHOW_A_HABIT or not words.isdisjoint(joined)
+    return functools.partial(join_lines, words=words, may_break=may_break)
+
+
+def join_lines(before: str, after: str, words: Set[str], may_break: bool = True) -> tuple[str, str]:
+    """The first line without a hyphen that only broke a word, and what goes between the two."""
+    if not (halves := _halves(before, after)):
+        return before, "" if _NEEDS_NO_SPACE.search(f"{before[-2:]}\n{after[0]}") else " "
+    head, tail = halves
+    left, right = head.casefold(), tail.casefold()
+    if left + right in words and left.isalpha() and f"{left}-{right}" not in words:
+        return before[:-1], ""
+    if right in ("and", "or"):  # As in "short- and long-term".
+        return before, " "
+    is_a_code = not (left + right).isalpha() or head[-1].isupper() or tail[0].isupper()
+    is_a_word = _BEGINNING.fullmatch(left) or (left in words and len(left) > 3)
+    is_a_compound = f"{left}-{right}" in words or (is_a_word and not _ENDING.fullmatch(right))
+    stays = is_a_code or is_a_compound or _NUMBER.fullmatch(left) or not may_break
+    return before if stays else before[:-1], ""
+
+
+def _halves(before: str, after: str) -> tuple[str, str] | None:
+    head, tail = before[-1] == "-" and _BROKEN_OFF.search(before), _WORD.match(after)
+    return (head[1], tail[0]) if head and tail else None
 
 
 def _extend_table(groups: list[Group], table: Table) -> bool:

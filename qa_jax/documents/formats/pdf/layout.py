@@ -55,10 +55,8 @@ def _is_a_raised_cell(line: Line, row: Sequence[Piece] = ()) -> bool:
     """Whether it is the top of a cell that is taller than the rest of the row below."""
     if len(line) > 1 or len(row) < 2 or line[0].baseline - row[0].baseline > 1.5 * row[0].size:
         return False
-    return (
-        row[0].order < line[0].order < max(piece.order for piece in row)
-        and line[0].left > row[0].right
-    )
+    is_within_the_row = row[0].order < line[0].order < max(piece.order for piece in row)
+    return is_within_the_row and line[0].left > row[0].right
 
 
 def _is_divided(line: Line) -> bool:

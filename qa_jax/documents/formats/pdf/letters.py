@@ -31,11 +31,8 @@ class Letters(NamedTuple):
     is_bold: Bool[np.ndarray, " letter"]
 
     def take(self, which: np.ndarray) -> "Letters":
-        return (
-            self
-            if which.dtype == bool and which.all()
-            else Letters(*(field[which] for field in self))
-        )
+        is_whole = which.dtype == bool and which.all()
+        return self if is_whole else Letters(*(field[which] for field in self))
 
 
 def read_letters(text: Any) -> Letters:
@@ -60,9 +57,8 @@ def read_letters(text: Any) -> Letters:
     is_bold, name = np.zeros(len(fonts), bool), ctypes.create_string_buffer(128)
     for font in set(fonts):
         each("FPDFFont_GetBaseFontName", [font], name, len(name))
-        is_bold[own := np.equal(fonts, font)] = (
-            b"bold" in name.value.lower() or b"CMBX" in name.value
-        )
+        own = np.equal(fonts, font)
+        is_bold[own] = b"bold" in name.value.lower() or b"CMBX" in name.value
         if b"Symbol" in name.value and (private := own.repeat(counts) & (code >> 8 == 0xF0)).any():
             code[private] = [ord(in_font(chr(one), "Symbol")) for one in code[private]]
 
@@ -70,9 +66,8 @@ def read_letters(text: Any) -> Letters:
     middle, facing = (x0 + x1) / 2 + 0.5j * (y0 + y1), direction.repeat(counts)
     left, _, right, _ = turned((x0, y0, x1, y1), facing)
     of_runs = (one.repeat(counts) for one in (baseline, size, is_bold))
-    return Letters(
-        code, np.diff(spaces, prepend=0) > 0, order, run, middle, facing, left, right, *of_runs
-    )
+    is_spaced = np.diff(spaces, prepend=0) > 0
+    return Letters(code, is_spaced, order, run, middle, facing, left, right, *of_runs)
 
 
 def turned(sides: Any, direction: Any) -> Any:

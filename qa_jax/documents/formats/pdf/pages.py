@@ -8,17 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qa_jax.documents.formats.pdf import unseen
 from qa_jax.documents.formats.pdf.bidi import are_right_to_left
 from qa_jax.documents.formats.pdf.calls import fetch
 from qa_jax.documents.formats.pdf.letters import Letters, groups, read_letters, turned
 from qa_jax.documents.formats.pdf.pieces import Piece, join_letters, usual_size
-from qa_jax.documents.formats.pdf.unseen import (
-    Drawing,
-    are_hidden,
-    are_struck,
-    are_within,
-    originals,
-)
 
 MOST_PAGES = 5000
 
@@ -62,7 +56,7 @@ def read_pages(content: bytes) -> list[Page]:
 
 
 def _read_page(page: Any, number: int, form: Any) -> Page:
-    drawing, notes = Drawing(page), list(_annotations(page, form))
+    drawing, notes = unseen.Drawing(page), list(_annotations(page, form))
     with contextlib.closing(page.get_textpage()) as text:
         parts = _by_direction(text, drawing, notes)
     direction = parts[0].direction[0] if parts else 1
@@ -81,33 +75,34 @@ def _read_page(page: Any, number: int, form: Any) -> Page:
     return Page(number, pieces, bottom, top, _NO_TEXT if is_scan else "", asides)
 
 
-def _by_direction(text: Any, drawing: Drawing, notes: Sequence[_Annotation]) -> list[Letters]:
+def _by_direction(text: Any, drawing: unseen.Drawing, notes: list[_Annotation]) -> list[Letters]:
     """The letters that are seen: those of the body, and then those that run any other way."""
     letters, parts = read_letters(text), []
-    if not (is_on_the_page := are_within(letters, text.page.get_bbox())[0]).any():
+    if not (is_on_the_page := unseen.are_within(letters, text.page.get_bbox())[0]).any():
         return []
     # A word that the edge cuts is kept whole, since half of a number is a wrong one.
     words = np.cumsum(letters.is_spaced | (np.diff(letters.baseline, prepend=0) != 0))
     letters = letters.take(np.bincount(words, is_on_the_page)[words] > 0)
     # A hidden letter keeps its place, so that its line stays whole. A struck one leaves no space.
-    original, marks = originals(letters), [note.box for note in notes if not note.is_field]
-    letters.code[are_hidden(text, letters, original, drawing, marks)] = ord(" ")
-    letters.code[are_within(letters, [box for note in notes for box in note.deleted]).any(0)] = 0
+    original, marks = unseen.originals(letters), [note.box for note in notes if not note.is_field]
+    letters.code[unseen.are_hidden(text, letters, original, drawing, marks)] = ord(" ")
+    deleted = [box for note in notes for box in note.deleted]
+    letters.code[unseen.are_within(letters, deleted).any(0)] = 0
     for direction in dict.fromkeys(letters.direction[groups(letters.direction)[0]].tolist()):
         if (which := (letters.direction == direction) & (letters.run == original)).any():
             parts.append(part := letters.take(which))
-            part.code[are_struck(part, drawing.boxes)] = 0
+            part.code[unseen.are_struck(part, drawing.boxes)] = 0
     return sorted(parts, key=lambda part: (part.direction[0] ** 4 != 1, -(part.code > 32).sum()))
 
 
 def _annotations(page: Any, form: Any) -> Iterator[_Annotation]:
     from pypdfium2 import raw
 
-    unseen = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+    invisible = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
     passive = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_TEXT)
     for at in range(raw.FPDFPage_GetAnnotCount(page)):
         kind = raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(page.raw, at))
-        if kind not in passive and not raw.FPDFAnnot_GetFlags(note) & unseen:
+        if kind not in passive and not raw.FPDFAnnot_GetFlags(note) & invisible:
             box = np.sort(fetch("FPDFAnnot_GetRect", np.float32, [note]).reshape(2, 2), 0).ravel()
             lines = range(raw.FPDFAnnot_CountAttachmentPoints(note))
             quads = fetch("FPDFAnnot_GetAttachmentPoints", np.float32, note, lines)

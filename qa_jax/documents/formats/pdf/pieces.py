@@ -149,9 +149,8 @@ def _with_accents(letters: Letters) -> Letters:
     marks = np.flatnonzero(_IS_ACCENT.take(letters.code, mode="clip"))
     if not len(marks):
         return letters
-    code, is_spaced, left, right = (
-        one.copy() for one in (letters.code, letters.is_spaced, letters.left, letters.right)
-    )
+    letters = Letters(*(field.copy() for field in letters))
+    code, is_spaced, left, right = letters.code, letters.is_spaced, letters.left, letters.right
     places = np.arange(len(code))
     for at in marks:
         middle = (left[at] + right[at]) / 2
@@ -163,5 +162,4 @@ def _with_accents(letters: Letters) -> Letters:
                 is_spaced[under] = is_spaced[at if under == at + 1 else under]
                 is_spaced[at], left[at], right[at] = False, left[under], right[under]
                 break
-    moved = letters._replace(code=code, is_spaced=is_spaced, left=left, right=right)
-    return moved.take(np.lexsort((places != np.arange(len(code)), places)))
+    return letters.take(np.lexsort((places != np.arange(len(code)), places)))

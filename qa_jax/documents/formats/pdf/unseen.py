@@ -74,9 +74,7 @@ def originals(letters: Letters) -> Int[np.ndarray, " letter"]:
     alike = np.add.reduceat(letters.code**2 + 2**32, starts)  # A hash of the run's text.
     for place, near in ((y, reach), (x, np.minimum(reach, width / 2))):
         by = np.lexsort((place, alike))
-        is_new = (alike[by[1:]] != alike[by[:-1]]) | (
-            place[by[1:]] - place[by[:-1]] >= near[by[1:]]
-        )
+        is_new = (np.diff(alike[by]) != 0) | (np.diff(place[by]) >= near[by[1:]])
         alike[by] = np.concatenate([[0], is_new.cumsum()])
     np.maximum.at(last := np.zeros_like(starts), alike, starts)
     return letters.run[last[alike]].repeat(counts)
@@ -126,10 +124,8 @@ def are_hidden(
         shows |= canvas.change([*itertools.compress(runs, going), *unlisted]) & (rounds == turn)
     if is_blank[hidden].any():  # These have no ink, so they are seen if what is behind them is.
         last = shape_order[is_scan if is_scan.any() else is_picture].max(initial=order.min())
-        shows |= (
-            canvas.change([*itertools.compress(shapes, shape_order <= last)], 128)
-            & is_blank[hidden]
-        )
+        behind = list(itertools.compress(shapes, shape_order <= last))
+        shows |= canvas.change(behind, 128) & is_blank[hidden]
     hidden[hidden] = ~shows
     return hidden
 
@@ -141,9 +137,8 @@ def _objects(handles: list[int], outer: Any = None) -> Iterator[tuple[int, int, 
     for handle, kind in zip(handles, each("FPDFPageObj_GetType", handles), strict=True):
         if kind == _FORM:
             matrix = PdfMatrix(*fetch("FPDFPageObj_GetMatrix", np.float32, [handle])[0].tolist())
-            inner = each(
-                "FPDFFormObj_GetObject", handle, range(*each("FPDFFormObj_CountObjects", [handle]))
-            )
+            (count,) = each("FPDFFormObj_CountObjects", [handle])
+            inner = each("FPDFFormObj_GetObject", handle, range(count))
             yield from _objects(inner, matrix.multiply(outer) if outer else matrix)
         else:
             yield handle, kind, outer
@@ -169,9 +164,8 @@ def _rounds(runs: np.ndarray, order: np.ndarray, boxes: Boxes) -> Int[np.ndarray
     rounds, done = np.full(len(starts), -1), dict[int, int]()
     for at in np.argsort(-order[starts]):
         taken = rounds[((low < high[at] - 1) & (low[at] < high - 1)).all(1)].tolist()
-        rounds[at] = done.setdefault(
-            runs[starts[at]], min({*range(_MOST_ROUNDS)} - {*taken}, default=0)
-        )
+        free = min({*range(_MOST_ROUNDS)} - {*taken}, default=0)
+        rounds[at] = done.setdefault(runs[starts[at]], free)
     return rounds.repeat(counts)
 
 
@@ -192,10 +186,9 @@ class _Canvas:
     def change(self, going: list[int], paper: int = 255) -> Mask:
         """Whether each letter's box changes by as much as a stroke would change it."""
         each("FPDFPageObj_SetIsActive", going, False)
-        before, self._pixels = self._pixels, self._draw(paper)
-        differs = (
-            np.maximum(before, self._pixels) - np.minimum(before, self._pixels) > _LEAST_CHANGE
-        )
+        before, after = self._pixels, self._draw(paper)
+        self._pixels = after
+        differs = np.maximum(before, after) - np.minimum(before, after) > _LEAST_CHANGE
         sums = np.pad(differs.view(np.uint32)[..., 0] > 0, (1, 0)).cumsum(1, "i").cumsum(0, "i")
         x0, y0, x1, y1 = self.boxes.T
         changed = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]

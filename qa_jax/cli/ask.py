@@ -78,7 +78,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _is_plain(path: Path) -> bool:
-    """Whether it has no markup, so that its text is what a person sees in it."""
+    """Return whether a file has no markup, so that its text is what a person sees in it."""
     return not path.is_dir() and (path.suffix.lower() in PLAIN_TEXT or not is_document(path))
 
 

@@ -1,1 +1,1 @@
-"""Files to passages, the search index, and answering from it. Training never imports this."""
+"""Documents as passages, their search index, and answers from it. Training never imports this."""

@@ -1,4 +1,4 @@
-"""A reader's spans in several passages to answers that name their file and page."""
+"""The answers that a reader finds in several passages, each with its file and page."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ _ALWAYS_READ = 3  # A reader that never learned to abstain is as sure of a wrong
 
 @dataclasses.dataclass(frozen=True)
 class PassageAnswer(Answer):
-    """`start` and `end` count within `passage`. `document` is its rank in the search, from 0."""
+    """An answer with offsets within its `passage`. `document` is its rank in the search, from 0."""
 
     passage: str = ""
     file: str | None = None
@@ -42,7 +42,7 @@ class PassageAnswer(Answer):
 
 
 def quotation(answer: Answer) -> tuple[str, str, str]:
-    """What the document says before an answer, the answer, and what it says after.
+    """Return what the document says before an answer, the answer, and what it says after.
 
     That is its sentence, or else the cells of its row, which we rewrote for the reader alone.
     """
@@ -75,16 +75,16 @@ class PassagePool:
         return [] if is_sure else unread[:1]
 
     def add(self, found: Iterable[Candidates]) -> None:
-        """What the reader made of the texts of `next_to_read`."""
+        """Add the reader's candidates for the texts of `next_to_read`."""
         self._found += map(_below_heading, self.passages[len(self._found) :], found)
         self._pooled = Pooled(dict(enumerate(self._found)))
 
     def ranked(self) -> Iterator[PassageAnswer]:
-        """Best first. None overlaps or repeats an earlier one."""
+        """Yield the answers, best first. None overlaps or repeats an earlier one."""
         return map(self._placed, self._pooled.ranked())
 
     def best(self, threshold: float = 1.0) -> PassageAnswer:
-        """Abstains above `threshold`. Where nothing was read, nothing is known: the score is 0."""
+        """Return the best answer, or abstain above `threshold`. If nothing was read, score 0."""
         if not self.passages:
             return PassageAnswer("", 0, 0, 0.0, 1.0)
         return self._placed(self._pooled.best(threshold))
@@ -109,7 +109,7 @@ class PassagePool:
 
 
 def _below_heading(passage: Passage, found: Candidates) -> Candidates:
-    """Without the spans that start before the passage's own text."""
+    """Return the candidates without the spans that start before the passage's own text."""
     starts = found.corpus.context_offsets(found.example)[:, 0]
     odds = found.odds.copy()
     odds[: np.searchsorted(starts, _lead(passage))] = -np.inf

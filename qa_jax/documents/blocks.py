@@ -1,4 +1,4 @@
-"""What every format is read into: headings, paragraphs and table rows, in the order of reading."""
+"""The blocks that every format is read into: headings, paragraphs and table rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias

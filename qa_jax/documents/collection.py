@@ -1,4 +1,4 @@
-"""Answering from many documents: search first, and read only the best passages."""
+"""A collection of documents, which is searched first so that only its best passages are read."""
 
 import logging
 import os
@@ -50,11 +50,11 @@ class Collection:
         self.reader, self.documents, self.passages = reader, documents, passages
 
     def refresh(self) -> bool:
-        """Index its files and folders again, from any thread. Whether any had changed."""
+        """Index its files and folders again, from any thread. Return whether any had changed."""
         return isinstance(self.documents, Index) and self.documents.refresh()
 
     def search(self, question: str, *, files: Patterns = None) -> list[Passage]:
-        """The passages that may be read, best first."""
+        """Return the passages that may be read, best first."""
         if isinstance(self.documents, Index):
             return self.documents.search(question, self.passages, files)
         found, is_wanted = self.documents(question, self.passages), matcher(files)
@@ -69,7 +69,7 @@ class Collection:
     def answer_many(
         self, questions: Iterable[str], *, threshold: float | None = None, files: Patterns = None
     ) -> list[PassageAnswer]:
-        """An answer for each question. Its passages are read in order until the reader is sure."""
+        """Answer each question. Its passages are read in order until the reader is sure."""
         if isinstance(questions, str):
             raise TypeError("answer_many takes a list of questions; `answer` takes one")
         level = checked_threshold(threshold, self.reader.threshold)
@@ -78,7 +78,7 @@ class Collection:
     def top_answers(
         self, question: str, k: int = 5, *, files: Patterns = None
     ) -> list[PassageAnswer]:
-        """Up to `k` distinct answers, best first, from all the passages. Never abstains."""
+        """Return up to `k` distinct answers, best first, from all the passages. Never abstain."""
         if k < 1:
             raise UserError(f"k must be at least 1; got {k}")
         return list(islice(next(self._pools([question], files, None)).ranked(), k))
@@ -86,7 +86,7 @@ class Collection:
     def evaluate(
         self, data: LabelledData, *, threshold: float | None = None, tune_threshold: bool = False
     ) -> dict[str, float]:
-        """As `Reader.evaluate`, with how often search found an answer. Contexts are not needed."""
+        """Score as `Reader.evaluate` does, with the search's recall. Contexts are not needed."""
         return score(self, data, threshold, tune_threshold).scores()
 
     def _pools(
@@ -99,7 +99,7 @@ class Collection:
 def score(
     collection: Collection, data: LabelledData, threshold: float | None, tune_threshold: bool
 ) -> Searched:
-    """What `Collection.evaluate` sums up, question by question, for reports."""
+    """Return what `Collection.evaluate` sums up, question by question, for reports."""
     level = checked_threshold(threshold, collection.reader.threshold)
     examples, named = read_questions(data)
     files: list[Patterns] = [file.value for file in named]
@@ -129,7 +129,7 @@ def score(
 
 
 def _holds_labels(file: File, data: LabelledData) -> bool:
-    """Whether it is the questions' own file, or part of a report, and so has the gold answers."""
+    """Return whether a file has the gold answers, as the questions' file and a report do."""
     path = Path(os.fsdecode(file.path))
     if path.name in _IN_A_REPORT and os.path.exists(path.with_name("predictions.json")):  # noqa: PTH110
         return True
@@ -149,7 +149,7 @@ def read_passages(
     searched: Sequence[tuple[str, Sequence[Passage]]],
     threshold: float | None = None,
 ) -> list[PassagePool]:
-    """For each question and its passages. The questions share their batches."""
+    """Read each question's passages into a pool. The questions share their batches."""
     pools = [PassagePool(passages, threshold) for _, passages in searched]
     while any(wanted := [pool.next_to_read() for pool in pools]):
         pairs = [(q, text) for (q, _), own in zip(searched, wanted, strict=True) for text in own]

@@ -110,16 +110,16 @@ class Record(NamedTuple):
 
 
 class IndexUnavailableError(UserError):
-    """The index is gone, locked, damaged, too new, read-only or on a full disk."""
+    """The error for an index that is gone, locked, damaged, too new, read-only or out of space."""
 
 
 class DamagedIndexError(IndexUnavailableError, DamagedFileError):
-    """The index's file no longer reads."""
+    """The error for an index whose file no longer reads."""
 
 
 @contextlib.contextmanager
 def connected(path: Path) -> Iterator[Connection]:
-    """A connection for each use, so that any thread may search."""
+    """Open a connection for one use, so that any thread may search."""
     try:
         with contextlib.closing(
             sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=60, uri=True)
@@ -158,7 +158,7 @@ def erase_remnants(database: Connection) -> None:
 
 
 def records(database: Connection) -> dict[bytes, Record]:
-    """Each file's row, under its real path."""
+    """Return each file's row, under its real path."""
     earlier = f"path, name, '', problem, 0, '[]', {_label(database)}, NULL"
     rows = database.execute(f"SELECT {'*' if _version(database) == FORMAT else earlier} FROM files")
     return {key: Record(*row) for key, *row in rows}
@@ -181,7 +181,7 @@ def search(
     *,
     by_label: bool = False,
 ) -> list[tuple[bytes, Passage]]:
-    """The `k` best passages that have any of the question's terms, each with its file's path."""
+    """Return the `k` best passages that have any of the question's terms, with their paths."""
     version, limit = _version(database), ""
     if among is not None:
         database.create_function("is_wanted", 1, among.__contains__)
@@ -196,7 +196,7 @@ def search(
 
 
 def all_passages(database: Connection) -> list[Passage]:
-    """File by file, in the order of their text."""
+    """Return the passages file by file, in the order of their text."""
     version = _version(database)
     absence = "absence" if version == FORMAT else "NULL"
     rows = database.execute(_ALL.format(layout=_LAYOUT[version], absence=absence))
@@ -204,7 +204,7 @@ def all_passages(database: Connection) -> list[Passage]:
 
 
 def _label(database: Connection) -> str:
-    """SQL for a file's label. An earlier format has none, so it starts at the files' one folder."""
+    """Return SQL for a file's label. In an earlier format, it starts at the files' one folder."""
     if _version(database) == FORMAT:
         return "label"
     names = database.execute("SELECT min(name), max(name) FROM files").fetchone()
@@ -227,7 +227,7 @@ def _as_passage(text: str, file: str, page: int | None, heading: str, *layout: s
 def best_passages(
     passages: Sequence[Passage], questions: Iterable[str], k: int
 ) -> list[Sequence[Passage]]:
-    """For each question, `k` of one document's: those that match best, and then its first."""
+    """Return `k` of a document's passages for each question: the best matches, then its first."""
     if len(passages) <= k:
         return [passages for _ in questions]
     with contextlib.closing(sqlite3.connect(":memory:")) as database:

@@ -1,4 +1,4 @@
-"""Which documents a person means by a pattern, a path or a part of a name."""
+"""The filters that choose documents by a pattern, a path or a part of a name."""
 
 import fnmatch
 import itertools
@@ -59,7 +59,7 @@ class PathFinder:
             self._by_last_part.setdefault(_parts(name)[-1], []).append(name)
 
     def name_of(self, file: str, place: str) -> str:
-        """Refuses a file that is not just one of them. `place` is where the user wrote it."""
+        """Return the name of the one document that `file` means. The user wrote it at `place`."""
         parts = _parts(file)
         alike = self._by_last_part.get(parts[-1], [])
         found = [name for name in alike if Path(name).absolute() == Path(file).absolute()]
@@ -89,6 +89,6 @@ def _parts(path: str | Path) -> list[str]:
 
 
 def _plain(path: str | Path) -> str:
-    """A path in one spelling, whatever its letter case, and whichever system it was typed on."""
+    """Return a path in one spelling, whatever its letter case or the system it was typed on."""
     forward = Path(str(path).replace("\\", "/")).as_posix()
     return unicodedata.normalize("NFC", forward.strip("/").casefold())

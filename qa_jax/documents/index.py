@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 
 class UnreadFileError(UserError):
-    """A search was limited to files of which none could be read."""
+    """The error for a search that was limited to files of which none could be read."""
 
 
 class File(NamedTuple):
@@ -44,7 +44,7 @@ def is_index(path: Path) -> bool:
 
 
 class Index:
-    """Any thread or process may search it while another brings it up to date."""
+    """A search index, which any thread or process may search while another updates it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -56,7 +56,7 @@ class Index:
 
     @classmethod
     def of(cls, sources: Sequence[Path], encoding: str | None = None) -> "Index":
-        """An index as it is; or else one of files and folders, kept up to date in the cache."""
+        """Open an index as it is, or else index files and folders in the cache."""
         if any(map(is_index, sources)):
             if len(sources) > 1:
                 raise UserError("give an index alone, or else files and folders")
@@ -72,7 +72,7 @@ class Index:
     def search(
         self, question: str, k: int, files: Patterns = None, *, by_label: bool = False
     ) -> list[Passage]:
-        """The best passages. `by_label` matches and names files without saying where they are."""
+        """Return the best passages. `by_label` matches and names files without their location."""
         with self._reading() as database:
             found = [] if files else sql.search(database, question, k, by_label=by_label)
             if files or any(path in self._left_out or self._absence(path) for path, _ in found):
@@ -89,7 +89,7 @@ class Index:
             return self._files(database, patterns, by_label)
 
     def without(self, files: Iterable[File]) -> "Index":
-        """The same index, with some files left out of every search."""
+        """Return a view of the index that leaves some files out of every search."""
         (view := copy.copy(self))._left_out = {file.path for file in files}
         return view
 
@@ -98,7 +98,7 @@ class Index:
             return sql.all_passages(database)
 
     def update(self, sources: Sequence[Path], encoding: str | None = None) -> Summary:
-        """Make it hold these files and no others. Each is committed alone, so a kill loses one."""
+        """Index these files and no others. Each is committed alone, so a kill loses only one."""
         listing = Listing.of(sources)
         try:
             listing.require_documents()
@@ -117,7 +117,7 @@ class Index:
         return summary
 
     def refresh(self) -> bool:
-        """Update one that is in the cache, and warn only of what is new. Whether it changed."""
+        """Update an index in the cache, warning only of what is new. Return whether it changed."""
         return bool(self._sources) and self._afresh_if_damaged(self._refresh)
 
     def _refresh(self) -> bool:
@@ -145,7 +145,7 @@ class Index:
         return sorted(chosen, key=lambda file: file.name)
 
     def _absence(self, path: bytes) -> str | None:
-        """Why a file that it follows cannot be read, since an update may be late or slow.
+        """Return why a cached index's file cannot be read, since an update may be late or slow.
 
         An index in a folder of its own is a copy, which answers without its files.
         """

@@ -1,4 +1,4 @@
-"""A question that names a document is about that one, however alike the others are."""
+"""The handling of a question that names a document, however alike the others are."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,14 @@ _MOST_WORDS = 64
 
 
 def about_those_named(question: str, found: Sequence[Passage]) -> list[Passage]:
-    """Where it has a proper name from a file's name, only the passages that have that name too."""
+    """Keep only the passages with the question's proper name, if a file's name has it too."""
     names = _terms_of(_names(question, found))
     # The file's name is in the heading too, except in an index of format 1.
     return [one for one in found if not names or names & _terms_of([one.context, _stem(one)])]
 
 
 def as_read(question: str, found: Sequence[Passage]) -> str:
-    """Without a name that only says which document is meant.
+    """Return the question without a name that only says which document is meant.
 
     A contract gives its supplier's name once, and a reader finds no "fee for Alder" in the rest.
     """
@@ -38,7 +38,7 @@ def as_read(question: str, found: Sequence[Passage]) -> str:
 
 
 def _names(question: str, found: Sequence[Passage]) -> list[str]:
-    """Its words that are in a file's name, and that have a capital in mid-sentence."""
+    """Return the question's words that are in a file's name and have a capital in mid-sentence."""
     in_files = _terms_of(map(_stem, found))
     text = "\n".join(passage.text for passage in found)
 

@@ -1,4 +1,4 @@
-"""Blocks to passages of whole sentences, short enough to read in one window."""
+"""The cutting of blocks into passages of whole sentences, short enough for one window."""
 
 import bisect
 import itertools
@@ -31,7 +31,7 @@ class Passage:
 
     @property
     def context(self) -> str:
-        """What is searched and read. An answer is taken only from its end, which is `text`."""
+        """The text that is searched and read. An answer is taken only from its end, `text`."""
         return f"{self.heading}{BETWEEN_BLOCKS}{self.text}" if self.heading else self.text
 
     def page_at(self, offset: int) -> int | None:
@@ -48,7 +48,7 @@ class _Part(NamedTuple):
 
 
 def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Passage]:
-    """Prose runs on through its headings. Each row under a table's header is a passage alone."""
+    """Cut blocks into passages. Prose runs through headings, and a row with a header is alone."""
     trail = [Heading(title, 0)]
     prose: list[_Part] = []
     for block in blocks:
@@ -70,7 +70,7 @@ def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Pa
 
 
 def passage_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Each repeats the last sentence or two of the one before, so that no answer is cut in both."""
+    """Yield the passages' spans, which overlap by a sentence or two so that no answer is cut."""
     at = 0
     while words := list(itertools.islice(_WORD.finditer(text, at), PASSAGE_WORDS + 1)):
         starts = [word.start() for word in words]
@@ -112,7 +112,7 @@ def _cut(parts: Sequence[_Part], file: str) -> Iterator[Passage]:
 
 
 def _row(part: _Part, at: int, length: int) -> TableRow:
-    """The row whose sentences start `at` an offset from the start of a passage of that `length`."""
+    """Return the row whose sentences start `at` an offset in a passage of that `length`."""
     cells = [cell._replace(start=at + cell.start) for cell in part.cells]
     if len(part.paragraph.text) > _LONGEST_WHOLE_ROW:
         cells = [

@@ -20,7 +20,7 @@ _FILE_TITLES = ("file", "file name", "file_name", "filename")
 
 
 def read_questions(data: LabelledData) -> tuple[list[Example], list[Node]]:
-    """The examples, and for each its file as the user wrote it, which is empty if there is none."""
+    """Return the examples, and each one's file as the user wrote it, which may be empty."""
     if not isinstance(data, str | os.PathLike):
         examples = read_rows(rows := list(data or ()), needs_context=False)
         files = [_file_of(row, f"row {number}") for number, row in enumerate(rows)]
@@ -57,7 +57,7 @@ def _in_table(name: str) -> Iterator[tuple[str, Node]]:
 
 
 def _in_json(nodes: Sequence[Node], inherited: Node) -> Iterator[tuple[str, Node]]:
-    """The file of each record, which an article or a paragraph may give for all that it holds."""
+    """Yield each record's file, which an article or a paragraph may give for all that it holds."""
     for node in nodes:
         if isinstance(node.value, list):
             yield from _in_json(node.items(), inherited)

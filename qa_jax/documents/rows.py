@@ -29,7 +29,7 @@ class TableRow(NamedTuple):
         return self._asdict() | {"cells": [cell._asdict() for cell in self.cells]}
 
     def as_line(self, start: int, end: int) -> tuple[str, int]:
-        """The cells on one line, and where a slice of the passage is in it, or else -1."""
+        """Return the cells on one line, and where a slice of the passage is in it, or else -1."""
         line, place = "", -1
         for cell in self.cells:
             line += " | " * bool(line) + f"{cell.column}: " * bool(cell.column)

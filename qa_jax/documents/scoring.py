@@ -36,7 +36,7 @@ class Searched:
 
 
 def holds_answer(passages: Sequence[Passage], example: Example) -> bool:
-    """Whether one has a gold answer's words in a row, as they stand or as scoring compares them."""
+    """Return whether a passage has a gold answer's words in a row, as written or as scored."""
     texts = [_spellings(passage.text) for passage in passages]
     return any(
         words.strip() and words in spelling

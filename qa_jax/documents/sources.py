@@ -1,4 +1,4 @@
-"""Which files the named files and folders hold."""
+"""The listing of the documents that the named files and folders hold."""
 
 import contextlib
 import functools
@@ -48,7 +48,7 @@ class Place(NamedTuple):
 
 @dataclass
 class Listing:
-    """All that a walk found. Hidden files, and those that Office locks with, are passed over."""
+    """The result of a walk, which passes over hidden files and Office's lock files."""
 
     sources: Sequence[Place]  # The files and folders that were named.
     documents: dict[bytes, Document] = field(default_factory=dict)  # Under their real paths.
@@ -111,7 +111,7 @@ class Listing:
                 self.documents[key] = document._replace(folder=folder, styles=styles)
 
     def _enter(self, folder: Place) -> list[Place]:
-        """Takes its documents, and returns its folders."""
+        """Add a folder's documents, and return its subfolders."""
         status, inner = folder.path.stat(), []
         if (identity := f"{status.st_dev}:{status.st_ino}") in self.filled:
             return []  # A link has led here before.
@@ -153,18 +153,18 @@ class Listing:
 
 
 def file_stamp(status: os.stat_result) -> str:
-    """A mark that changes with a file's content or permissions, even if its date is put back."""
+    """Return a mark that changes with a file's content or mode, even if its date is put back."""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def real_path(path: Path) -> Path:
-    """The absolute path, through any links. A shell's pipe is known only by its link."""
+    """Return the absolute path, through any links. A shell's pipe is known only by its link."""
     is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110
     return path.absolute() if is_pipe else Path(os.path.realpath(path))
 
 
 def _labels_of(sources: Sequence[Path]) -> list[PurePath]:
-    """Each one's own name, after its folder's if another has that name too."""
+    """Return each source's name, after its folder's if another has that name too."""
     counts = Counter(source.name for source in set(sources))
     ends = (source.parts[-min(2, counts[source.name]) :] for source in sources)
     return [PurePath(*(part for part in end if part not in ("..", os.sep))) for end in ends]

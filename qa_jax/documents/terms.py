@@ -1,4 +1,4 @@
-"""Text to the terms that the search matches. Questions and passages go through the same rules."""
+"""The terms that the search matches. Questions and passages go through the same rules."""
 
 import functools
 import itertools
@@ -26,7 +26,7 @@ _TOKEN = re.compile(rf"([{UNSPACED}]+)|([^ .+#{UNSPACED}]+)(\+\+|[+#](?![^ .]))?
 
 
 def terms(text: str) -> Iterator[str]:
-    """Without case or accents. "C++" gives `c` and `c++`, and "IT" gives `it` and `it_`."""
+    """Yield terms without case or accents. "C++" gives `c` and `c++`, and "IT" `it` and `it_`."""
     before = ""  # The word before this one, unless punctuation parts them.
     plain = unicodedata.normalize("NFC", "".join(map(_folded, text)))
     for unspaced, word, symbol in _TOKEN.findall(plain):
@@ -45,14 +45,14 @@ def terms(text: str) -> Iterator[str]:
 
 
 def question_terms(question: str) -> list[str]:
-    """Each once, and without stop words unless there is nothing else."""
+    """Return each term once, without stop words unless there is nothing else."""
     is_shouted = question.isupper() and " " in question
     found = dict.fromkeys(terms(question.lower() if is_shouted else question))
     return [t for t in found if t not in STOP_WORDS or t + _AS_A_NOUN in found] or list(found)
 
 
 def _korean_parts(word: str) -> Iterator[str]:
-    """Korean joins particles to a word, so its first syllable and each pair stand for it too."""
+    """Yield a word's first syllable and each pair, since Korean joins particles to a word."""
     for number, run in enumerate(_HANGUL.split(word)):
         if number % 2:
             yield run[0]
@@ -62,7 +62,7 @@ def _korean_parts(word: str) -> Iterator[str]:
 
 
 def _is_a_noun(word: str, before: str) -> bool:
-    """As in "the IT desk", "Annex A", "ask Will" and "a will"."""
+    """Return whether a stop word is a noun, as in "the IT desk", "Annex A" and "a will"."""
     if word.isupper():
         return len(word) > 1 or bool(before)
     return before.casefold() in _DETERMINERS or (word.istitle() and before.islower())
@@ -70,7 +70,7 @@ def _is_a_noun(word: str, before: str) -> bool:
 
 @functools.lru_cache(maxsize=2**14)
 def _folded(character: str) -> str:
-    """A letter in its plain form, a space for a space, and a full stop for any punctuation."""
+    """Fold a letter to its plain form, white space to a space, and punctuation to a full stop."""
     category = unicodedata.category(character)
     if character.isspace() or character == "\u200b":
         return " "

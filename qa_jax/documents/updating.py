@@ -1,4 +1,4 @@
-"""Bringing an index up to date: which files are read again, kept as they are, or removed."""
+"""The update of an index, in which each file is read again, kept as it is, or removed."""
 
 import json
 import logging

@@ -19,7 +19,7 @@ _QUESTION_WORD = re.compile(r"\b(what|who|when|where|which|why|how)(?:m|se)?\b")
 
 
 class Verdict(enum.Enum):
-    """What a collection's search did for a question."""
+    """The outcome of a collection's search for a question."""
 
     FOUND = "found the answer"
     UNREAD = "ranked it too low to be read"
@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """Whose fault it is, if it is an error."""
+        """The party at fault, if this is an error."""
         verdict = self.retrieval.verdict if self.retrieval else None
         if verdict in (Verdict.UNREAD, Verdict.LOOKALIKE, Verdict.MISSED):
             return "search"
@@ -96,7 +96,7 @@ def breakdowns(outcomes: Sequence[Outcome]) -> list[Breakdown]:
 
 
 def error_records(outcomes: Sequence[Outcome]) -> dict[str, list[Any]]:
-    """What the page's script lists and searches. Each passage is given once, in full."""
+    """Return the errors that the page's script lists and searches, with each passage once."""
     errors = [outcome for outcome in outcomes if not outcome.exact]
     passages = list(dict.fromkeys(outcome.example.context for outcome in errors))
     numbers = {passage: number for number, passage in enumerate(passages)}

@@ -25,7 +25,7 @@ class AttentionMap(NamedTuple):
 def attention_maps(
     predictor: Predictor, features: Features, evaluation: Evaluation
 ) -> list[AttentionMap]:
-    """For the first questions whose best span is right, and the first whose best span is wrong."""
+    """Map the first questions whose best span is right, and the first whose best span is wrong."""
     chosen: dict[float, list[int]] = {1.0: [], 0.0: []}
     for index, answer in enumerate(evaluation.answers):
         example = evaluation.examples[index]

@@ -1,4 +1,4 @@
-"""Whether each of a collection's errors is the search's, the reader's, or its label's.
+"""The tracing of each of a collection's errors to the search, the reader or its label.
 
 A gold answer's words in a passage do not settle that: "30 days" is in many contracts, and a label
 may be in none. So each error is searched for again with its gold answer. A question's own context,
@@ -28,7 +28,7 @@ _NEIGHBOURS = 4  # The words on each side of an answer that tell its place from 
 
 
 def searched_outcomes(reader: Reader, searched: Searched) -> list[Outcome]:
-    """Each question's outcome, with a verdict on its search and its passages as its context."""
+    """Return each question's outcome, with a verdict on its search and its passages as context."""
     outcomes, judged = outcomes_of(searched.evaluation, searched.threshold), []
     for index, outcome in enumerate(progress_bar(outcomes, "Tracing errors", unit=" questions")):
         found, search = searched.passages[index], functools.partial(searched.search, index)
@@ -44,7 +44,7 @@ def _judge(
     reader: Reader,
     threshold: float,
 ) -> tuple[Verdict, Passage | None]:
-    """The verdict and, if it is against the search, the passage that the reader needed."""
+    """Return the verdict and, if it is against the search, the passage that the reader needed."""
     example, answer = outcome.example, cast(PassageAnswer, outcome.answer)
     if not example.answers:
         return Verdict.UNANSWERABLE, None
@@ -83,7 +83,7 @@ def _judge(
 
 
 def _with_neighbours(example: Example) -> Example:
-    """The example with each answer that is in its context widened to the words around it."""
+    """Widen each of an example's answers that is in its context to the words around it."""
     context = example.context
 
     def widened(start: int, end: int) -> Gold:
@@ -95,7 +95,7 @@ def _with_neighbours(example: Example) -> Example:
 
 
 def _is_near(text: str, example: Example) -> bool:
-    """Whether a span holds a gold answer, or is part of one."""
+    """Return whether a span holds a gold answer, or is part of one."""
     as_gold = example._replace(answers=(Gold(text),))
     golds = [Passage(gold.text) for gold in example.answers]
     return holds_answer([Passage(text)], example) or holds_answer(golds, as_gold)
@@ -104,7 +104,7 @@ def _is_near(text: str, example: Example) -> bool:
 def _among_passages(
     outcome: Outcome, found: Sequence[Passage], verdict: Verdict, needed: Passage | None
 ) -> Outcome:
-    """The outcome with its passages joined as its context, and its offsets counted in that."""
+    """Join an outcome's passages as its context, and count its offsets in that."""
     example, answer = outcome.example, outcome.answer
     context = "" if found else "The search found nothing.\n\n"
     spans: dict[str, tuple[int, int]] = {}

@@ -32,7 +32,7 @@ def line_chart(
     x_labels: Mapping[float, str] | None = None,
     steps: bool = False,
 ) -> Chart:
-    """A chart with a rule at `marker`. With `steps`, each value holds until the next point."""
+    """Lay out a chart with a rule at `marker`. With `steps`, each value holds until the next."""
     xs, ys = zip(*(point for points in lines.values() for point in points), strict=True)
     x_labels = x_labels or {tick: f"{tick:,.10g}" for tick in _ticks((0, *xs))}
     x_ticks, y_ticks = list(x_labels), _ticks(ys)
@@ -56,7 +56,7 @@ def line_chart(
 
 
 def _ticks(values: Sequence[float]) -> list[float]:
-    """A few round values that enclose these. They are whole if these are ints."""
+    """Return a few round values that enclose these. They are whole if these are ints."""
     low, high = min(values), max(values)
     if high - low < 1e-9:
         low, high = max(0, low - 1), high + 1
@@ -67,7 +67,7 @@ def _ticks(values: Sequence[float]) -> list[float]:
 
 
 def _path(points: Points, steps: bool) -> str:
-    """Of the points that share an x, only the extremes and the last can be seen."""
+    """Return an SVG path. Of the points that share an x, only the extremes and the last show."""
     path = ["M{},{}".format(*points[0])]
     for x, column in itertools.groupby(points, key=lambda point: point[0]):
         first, *_ = ys = [y for _, y in column]

@@ -1,4 +1,4 @@
-"""Filling the page. Jinja escapes every value, so users' text stays text."""
+"""The report's page. Jinja escapes every value, so users' text stays text."""
 
 import math
 from collections import Counter

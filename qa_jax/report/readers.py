@@ -57,8 +57,6 @@ class _Row(NamedTuple):
 
 
 class _Graded(NamedTuple):
-    """One reader's answers."""
-
     name: str
     examples: Sequence[Example]
     texts: list[str]
@@ -75,7 +73,7 @@ class _Graded(NamedTuple):
 
 
 def table_of_readers(names: Sequence[str], data: str | None, out: Path | None) -> list[list[str]]:
-    """With its headings. `out` gets the questions that one reader got right and another wrong."""
+    """Return the table with its headings. `out` gets the questions on which the readers differ."""
     rows = [_read(name) for name in names]
     if data or out:
         rows = _rescored(rows, data, out)
@@ -141,7 +139,7 @@ def _rescored(rows: list[_Row], data: str | None, out: Path | None) -> list[_Row
 
 
 def _write_disagreements(path: Path, graded: Sequence[_Graded]) -> int:
-    """The questions that one reader matched exactly and another did not. Returns how many."""
+    """Write the questions that one reader matched exactly and another did not. Return how many."""
     header = ["Id", "Question", "Gold answers", "Right"]
     header += [f"{one.name}: {title}" for one in graded for title in ("prediction", "F1")]
     rows = [
@@ -177,7 +175,7 @@ def _with_dev_sets_told_apart(rows: list[_Row]) -> list[_Row]:
 
 
 def _means_over_seeds(rows: list[_Row]) -> list[_Row]:
-    """A row for each group of finished runs that differ in their seed alone."""
+    """Return a row for each group of finished runs that differ in their seed alone."""
     groups: dict[str, dict[int, _Row]] = defaultdict(dict)
     for row in (row for row in rows if row.is_finished):
         settings = dict(row.settings)

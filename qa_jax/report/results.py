@@ -1,4 +1,4 @@
-"""All that `eval.py --out` writes."""
+"""The files that `qa-jax eval --out` writes."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""What a reader does at each threshold. All are step functions, which change at its questions."""
+"""A reader's results at each threshold, as step functions that change at its questions."""
 
 import bisect
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ DECADES = 6
 
 
 class Steps(NamedTuple):
-    """Each value holds from its threshold up to the next one."""
+    """The counts and F1 at each threshold. Each holds from its threshold up to the next."""
 
     thresholds: Float[np.ndarray, "step"]  # Rising, from 0 to 1.
     right: Int[np.ndarray, "step"]  # Answered with an exact match.
@@ -47,14 +47,14 @@ def threshold_steps(evaluation: Evaluation) -> Steps:
 
 
 def position(threshold: float) -> float:
-    """Where a threshold is drawn, from 0 to 1."""
+    """Return where a threshold is drawn, from 0 to 1."""
     with np.errstate(divide="ignore"):
         log_odds = np.log10(threshold) - np.log10(1 - threshold)
     return float(np.interp(log_odds, (-DECADES, DECADES), (0, 1)))
 
 
 def rounded_threshold(threshold: float, thresholds: Sequence[float]) -> str:
-    """The threshold to three figures, or to as many more as keep it on the same step."""
+    """Round a threshold to three figures, or to as many more as keep it on the same step."""
     step = bisect.bisect(thresholds, threshold)
     spellings = (f"{threshold:.{figures}g}" for figures in range(3, 18))
     return next(one for one in spellings if bisect.bisect(thresholds, float(one)) == step)

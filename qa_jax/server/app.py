@@ -1,4 +1,4 @@
-"""The routes. See docs/serving.md."""
+"""The server's routes, and what clients may send to them. See docs/serving.md."""
 
 import asyncio
 import contextlib
@@ -69,7 +69,7 @@ class HubInputs(BaseModel):
 
 
 class HubParameters(BaseModel):
-    """The windows' sizes are the server's to choose, since each is a compiled program."""
+    """The pipeline's options, but for the windows' sizes, since each is a compiled program."""
 
     top_k: TopK | None = None
     max_answer_len: Annotated[int, Field(ge=1)] | None = None

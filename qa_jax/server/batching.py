@@ -1,4 +1,4 @@
-"""One thread runs the reader. Requests of like size are read together, and short ones pass long."""
+"""The thread that runs the reader. It batches requests of like size, and short ones pass long."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ class _Job:
 
 
 class _AbandonedError(Exception):
-    """Nobody is waiting for what is being read."""
+    """The signal that nobody is waiting for what is being read."""
 
 
 class Batcher:
@@ -40,7 +40,7 @@ class Batcher:
         self._thread.start()
 
     def submit(self, question: str, texts: list[str]) -> Future[list[Candidates]]:
-        """Cancel the future to drop the work, even once it has begun."""
+        """Queue a question's texts. Cancel the future to drop the work, even once it has begun."""
         job = _Job([(question, text) for text in texts], sum(map(len, texts)))
         with self._changed:
             self._waiting.append(job)
@@ -48,7 +48,7 @@ class Batcher:
         return job.result
 
     def close(self) -> None:
-        """Waits for the batch that is running, since Python cannot exit safely during one."""
+        """Stop after the batch that is running, since Python cannot exit safely during one."""
         with self._changed:
             self._is_closed = True
             self._changed.notify()
@@ -61,7 +61,7 @@ class Batcher:
             self._read(self._take(under=math.inf))
 
     def _take(self, under: float) -> list[_Job]:
-        """The oldest job under that size, and those like it that fit beside it."""
+        """Take the oldest job under that size, and those like it that fit beside it."""
         with self._changed:
             self._waiting = [job for job in self._waiting if not job.result.cancelled()]
             group: list[_Job] = []

@@ -44,18 +44,18 @@ class ServedDocuments:
         return self._index.search(question, self._passages, files, by_label=True)
 
     def unread(self, files: Patterns) -> list[str]:
-        """The reason for each of those files that gives no answers."""
+        """Return the reason for each of those files that gives no answers."""
         return [file.problem for file in self._index.files(files, by_label=True) if file.problem]
 
     def link(self, label: str | None, page: int | None) -> str | None:
-        """The address that opens a file, relative to the page's."""
+        """Return the address that opens a file, relative to the page's."""
         if not (label and self._has_links):
             return None
         is_paged = page and _SHOWN.get(PurePath(label).suffix.lower()) == _PDF
         return f"documents/{quote(label)}{f'#page={page}' if is_paged else ''}"
 
     def response(self, label: str) -> Response:
-        """The file itself. The label is only looked up, and never made into a path."""
+        """Return the file itself. The label is only looked up, and never made into a path."""
         if not self._has_links:
             raise HTTPException(403, "this server does not give out its files")
         found = self._index.files(ExactName(label), by_label=True) if label else []
@@ -101,7 +101,7 @@ def _blocks(content: BinaryIO, size: int) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def kept_current(refresh: Callable[[], bool]) -> Iterator[None]:
-    """Calls `refresh`, which says whether anything changed, from a thread of its own."""
+    """Call `refresh`, which says whether anything changed, every few seconds from a thread."""
     stopping = threading.Event()
 
     def repeat() -> None:

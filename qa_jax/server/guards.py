@@ -1,4 +1,4 @@
-"""What a request must be before any work is done for it."""
+"""The checks that a request must pass before any work is done for it."""
 
 import asyncio
 import contextlib
@@ -29,18 +29,18 @@ class Limits(NamedTuple):
 
 
 def as_json(content: Any, status: int = 200, **headers: str) -> Response:
-    """In ASCII, since a client's text may hold a lone surrogate, which UTF-8 cannot."""
+    """Reply with JSON in ASCII, since a client's text may hold a lone surrogate."""
     named = {name.replace("_", "-"): value for name, value in headers.items()}
     return Response(json.dumps(content), status, named, "application/json")
 
 
 def refusal(status: int, message: str, **headers: str) -> Response:
-    """As {"error": "one line"}, which is also what Hugging Face's client looks for."""
+    """Reply with {"error": "one line"}, which is also what Hugging Face's client looks for."""
     return as_json({"error": message}, status, **headers)
 
 
 class Guard:
-    """Checks the Host header, the API key and the body's size, from the headers alone."""
+    """Middleware that checks the host, the API key and the body's size, from the headers alone."""
 
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self._app, self._limits = app, limits
@@ -72,7 +72,7 @@ class Guard:
         return None
 
     def _is_ours(self, host: str) -> bool:
-        """A foreign name may be a site that has pointed itself at us. An address cannot be."""
+        """Accept our names and any address. Another name may be a site that points itself at us."""
         with contextlib.suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or ipaddress.ip_address(name) is not None
@@ -80,7 +80,7 @@ class Guard:
 
 
 def _bears(header: str, key: str) -> bool:
-    """HTTP names no encoding for a header: curl and our page send UTF-8, and Python Latin-1."""
+    """Check a header for the key, which curl and our page send in UTF-8, and Python in Latin-1."""
     with contextlib.suppress(UnicodeDecodeError):
         header = header.encode("latin-1").decode()
     given, wanted = (
@@ -91,7 +91,7 @@ def _bears(header: str, key: str) -> bool:
 
 
 class WhileConnected:
-    """Gives the body so many seconds to arrive, and cancels the work if its client then leaves."""
+    """Middleware that limits a body's time to arrive, and cancels the work if its client leaves."""
 
     def __init__(self, app: ASGIApp, seconds: float) -> None:
         self._app, self._seconds = app, seconds

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def bind(host: str, port: int, limits: Limits) -> socket.socket:
-    """Before the reader loads, so that a port in use is refused at once."""
+    """Bind the socket. That comes before the reader loads, so a port in use is refused at once."""
     try:
         if not 0 <= port < 2**16:
             raise OSError("a port is from 0 to 65535")
@@ -39,7 +39,7 @@ def make_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
 
 
 def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
-    """SIGTERM and Ctrl-C close the socket, and then wait for the requests in flight."""
+    """Serve until SIGTERM or Ctrl-C, and then wait for the requests in flight."""
     host, port, *_ = listener.getsockname()
     server = make_server(app, limits)
     # uvicorn takes this over while it runs, and raises the signal again once it has finished.
@@ -49,7 +49,7 @@ def serve_until_stopped(app: FastAPI, listener: socket.socket, limits: Limits) -
 
 
 class ImpatientProtocol(H11Protocol):
-    """Drops a client that stalls where no app can see it: in its headers, or in taking a reply."""
+    """An HTTP protocol that drops a client who stalls in its headers, or in taking a reply."""
 
     def __init__(self, *, seconds: float, **options: Any) -> None:
         super().__init__(**options)

@@ -30,7 +30,7 @@ class Asking(NamedTuple):
 
 
 def fill(documents: Iterable[Document], asking: Asking, journal: Journal) -> Iterator[Filled]:
-    """In order. No cell depends on another document, and none in the journal is read again."""
+    """Yield each document's cells in order, reading only those that the journal lacks."""
     reader = _identify(asking.reader)
     level = checked_threshold(asking.threshold, asking.reader.threshold)
     waiting: list[tuple[str, dict[str, str], str]] = []

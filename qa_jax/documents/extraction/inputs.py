@@ -26,7 +26,7 @@ Labels: TypeAlias = str | Path | Iterable[Mapping[str, Any]]
 
 
 def read_fields(fields: Fields) -> dict[str, str]:
-    """Each field's question, under its name."""
+    """Return each field's question, under its name."""
     if isinstance(fields, Mapping):
         rows = [(f"the field {n!r}", {"name": n, "question": q}) for n, q in fields.items()]
     else:
@@ -43,7 +43,7 @@ def read_fields(fields: Fields) -> dict[str, str]:
 def read_labels(
     labels: Labels, fields: Iterable[str], documents: Sequence[Document]
 ) -> dict[tuple[str, str], Any]:
-    """Each right value, under its document's name and its field. An empty one means none."""
+    """Return each right value, under its document's name and its field. Empty means none."""
     if isinstance(labels, str | os.PathLike):
         rows = _rows(labels, ["file"])
     else:
@@ -70,7 +70,7 @@ def _rows(path: str | Path, needed: Sequence[str]) -> list[tuple[str, dict[str, 
 def table_rows(
     path: str | Path, are_titles: Callable[[Sequence[str]], bool]
 ) -> list[tuple[str, dict[str, Any]]] | None:
-    """The rows under the first that has the wanted titles, if one has, each with its place."""
+    """Return the rows under a header of the wanted titles, each with its place, or else None."""
 
     def is_header(row: Sequence[Any]) -> bool:
         return are_titles(list(map(plain_title, row)))

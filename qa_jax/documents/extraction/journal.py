@@ -50,11 +50,11 @@ class Journal:
                 file.write(_lines(cells))
 
     def wrote_the_table(self) -> bool:
-        """Whether it is as we left it, and so may be replaced. Its date would not tell."""
+        """Return whether the table is as we left it, and so may be replaced, by its content."""
         return bool(self._table and self._table.is_file() and _key_of(self._table) in self._known)
 
     def close(self) -> None:
-        """Once the table is written. Forgets the cells that are not in it."""
+        """Record the table that was just written, and forget the cells that are not in it."""
         if self._path and self._table:
             with atomic_write(self._path) as draft:
                 draft.write_text(_lines(self._used | {_key_of(self._table): Cell()}))

@@ -23,7 +23,7 @@ def columns_of(fields: Iterable[str], is_marked: bool) -> list[str]:
 
 
 def writer_for(path: Path) -> Callable[[Path, Rows], None]:
-    """Refuses now what would otherwise fail only after the reading."""
+    """Return a table's writer, and refuse now what would otherwise fail only after the reading."""
     writers = {".csv": _write_csv, ".xlsx": _write_excel, ".jsonl": _write_json_lines}
     if (writer := writers.get(path.suffix.lower())) is None:
         raise UserError(f"the table's name must end in .csv, .xlsx or .jsonl; got {path}")

@@ -1,4 +1,4 @@
-"""Choosing the score below which a person should check a cell."""
+"""The choice of the score below which a person should check a cell."""
 
 import itertools
 import math
@@ -33,7 +33,7 @@ class CutOff(NamedTuple):
 
 
 def choose_cut_off(graded: Sequence[tuple[float, bool]], precision: float) -> CutOff:
-    """The lowest score from which that share of the (score, is right) pairs is right."""
+    """Return the lowest score from which that share of the (score, is right) pairs is right."""
     chosen, accepted, right = CutOff(math.inf, len(graded), 0, 0), 0, 0
     for score, tied in itertools.groupby(sorted(graded, reverse=True), key=lambda pair: pair[0]):
         marks = [is_right for _, is_right in tied]
@@ -44,7 +44,7 @@ def choose_cut_off(graded: Sequence[tuple[float, bool]], precision: float) -> Cu
 
 
 def is_right(text: str, label: Any) -> bool:
-    """Whatever their case, articles and symbols, and a spreadsheet's form of a number or date.
+    """Compare a cell with its label, ignoring case, articles, symbols and a spreadsheet's formats.
 
     SQuAD's exact match would not do, since it takes 1.5 for 15.
     """

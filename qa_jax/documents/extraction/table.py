@@ -1,4 +1,4 @@
-"""`extract`: one row for each document, and one answer in it for each field."""
+"""The table of `extract`: one row for each document, and one answer in it for each field."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ class Table(NamedTuple):
 
 
 class Extraction:
-    """Checks all that a user gave, before there is a reader to wait for."""
+    """One run of `extract`, whose inputs are checked before there is a reader to wait for."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A file of any kind that we read, to blocks of the text that a person would see in it."""
+"""The readers of each kind of file, which give blocks of the text that a person would see."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ MOST_BINARY_BYTES = 200 * 10**6  # Most of a large PDF or Office file is picture
 
 
 class UnreadableForNowError(UserError):
-    """The cause, such as a missing permission, is not in the file."""
+    """The error for a file whose trouble, such as a missing permission, is not in its content."""
 
 
 PLAIN_TEXT, WEB_PAGES = (".txt", ".text", ".rst"), (".html", ".htm")
@@ -39,12 +39,12 @@ _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
 
 def is_document(path: Path) -> bool:
-    """Whether a file in a folder is read, or at least named as skipped."""
+    """Return whether a file in a folder is read, or at least named as skipped."""
     return path.suffix.lower() in (*PLAIN_TEXT, *WEB_PAGES, *_MARKED_UP, *_BINARY, *_UNREAD)
 
 
 def read_document(path: Path, encoding: str | None = None, folder: Path | None = None) -> Content:
-    """Raises UserError, naming the file, for one that cannot be read or has no text.
+    """Read a file's blocks. Raise UserError, naming it, if it cannot be read or has no text.
 
     A web page's style sheets are read if they are in `folder`, which is the page's own by default.
     """
@@ -99,7 +99,7 @@ def _as_seen(block: Block) -> Block:
 
 
 def _plain(text: str) -> str:
-    """Letters as a reader has met them: accents composed, and no ligatures or soft hyphens."""
+    """Compose accents, and remove ligatures and soft hyphens, as in a reader's training text."""
     if text.isascii():
         return text
     text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)

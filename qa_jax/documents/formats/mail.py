@@ -1,4 +1,4 @@
-"""A mail message to blocks: its subject, who sent it and when, and its body."""
+"""The reader of mail, which takes a message's subject, addresses, date and body."""
 
 import codecs
 import email.policy

@@ -1,4 +1,4 @@
-"""What a page shows by position or by counting, written as plain text."""
+"""The plain text for what a page shows by position, by font or by counting."""
 
 import re
 import string
@@ -23,7 +23,7 @@ _NUMERALS |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
 
 def raised(text: str) -> str:
-    """A power or a footnote's mark, which must not become a digit of the number before it."""
+    """Raise a power or a footnote's mark, which must not become a digit of the number before."""
     return text.translate(_RAISED_LETTERS if text.isalpha() and len(text) == 1 else _RAISED)
 
 
@@ -38,7 +38,7 @@ def in_font(text: str, font: str) -> str:
 
 
 def list_marker(number: int, style: str) -> str:
-    """`style` is the first marker of such a list: 1, a, A, i or I."""
+    """Return an item's marker in a list whose first is `style`: 1, a, A, i or I."""
     label = str(number)
     if style in ("a", "A") and 1 <= number <= 26:
         label = string.ascii_lowercase[number - 1]

@@ -1,4 +1,4 @@
-"""Word, Excel, PowerPoint and CSV files to blocks, through anydoc's model of a document."""
+"""The reader of Word, Excel, PowerPoint and CSV files, through anydoc's model of a document."""
 
 import io
 import itertools

@@ -1,4 +1,4 @@
-"""What anydoc passes over in Office's XML: symbols, raised and hidden text, and filters."""
+"""The parts of Office's XML that anydoc passes over: symbols, raised or hidden text, filters."""
 
 import functools
 import io
@@ -66,7 +66,7 @@ _PICTURE = re.compile(r"(^|/)(media|Pictures|embeddings|fonts)/")
 
 
 class Shown:
-    """The same file without its pictures, and with its text as it appears."""
+    """A copy of an Office file without its pictures, and with its text as it appears."""
 
     def __init__(self, package: ZipFile) -> None:
         from lxml import etree
@@ -134,7 +134,7 @@ class Shown:
 
 
 def margin_texts(shown: Shown) -> list[str]:
-    """Each line of a Word file's headers and footers once, without page numbers."""
+    """Return each line of a Word file's headers and footers once, without page numbers."""
     parts = (part for name, part in shown.parts.items() if _MARGIN.fullmatch(name))
     lines = (
         "".join(piece.text or " " for piece in _find(line, _SHOWN_PIECES))
@@ -196,7 +196,7 @@ def _styles_with(styles: Any, test: str) -> list[str]:
 
 
 def _repeated(node: Any, path: str) -> list[tuple[Any, int]]:
-    """OpenDocument's columns or cells, each with the number of columns that it stands for."""
+    """Return OpenDocument's columns or cells, each with how many columns it stands for."""
     count = "string(@table:number-columns-repeated)"
     return [(one, min(int(_find(one, count) or 1), 2**14)) for one in _find(node, path)]
 

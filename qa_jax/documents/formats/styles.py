@@ -54,7 +54,7 @@ def apply_styles(page: "LexborHTMLParser", file: Path | None, folder: Path | Non
 
 
 def _scripted(page: "LexborHTMLParser", sheet: str) -> set["LexborNode"]:
-    """The blocks that a script asks for, that a class such as "active" shows, or that hold all."""
+    """Return the blocks that a script asks for, that a class like "active" shows, or hold all."""
     if not (scripts := page.css("script:not([type*='json'])")):
         return set()
     asked = _LOOK_UP.findall(" ".join(script.text() for script in scripts))
@@ -67,7 +67,7 @@ def _scripted(page: "LexborHTMLParser", sheet: str) -> set["LexborNode"]:
 
 
 def _can_be_revealed(node: "LexborNode", targets: Set[str]) -> bool:
-    """As the answer under a question is, or a tab's panel, or a page that a script uncovers."""
+    """Return whether a click may show a node, such as an answer under a question or a tab."""
     attributes = node.attributes
     if (
         node.tag in ("html", "body")
@@ -111,7 +111,7 @@ def _style_sheet(page: "LexborHTMLParser", file: Path | None, folder: Path | Non
 
 
 def _rules(sheet: str, name: str) -> Iterator[tuple[str, str, bool]]:
-    """Each selector that sets a property, its value, and whether that is only on some screens."""
+    """Yield each selector that sets a property, its value, and whether only on some screens."""
     opened: list[str] = []
     for text, brace in re.findall(r"([^{}]*)([{}]|$)", sheet if name in sheet.lower() else ""):
         if brace == "{":

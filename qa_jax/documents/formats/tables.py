@@ -1,4 +1,4 @@
-"""A grid of cells to rows that know their columns' names."""
+"""The inference of a grid's tables and headers, so that each row knows its columns' names."""
 
 import itertools
 import re
@@ -18,9 +18,9 @@ Cells = tuple[str, ...]
 def table_blocks(
     rows: Sequence[Row], header_rows: int = 0, bold: Set[str] = frozenset()
 ) -> Iterator[Block]:
-    """A merged cell is in each place that it covers. Without `header_rows`, a header is guessed.
+    """Yield a grid's titles and rows. Without `header_rows`, a header is guessed.
 
-    `bold` has the texts of the cells that are, which tell names from values.
+    A merged cell is in each place that it covers. `bold` has the bold cells' texts, to tell names.
     """
     width = max((len(row.cells) for row in rows), default=0)
     padded = [row._replace(cells=row.cells + ("",) * (width - len(row.cells))) for row in rows]
@@ -83,14 +83,14 @@ def is_amount(cell: str) -> bool:
 
 
 def _is_title(cells: Sequence[str], is_under_a_header: bool) -> bool:
-    """One text, above the table or merged across it."""
+    """Return whether a row is one text, above the table or merged across it."""
     if is_under_a_header:
         return len(set(cells)) == 1 and not is_amount(cells[0])
     return len(set(filter(None, cells))) == 1 and (bool(cells[0]) or len(cells) > 2)
 
 
 def _header(grid: Sequence[Cells], bold: Set[str]) -> list[Cells]:
-    """The rows at the top that name the columns, if any do."""
+    """Return the rows at the top that name the columns, if any do."""
     if len(grid) < 2 or not _are_names(grid[0]) or any(cell.endswith(":") for cell in grid[0]):
         return []
     count = 1
@@ -105,7 +105,7 @@ def _header(grid: Sequence[Cells], bold: Set[str]) -> list[Cells]:
 
 
 def _carries_on(rows: Sequence[Cells], bold: Set[str]) -> bool:
-    """Whether the middle row goes on with the names above, or parts columns that share one."""
+    """Return whether the middle row goes on with the names above, or parts columns of one name."""
     above, cells, below = rows
     if not _are_names(cells) or not any(cells[1:]) or len({*cells}) == 1:
         return False
@@ -118,7 +118,7 @@ def _carries_on(rows: Sequence[Cells], bold: Set[str]) -> bool:
 
 
 def _is_over_numbers(cells: Cells, rows: Sequence[Cells]) -> bool:
-    """Whether it has words in each column where all the rows have numbers."""
+    """Return whether `cells` has words in each column where all the rows have numbers."""
     numbered = (all(map(_DIGIT.search, column)) for column in zip(*rows, strict=True))
     names = list(filter(None, itertools.compress(cells, numbered)))
     return bool(names) and not any(map(_NUMBER_OR_NONE.fullmatch, names))

@@ -1,4 +1,4 @@
-"""HTML and Markdown to blocks, as a browser parses and shows them."""
+"""The readers of HTML and Markdown, which parse and show them as a browser does."""
 
 import codecs
 import html
@@ -34,7 +34,7 @@ _WIDEST_SPAN = 100
 
 
 def decode_page(content: bytes) -> str | None:
-    """By its byte-order mark or its label, as a browser does. None if it has neither."""
+    """Decode a page by its byte-order mark or its label, or return None if it has neither."""
     import webencodings
 
     labels = filter(None, _LABEL.findall(content[:_BYTES_TO_FIND_A_LABEL_IN]))
@@ -52,7 +52,7 @@ def read_markdown(text: str) -> Content:
     from mdit_py_plugins.front_matter import front_matter_plugin
 
     def tag_or_text(_renderer: Any, tokens: Any, at: int, *_: Any) -> str:
-        """In a sentence, <name> and <script> are more likely to be its subject than markup."""
+        """Escape a tag such as <name> or <script>, which is likelier a sentence's subject."""
         name = _TAG.match(source := tokens[at].content)
         is_markup = not name or name[1].lower() in INLINE_TAGS | _BLOCK_TAGS - {"title"}
         return source if is_markup else html.escape(source)
@@ -63,7 +63,7 @@ def read_markdown(text: str) -> Content:
 
 
 def read_html(markup: str, file: Path | None = None, folder: Path | None = None) -> Content:
-    """The style sheets that `file` links to are read if they are inside `folder`."""
+    """Read a page's blocks, with the style sheets that `file` links to inside `folder`."""
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(markup)
@@ -142,7 +142,7 @@ class _Walk:
 
 
 def _holds_data(table: "LexborNode") -> bool:
-    """Rather than laying out a page."""
+    """Return whether a table holds data, rather than laying out a page."""
     is_nested = any(part.css_first("table, h1, h2, h3") for part in table.iter())
     return not is_nested and table.attrs.get("role") != "presentation"
 

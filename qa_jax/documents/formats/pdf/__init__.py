@@ -1,4 +1,4 @@
-"""A PDF to blocks. It holds only letters at positions, so all its structure is inferred.
+"""The reader of PDF, which holds only letters at positions, so all its structure is inferred.
 
 The layout is inferred here, since the libraries that we tried lose a PDF's page numbers, mix its
 columns or merge a table's rows.

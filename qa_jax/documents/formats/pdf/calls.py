@@ -15,7 +15,7 @@ def each(name: str, *arguments: Any) -> list[Any]:
 
 
 def fetch(name: str, dtype: Any, *arguments: Any) -> np.ndarray:
-    """Call it as `each` does, and return a row of what each call wrote to its other arguments."""
+    """Call a function as `each` does, and return what each call wrote to its other arguments."""
     sizes = [ctypes.sizeof(kind._type_) for kind in _function(name)[1][len(arguments) :]]
     rows = np.zeros((len(arguments[-1]), sum(sizes)), np.uint8)
     starts = itertools.accumulate(sizes[:-1], initial=rows.ctypes.data)

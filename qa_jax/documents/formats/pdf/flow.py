@@ -1,4 +1,4 @@
-"""Lines to paragraphs and headings, across the ends of lines, columns and pages."""
+"""The joining of lines into paragraphs and headings, across hyphens, columns and pages."""
 
 import functools
 import itertools
@@ -55,7 +55,7 @@ def flow(parts: Sequence[TextLine | Table]) -> Iterator[Block]:
 
 
 def _groups(parts: Sequence[TextLine | Table], size: float) -> list[Group]:
-    """The lines of each paragraph, and each whole table."""
+    """Return the lines of each paragraph, and each whole table."""
     groups: list[Group] = []
     widest, body = _widest_leading(parts), None
     for part in parts:
@@ -74,7 +74,7 @@ def _groups(parts: Sequence[TextLine | Table], size: float) -> list[Group]:
 
 
 def _widest_leading(parts: Sequence[TextLine | Table]) -> float:
-    """The most that two lines of one paragraph are apart."""
+    """Return the most that two lines of one paragraph are apart."""
     pieces = [part.piece for part in parts if isinstance(part, TextLine)]
     leadings = [
         (above.baseline - below.baseline) / below.size
@@ -102,7 +102,7 @@ def _continues(above: TextLine, line: TextLine, widest: float) -> bool:
 
 
 def _is_full(line: TextLine, following: Piece, is_finished: bool) -> bool:
-    """Whether it ended for want of room for the next word, rather than by choice."""
+    """Return whether a line ended for want of room for the next word, rather than by choice."""
     width = line.piece.right - line.piece.left
     letter = (following.right - following.left) / len(following.text)
     word = _BREAK.split(following.text, maxsplit=1)[0]
@@ -114,7 +114,7 @@ def _is_full(line: TextLine, following: Piece, is_finished: bool) -> bool:
 def _paragraph(
     lines: Sequence[TextLine], join: Callable[[str, str], tuple[str, str]]
 ) -> Iterator[Paragraph]:
-    """One for each page that it is on."""
+    """Join a paragraph's lines, into one part for each page that it is on."""
     pieces, gap = [line.piece for line in lines], BETWEEN_BLOCKS
     texts = [re.sub("^[\uf000-\uf8ff]", "•", pieces[0].text)]  # A bullet, in a font of symbols.
     for before, after in itertools.pairwise(pieces):
@@ -140,7 +140,7 @@ def _joiner(lines: Sequence[str]) -> Callable[[str, str], tuple[str, str]]:
 
 
 def join_lines(before: str, after: str, words: Set[str], may_break: bool = True) -> tuple[str, str]:
-    """The first line without a hyphen that only broke a word, and what goes between the two."""
+    """Return the first line without a hyphen that only broke a word, and what joins the two."""
     if not (halves := _halves(before, after)):
         return before, "" if _NEEDS_NO_SPACE.search(f"{before[-2:]}\n{after[0]}") else " "
     head, tail = halves
@@ -162,7 +162,7 @@ def _halves(before: str, after: str) -> tuple[str, str] | None:
 
 
 def _extend_table(groups: list[Group], table: Table) -> bool:
-    """Add it to the table before, if only a page's end or a line of its own came between."""
+    """Add a table to the one before, if only a page's end or a single line came between."""
     label = groups[-1] if groups and isinstance(groups[-1], list) and len(groups[-1]) == 1 else []
     above = groups[-1 - len(label)] if len(groups) > len(label) else None
     if not isinstance(above, Table) or len(above.columns) != len(table.columns):

@@ -52,7 +52,7 @@ def arrange(pieces: Sequence[Piece]) -> Iterator[TextLine | Table]:
 
 
 def _is_a_raised_cell(line: Line, row: Sequence[Piece] = ()) -> bool:
-    """Whether it is the top of a cell that is taller than the rest of the row below."""
+    """Return whether a line is the top of a cell that is taller than the rest of the row below."""
     if len(line) > 1 or len(row) < 2 or line[0].baseline - row[0].baseline > 1.5 * row[0].size:
         return False
     is_within_the_row = row[0].order < line[0].order < max(piece.order for piece in row)
@@ -60,13 +60,13 @@ def _is_a_raised_cell(line: Line, row: Sequence[Piece] = ()) -> bool:
 
 
 def _is_divided(line: Line) -> bool:
-    """By more than the space after a bullet or a clause's number."""
+    """Return whether a line has a gutter, besides the space after a bullet or a number."""
     is_item = bool(LIST_MARKER.fullmatch(line[0].text)) and not is_amount(line[-1].text)
     return len(_extents(line[is_item:])) > 1
 
 
 def _extents(pieces: Iterable[Piece], known: Sequence[Extent] = ()) -> list[Extent]:
-    """The stretches across the page that hold text, between gutters that hold none."""
+    """Return the stretches across the page that hold text, between gutters that hold none."""
     merged: list[Extent] = []
     for left, right in sorted([*known, *((p.left, p.right + _GUTTER * p.size) for p in pieces)]):
         if merged and left < merged[-1][1]:
@@ -77,7 +77,7 @@ def _extents(pieces: Iterable[Piece], known: Sequence[Extent] = ()) -> list[Exte
 
 
 def _while_divided(lines: Sequence[Line], raised: int) -> Sequence[Line]:
-    """As many as have a gutter in common."""
+    """Return the first lines that have a gutter in common."""
     extents: list[Extent] = []
     for count, line in enumerate(lines):
         if len(extents := _extents(line, extents)) < 2 and count >= raised:
@@ -86,7 +86,7 @@ def _while_divided(lines: Sequence[Line], raised: int) -> Sequence[Line]:
 
 
 def _while_tabular(lines: Sequence[Line]) -> Sequence[Line]:
-    """As many as keep to the same columns, up to a wide space or a line that stands alone."""
+    """Return the first lines that keep to the same columns, up to a wide space or a lone line."""
     extents, closest = _extents(lines[0]), float("inf")
     for count, (above, line) in enumerate(itertools.pairwise(lines), 1):
         gap, first = above[0].baseline - line[0].baseline, line[0]
@@ -112,7 +112,7 @@ def _by_column(pieces: Iterable[Piece], extents: Sequence[Extent]) -> list[list[
 
 
 def _are_text_columns(columns: Sequence[Sequence[Piece]]) -> bool:
-    """Either sentences run down each, or they were drawn in turn and are not labels and values."""
+    """Return whether columns are prose, or were drawn in turn and are not labels and values."""
     if all(map(_is_prose, columns)):
         return True
     labels, *_, values = columns
@@ -156,7 +156,7 @@ def _table(lines: Sequence[Line]) -> Table:
 
 
 def _wraps(line: Line, row: Line) -> bool:
-    """Whether it carries on the cells of a row. A cell's lines are drawn one after another."""
+    """Return whether a line carries on a row's cells, whose lines are drawn one after another."""
     first, last = line[0], max(row, key=lambda piece: piece.order)
     if min(piece.baseline for piece in row) - first.baseline > 1.5 * first.size:
         return False

@@ -16,7 +16,7 @@ _STRIDE = 8
 
 
 class Letters(NamedTuple):
-    """All but the spaces. Each is placed as if its direction were to the right."""
+    """A page's letters without its spaces, each placed as if its direction were to the right."""
 
     code: Int[np.ndarray, " letter"]
     is_spaced: Bool[np.ndarray, " letter"]  # Whether a space comes before it.

@@ -23,7 +23,7 @@ Edge: TypeAlias = list[tuple[Line, bool]]  # From the outside in, and whether a 
 
 
 def without_margins(pages: Sequence[Page]) -> tuple[list[list[Piece]], list[Paragraph]]:
-    """Each page's own pieces; and, once, whatever else the margins say."""
+    """Return each page's own pieces and, once, whatever else the margins say."""
     size = usual_size(piece for page in pages for piece in page.pieces)
     edges = [_edges(page) for page in pages]
     outer = (line for both in edges for edge in both for line, _ in edge)
@@ -60,7 +60,7 @@ def _edges(page: Page) -> tuple[Edge, Edge]:
 
 
 def _margin(edge: Edge, body_size: float, repeated: Set[Form]) -> Iterator[tuple[Line, str]]:
-    """The outer lines that are not the page's own, if a space parts them from those that are."""
+    """Yield the outer lines that are not the page's own, if a space parts them from the rest."""
     waiting = []
     for line, is_apart in edge:
         if (text := _as_a_margin(line, body_size, repeated)) is None:
@@ -72,7 +72,7 @@ def _margin(edge: Edge, body_size: float, repeated: Set[Form]) -> Iterator[tuple
 
 
 def _as_a_margin(line: Line, body_size: float, repeated: Set[Form]) -> str | None:
-    """What it says besides the page's number. None if it is the page's own text."""
+    """Return what a margin's line says besides the page's number, or None for a body's line."""
     text = as_one(line).text
     if _BARE_NUMBER.fullmatch(text):
         return ""

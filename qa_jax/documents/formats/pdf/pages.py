@@ -76,7 +76,7 @@ def _read_page(page: Any, number: int, form: Any) -> Page:
 
 
 def _by_direction(text: Any, drawing: unseen.Drawing, notes: list[_Annotation]) -> list[Letters]:
-    """The letters that are seen: those of the body, and then those that run any other way."""
+    """Return the letters that are seen: the body's, and then those that run any other way."""
     letters, parts = read_letters(text), []
     if not (is_on_the_page := unseen.are_within(letters, text.page.get_bbox())[0]).any():
         return []
@@ -118,7 +118,7 @@ def _annotations(page: Any, form: Any) -> Iterator[_Annotation]:
 def _filled_in(
     values: Iterable[tuple[str, Sequence[float]]], number: int, printed: Sequence[Piece]
 ) -> Iterator[Piece]:
-    """A form's values, and text that was typed onto the page, as if printed beside their labels."""
+    """Yield a form's values, and text typed onto the page, as if printed beside their labels."""
     size = usual_size(printed) or 10
     for text, (left, bottom, right, top) in values:
         if value := " ".join(text.split()):

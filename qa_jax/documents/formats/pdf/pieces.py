@@ -1,4 +1,4 @@
-"""Letters to pieces, which are runs of text with no wide gap, and pieces to lines.
+"""The joining of letters into pieces, which are runs of text with no wide gap, and into lines.
 
 Positions are in points, across and up the page. Gaps are measured in sizes of the type.
 """
@@ -43,7 +43,7 @@ Line: TypeAlias = list[Piece]  # From left to right.
 
 
 def join_letters(letters: Letters, page: int, is_mirrored: bool = False) -> Iterator[Piece]:
-    """`letters` are in the order of drawing. One whose code is 0 only holds its place."""
+    """Join letters, in the order of drawing, into pieces. A code of 0 only holds its place."""
     letters = _with_accents(letters)
     is_mixed = are_right_to_left(letters.code).any()
     if is_mixed:
@@ -76,7 +76,7 @@ def join_letters(letters: Letters, page: int, is_mirrored: bool = False) -> Iter
 
 
 def lines_of(pieces: Iterable[Piece]) -> list[Line]:
-    """From the top down."""
+    """Group pieces into lines, from the top down."""
     lines: list[Line] = []
     for piece in sorted(pieces, key=lambda piece: -piece.baseline):
         top = lines[-1][0] if lines else None
@@ -98,7 +98,7 @@ def as_one(line: Sequence[Piece]) -> Piece:
 
 
 def usual_size(pieces: Iterable[Piece]) -> float:
-    """That of the most text."""
+    """Return the size that the most text has."""
     letters: dict[float, int] = {}
     for piece in pieces:
         letters[piece.size] = letters.get(piece.size, 0) + len(piece.text)
@@ -106,7 +106,7 @@ def usual_size(pieces: Iterable[Piece]) -> float:
 
 
 def _bounds(letters: Letters) -> tuple[list[int], Bool[np.ndarray, " letter"]]:
-    """Where each piece starts and the last ends, and which letters follow a space."""
+    """Return where each piece starts and the last ends, and which letters follow a space."""
     left, right, size = letters.left, letters.right, letters.size
     gaps = np.concatenate([[0], np.maximum(left[1:] - right[:-1], left[:-1] - right[1:])])
     is_start = _start_lines(letters)
@@ -145,7 +145,7 @@ def _raise_and_lower(
 
 
 def _with_accents(letters: Letters) -> Letters:
-    """Each accent that is drawn apart becomes a combining one, after its letter."""
+    """Turn each accent that is drawn apart into a combining one, after its letter."""
     marks = np.flatnonzero(_IS_ACCENT.take(letters.code, mode="clip"))
     if not len(marks):
         return letters

@@ -50,7 +50,7 @@ def are_within(letters: Letters, boxes: Any) -> Bool[np.ndarray, "box letter"]:
 
 
 def are_struck(letters: Letters, shapes: Boxes) -> Mask:
-    """Whether a line runs through each and ends with its text, as a table's rule does not."""
+    """Mark the letters that a line runs through. It ends with their text, unlike a table's rule."""
     left, bottom, right, top = turned(shapes.T, letters.direction[0])
     low, high = letters.baseline + 0.12 * letters.size, letters.baseline + 0.55 * letters.size
     level, starts, struck = (bottom + top) / 2, groups(letters.run)[0], np.zeros(len(low), bool)
@@ -67,7 +67,7 @@ def are_struck(letters: Letters, shapes: Boxes) -> Mask:
 
 
 def originals(letters: Letters) -> Int[np.ndarray, " letter"]:
-    """Return each one's run, or the last to draw the same text there, as over its own shadow."""
+    """Return each letter's run, or the last to draw the same text there, as over a shadow."""
     starts, counts = groups(letters.run)
     x, y, reach = letters.left[starts], letters.baseline[starts], letters.size[starts] / 4
     width = np.maximum.reduceat(letters.right, starts) - np.minimum.reduceat(letters.left, starts)
@@ -131,7 +131,7 @@ def are_hidden(
 
 
 def _objects(handles: list[int], outer: Any = None) -> Iterator[tuple[int, int, Any]]:
-    """Each with its kind and, if it is inside a form, the matrix that puts it on the page."""
+    """Yield each object, its kind and, inside a form, the matrix that puts it on the page."""
     from pypdfium2 import PdfMatrix
 
     for handle, kind in zip(handles, each("FPDFPageObj_GetType", handles), strict=True):
@@ -145,7 +145,7 @@ def _objects(handles: list[int], outer: Any = None) -> Iterator[tuple[int, int, 
 
 
 def _may_not_show(runs: list[int], drawing: Drawing) -> Bool[np.ndarray, " run"]:
-    """Whether each is clipped, in a form or in a layer. PDFium drops a clip that cuts nothing."""
+    """Mark the runs that are clipped, in a form or in a layer. PDFium drops an idle clip."""
     is_odd = np.greater(each("FPDFClipPath_CountPaths", each("FPDFPageObj_GetClipPath", runs)), 0)
     for at in itertools.count():
         if not (distinct := list(set(marks := each("FPDFPageObj_GetMark", runs, at)) - {None})):
@@ -158,7 +158,7 @@ def _may_not_show(runs: list[int], drawing: Drawing) -> Bool[np.ndarray, " run"]
 
 
 def _rounds(runs: np.ndarray, order: np.ndarray, boxes: Boxes) -> Int[np.ndarray, " letter"]:
-    """When to take each letter away: after those that are drawn over it, to tell them apart."""
+    """Return the round in which to take each letter away: after those drawn over it."""
     starts, counts = groups(runs)
     low, high = np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)
     rounds, done = np.full(len(starts), -1), dict[int, int]()
@@ -184,7 +184,7 @@ class _Canvas:
         self._pixels = self._draw(255)
 
     def change(self, going: list[int], paper: int = 255) -> Mask:
-        """Whether each letter's box changes by as much as a stroke would change it."""
+        """Take objects away, and mark the letters whose box changes by as much as a stroke."""
         each("FPDFPageObj_SetIsActive", going, False)
         before, after = self._pixels, self._draw(paper)
         self._pixels = after

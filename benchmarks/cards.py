@@ -55,13 +55,13 @@ class Card(NamedTuple):
         ).devices
 
     def sharding(self) -> NamedSharding:
-        """For an array on one such card."""
+        """Return the placement of an array on one such card."""
         return NamedSharding(Mesh(self.devices(1), ("card",)), PartitionSpec())
 
 
 @functools.cache
 def builds_cudnn(card: Card) -> bool:
-    """Later JAX has cuDNN plan its attention while compiling, which needs a card's driver."""
+    """Say whether cuDNN's attention compiles here. Later JAX needs a card's driver to plan it."""
     sharding = card.sharding()
     qkv = jax.ShapeDtypeStruct((1, 16, 48), jnp.bfloat16, sharding=sharding)
     lengths = jax.ShapeDtypeStruct((1,), jnp.int32, sharding=sharding)

@@ -1,4 +1,4 @@
-"""What the measuring scripts do alike."""
+"""The `main` that the measuring scripts share."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""What a compiled program launches, and the bytes that each launch reads and writes."""
+"""The launches of a compiled program, and the bytes that each reads and writes."""
 
 import math
 import re
@@ -17,7 +17,7 @@ class Launch(NamedTuple):
 
 
 def launches_in(hlo: str, computation: str | None = None) -> Iterator[Launch]:
-    """Of the entry computation, or a named one.
+    """List the launches of the entry computation, or of a named one.
 
     A loop counts once, and a fusion that reads a slice counts its whole operand.
     """
@@ -49,7 +49,7 @@ def _kind(op: str, line: str) -> str:
 
 
 def _site(line: str) -> str:
-    """The innermost `jax.named_scope`. Ours are in capitals, which no name of JAX's is."""
+    """Name the innermost `jax.named_scope`. Ours are in capitals, as none of JAX's is."""
     name = re.search(r'op_name="([^"]*)"', line)
     scopes = re.findall(r"(?<![\w.])[A-Z][A-Z ]+(?![\w.])", name[1]) if name else []
     return scopes[-1].lower() if scopes else "other"

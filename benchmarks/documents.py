@@ -22,7 +22,7 @@ from qa_jax.inference.metrics import grade
 
 
 def write_documents(folder: Path, examples: list[Example], copies: int) -> None:
-    """Each copy after the first has its words shuffled, so that it competes but holds no answer."""
+    """Write the documents. Later copies are shuffled, so that they compete but hold no answer."""
     rng = random.Random(0)
     for number, text in enumerate(dict.fromkeys(example.context for example in examples)):
         (folder / f"{number}.txt").write_text(text, "utf-8")

@@ -50,7 +50,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def _train(
     command: list[str], environment: dict[str, str], *, to_the_end: bool
 ) -> tuple[float, float]:
-    """Seconds to the first step's line, and from there to the last step's."""
+    """Time the wait for the first step's line, and from there to the last step's."""
     began, lines = time.monotonic(), []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         for line in process.stdout:
@@ -64,7 +64,7 @@ def _train(
 
 
 def _bare_steps(run: Run) -> tuple[int, int, float]:
-    """The run's steps after the first, their rows, and their time with inputs on the device."""
+    """Return the run's steps after the first, their rows, and their time with inputs in place."""
     config = run.record().config
     weights = PureReader(config, run.vocabulary().table).initial_weights()
     trainer = Trainer(run, config, Checkpoint(Progress(), weights, {}))

@@ -143,7 +143,7 @@ def _gigabytes(launches: Iterable[Launch]) -> float:
 
 
 def _totals(launches: list[Launch], field: str) -> dict[str, tuple[int, float]]:
-    """Launches and gigabytes, the most bytes first."""
+    """Total the launches and gigabytes by a field, the most bytes first."""
     totals = {
         name: (count, _gigabytes(one for one in launches if getattr(one, field) == name))
         for name, count in Counter(getattr(one, field) for one in launches).items()

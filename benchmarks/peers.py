@@ -78,7 +78,7 @@ def _ask(pipeline: Any, examples: list[Example], **options: Any) -> Any:
 
 
 def speed(name: str, examples: list[Example], rounds: int) -> dict[str, Any]:
-    """Milliseconds a question. Contenders take turns, so that a noisy machine slows them alike."""
+    """Time each in milliseconds a question. They take turns, so that noise slows them alike."""
     pipelines = {
         "qa_jax": qa_jax.pipeline("question-answering", name),
         "qa_jax, 8-bit export": in_8_bits(name),

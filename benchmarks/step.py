@@ -61,7 +61,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def matrix_flops(config: Config, workload: Workload) -> int:
-    """The matrix products of the forward and backward passes, in the plain implementations."""
+    """Count the matrix products of both passes, in the plain implementations."""
     forward = PureReader(config, word_table(config))
     trained = {name: forward.shapes[name] for name in forward.trained}
     batch = workload.batch.with_vectors(workload.vectors)
@@ -75,7 +75,7 @@ def matrix_flops(config: Config, workload: Workload) -> int:
 
 
 def peak_flops(dtype: jnp.dtype) -> float:
-    """Measured, as the best rate of one large matrix product."""
+    """Measure the device's peak, as the best rate of one large matrix product."""
     size = 2048 if jax.default_backend() == "cpu" else 16384
     matrix = jax.random.normal(jax.random.key(0), (size, size), dtype)
     return (
@@ -84,7 +84,7 @@ def peak_flops(dtype: jnp.dtype) -> float:
 
 
 def profile(step: OurStep) -> dict[str, Any]:
-    """One step's kernels, and each kind's share of their time."""
+    """Count one step's kernels, and each kind's share of their time."""
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder, create_perfetto_trace=True):
             step(1)

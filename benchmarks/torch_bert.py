@@ -13,7 +13,7 @@ from qa_jax.ops.hardware import Hardware
 
 
 class TransformersBert(torch.nn.Module):
-    """With random weights. Like ours, it has no dropout on its attention weights."""
+    """The model, with random weights. Like ours, it has no dropout on its attention weights."""
 
     def __init__(self, layout: EncoderLayout, dropout: float, batch: Batch) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ from qa_jax.runtime import keep_working_memory
 
 
 class Style(NamedTuple):
-    """Which of two ways is quicker depends on the device and on compiling, so both are timed."""
+    """A choice of two ways to write a layer. Either may be the quicker, so both are timed."""
 
     shifted_sums: bool  # Depthwise convolution by slices, not by conv1d.
     packed: bool  # LSTMs on packed sequences, which a CUDA graph cannot capture.

@@ -309,7 +309,7 @@ READERS = {QANetConfig: QANet, BiDAFConfig: BiDAF}
 def twin(
     config: Config, words: WordTable, weights: Mapping[str, np.ndarray], style: Style
 ) -> nn.Module:
-    """The PyTorch reader for `config`, holding our flat `weights`."""
+    """Build the PyTorch reader for `config`, holding our flat `weights`."""
     reader, state = READERS[type(config.model)](config, words, style), {}
     for name, array in weights.items():
         owner, _, leaf = name.removeprefix("head.").rpartition(".")

@@ -69,7 +69,7 @@ def word_table(config: Config) -> WordTable:
 
 
 def random_loader(config: Config, shape: Shape) -> Loader:
-    """The trainer's loader, on texts that fill 70% to 100% of `shape`, as they do in a bucket."""
+    """Build the trainer's loader on texts that fill 70% to 100% of `shape`, as in a bucket."""
     rng, table = np.random.default_rng(0), word_table(config)
     count, known = _BATCHES_OF_TEXT * config.train.batch_size, table.rows - RESERVED_WORDS
     longest = np.repeat([shape.context - 1, shape.question], count)
@@ -115,7 +115,7 @@ class _OneShape:
 
 
 def random_workload(config: Config, shape: Shape) -> Workload:
-    """One whole batch of `random_loader`'s."""
+    """Draw one whole batch from `random_loader`."""
     loader = random_loader(config, shape)
     inputs = loader.at(0, {shape: MicroBatches(1, config.train.batch_size)})
     batch, labels, _ = jax.tree.map(lambda array: array[0, 0], inputs)

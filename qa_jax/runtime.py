@@ -1,4 +1,4 @@
-"""Process-wide settings. Commands make them, and importing does not.
+"""The process-wide settings, which commands make and importing does not.
 
 Training from Python sets XLA's flags, and on a CPU also malloc's.
 """
@@ -31,7 +31,7 @@ _UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entr
 
 
 def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
-    """Call before JAX first touches a device. Settings that the user has made are kept.
+    """Set JAX up, before it first touches a device. Settings that the user has made are kept.
 
     JAX reserves 75% of a card, which spares training from fragmentation but is rude otherwise.
     """
@@ -57,7 +57,7 @@ def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
 
 @functools.cache
 def usable_cores() -> int:
-    """Within what `taskset` and a container's quota allow."""
+    """Count the cores that `taskset` and a container's quota allow."""
     import joblib
 
     return joblib.cpu_count()
@@ -79,7 +79,7 @@ def keep_working_memory(size: int) -> None:
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
-    """With jax[cuda12] and no driver, JAX logs what looks like a crash, and then uses the CPU."""
+    """Drop a traceback. With jax[cuda12] and no driver, JAX logs one and then uses the CPU."""
     if record.exc_info:
         record.msg, record.args = f"{record.getMessage()}: {record.exc_info[1]}", ()
         record.exc_info = None
@@ -87,7 +87,7 @@ def _without_traceback(record: logging.LogRecord) -> bool:
 
 
 def _repair_as_needed(cache: Path) -> None:
-    """A kill can cut an entry short. JAX then warns and compiles again, but never overwrites it.
+    """Delete cache entries that a kill has cut short, which JAX warns of but never overwrites.
 
     Its warning names only the function, so all of that function's entries go.
     """

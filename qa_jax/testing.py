@@ -1,4 +1,4 @@
-"""What every reader must do, as tests that pytest collects from a subclass:
+"""The tests that every reader must pass, which pytest collects from a subclass:
 
 class TestMyReader(ReaderContract):
     config = Config(model=MyConfig(width=16))
@@ -50,7 +50,7 @@ _TINY_ENCODER = EncoderLayout(
 
 
 class ReaderContract:
-    """Set `config` to a small one, since each test compiles it."""
+    """The base of a reader's tests. Set `config` to a small one, since each test compiles it."""
 
     config: ClassVar[Config]
     # Weights that rightly get no gradient, such as a bias that shifts every logit alike.

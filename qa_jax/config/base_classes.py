@@ -45,7 +45,7 @@ class Part(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Part):
-    """What all readers share. Each subclasses this with its own settings and `build`."""
+    """The settings that all readers share. Each subclasses this with its own, and `build`."""
 
     prefix = "model"
     trains_encoder: ClassVar[bool] = False  # Whether it fine-tunes a pretrained encoder.
@@ -67,7 +67,7 @@ class LossConfig(Part):
     prefix = "loss"
 
     def __call__(self, logits: "Logits", labels: "Labels") -> Mapping[str, "Float[Array, 'batch']"]:
-        """Each part of each row's loss, under the name that it is logged by. The parts add up."""
+        """Return each part of each row's loss, by its name in the log. The parts add up."""
         raise NotImplementedError
 
 
@@ -76,5 +76,5 @@ class OptimizerConfig(Part):
     prefix = "optimizer"
 
     def build(self, learning_rate: "Float[Array, '']") -> "optax.GradientTransformation":
-        """For a dict of weights by name. It is built anew for each step's learning rate."""
+        """Build the optimiser for a dict of weights by name, anew for each step's learning rate."""
         raise NotImplementedError

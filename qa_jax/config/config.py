@@ -27,14 +27,14 @@ class Origin(NamedTuple):
 
 
 def stated(config: "Config") -> dict[str, Any]:
-    """All that a recipe says, as JSON values: its settings, its parts' names and its stages."""
+    """Return all that a recipe says, as JSON values: its settings, parts' names and stages."""
     parts = {kind: part.stored_name for kind in OPTIONAL_PARTS if (part := getattr(config, kind))}
     stages = {"stages": config.stages} if config.stages else {}
     return json.loads(json.dumps(config.settings() | parts | stages, default=os.fspath))
 
 
 def is_adjustable(key: str) -> bool:
-    """Whether trained weights still mean the same with another value of this reader's setting."""
+    """Say whether trained weights mean the same with another value of this reader's setting."""
     return "drop" in key or key in ("model.memory", "model.segment", "model.sublayer_init")
 
 
@@ -95,12 +95,12 @@ class Config:
             self.by_stage()  # Checks their values.
 
     def by_stage(self) -> list["Config"]:
-        """What each stage is trained with. A config without stages is its own only stage."""
+        """Return each stage's config. A config without stages is its own only stage."""
         plain = dataclasses.replace(self, stages={})
         return [plain.with_settings(changes) for changes in self.stages.values()] or [self]
 
     def settings(self) -> dict[str, Any]:
-        """Every value, under its `section.key`."""
+        """Return every value, under its `section.key`."""
         return {
             f"{section}.{key}": value
             for section in _SECTIONS
@@ -109,7 +109,7 @@ class Config:
         }
 
     def with_settings(self, changes: Mapping[str, Any]) -> "Config":
-        """A copy with the given `section.key` values, in every stage."""
+        """Return a copy with the given `section.key` values, in every stage."""
         sections: dict[str, dict[str, Any]] = {}
         for key, value in changes.items():
             section, name = self._locate(key)
@@ -126,7 +126,7 @@ class Config:
         return dataclasses.replace(self, **changed, stages=stages, origin=origin)
 
     def with_overrides(self, overrides: Iterable[str]) -> "Config":
-        """A copy changed by command-line `section.key=value` strings."""
+        """Return a copy changed by command-line `section.key=value` strings."""
         return self.with_settings(parse_overrides(overrides))
 
     def _locate(self, key: str) -> tuple[str, str]:

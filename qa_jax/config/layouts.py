@@ -1,4 +1,4 @@
-"""What a reader is told of its vocabulary, and of any pretrained encoder."""
+"""The layouts of a reader's vocabulary, and of any pretrained encoder."""
 
 from typing import NamedTuple
 
@@ -28,12 +28,12 @@ class EncoderLayout(NamedTuple):
 
     @property
     def pair_positions(self) -> int:
-        """For a whole sequence, with its special tokens."""
+        """The positions that a whole sequence may have, with its special tokens."""
         return self.positions - self.first_position
 
     @property
     def capacity(self) -> int:
-        """For a question and a window together. The window's no-answer slot is [CLS]."""
+        """The positions for a question and a window together, whose no-answer slot is [CLS]."""
         return self.pair_positions - self.separators
 
 

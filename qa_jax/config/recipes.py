@@ -17,7 +17,7 @@ SHIPPED = shipped_folder("configs", in_wheel="recipes")
 
 
 class _PlacedError(UserError):
-    """Already names its file and line."""
+    """An error that already names its file and line."""
 
 
 def shipped_recipes() -> list[str]:
@@ -35,7 +35,7 @@ def find_recipe(name: str | Path) -> Path:
 
 
 def load_recipe(name: str | Path) -> Config:
-    """The config of a recipe file, or of a shipped recipe such as "qanet"."""
+    """Load the config of a recipe file, or of a shipped recipe such as "qanet"."""
     path = find_recipe(name)
     config = getattr(_run_file(path), "config", None)
     if not isinstance(config, Config):
@@ -69,7 +69,7 @@ def _run_file(path: Path) -> types.ModuleType:
 
 @contextlib.contextmanager
 def _users_code(name: str, folder: Path) -> Iterator[None]:
-    """Lets it import the files in `folder`, and turns its failure into one line."""
+    """Let the user's code import the files in `folder`, and turn its failure into one line."""
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     try:
@@ -84,7 +84,7 @@ def _users_code(name: str, folder: Path) -> Iterator[None]:
 
 
 def _place_of(error: Exception, folder: Path) -> str | None:
-    """The last line to run in a file of the folder, and not in a library."""
+    """Name the last line to run in a file of the folder, and not in a library."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

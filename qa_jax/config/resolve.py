@@ -1,6 +1,4 @@
-"""From a recipe and what the user changes in it to the settings that are used. Nothing here reads
-a file, so the same arguments always give the same settings.
-"""
+"""The resolving of a recipe and the user's changes into settings. Nothing here reads a file."""
 
 import dataclasses
 import math
@@ -58,10 +56,10 @@ def resolve(
     prepared: Mapping[str, Any] | None = None,
     begun: Begun | None = None,
 ) -> Config:
-    """`base` is the reader of `train.init_from`, and `prepared` the sources of `data.prepared`.
+    """Combine, from weakest to strongest, the recipe, the base, the changes and prepared data.
 
-    From weakest to strongest: the recipe, the base, the changes, the prepared folder. A run that
-    has begun keeps its own settings, and refuses only those that the user has since changed.
+    `base` is the reader of `train.init_from`, and `prepared` the sources of `data.prepared`. A run
+    that has begun keeps its own settings, and refuses only those that the user has since changed.
     """
     if begun:
         return _resumed(recipe, changes, begun)
@@ -85,7 +83,7 @@ def resolve(
 
 
 def _lacks_dev_set(config: Config) -> bool:
-    """Whether it has the default dev set, or the demo's, but other data to train on."""
+    """Say whether it has the default dev set, or the demo's, but other data to train on."""
     trained_on = {stage.data.train for stage in config.by_stage()}
     if isinstance(config.data.dev, Unset):
         return trained_on != {"squad:train"}
@@ -100,18 +98,18 @@ def require_preparable(config: Config) -> None:
 
 
 def requested(recipe: Config, changes: Changes, key: str) -> Any:
-    """One setting, for the caller to load what it names before resolving the rest."""
+    """Return one setting, for the caller to load what it names before resolving the rest."""
     return recipe.with_settings({key: changes[key]} if key in changes else {}).settings()[key]
 
 
 def own_settings(recipe: Config) -> dict[str, Any]:
-    """As JSON values: the settings that a recipe does not simply take from a shipped one."""
+    """Return, as JSON values, the settings that a recipe does not take from a shipped one."""
     shipped = recipe.origin.settings if recipe.origin else {}
     return {k: v for k, v in stated(recipe).items() if k not in shipped or shipped[k] != v}
 
 
 def fitted_to_answers(config: Config, tokens: int) -> Config:
-    """With any unset limit raised to `tokens`, and any unset overlap to hold such an answer."""
+    """Raise any unset answer limit to `tokens`, and any unset overlap to hold such an answer."""
     stages = [one.data for one in (config, *config.by_stage())]
     free = [data for data in stages if isinstance(data.overlap, Unset)]
     widest = min(data.widest_overlap for data in free or stages)
@@ -124,7 +122,7 @@ def fitted_to_answers(config: Config, tokens: int) -> Config:
 
 
 def for_inference(config: Config, changes: Changes) -> Config:
-    """The kernels that training used were a choice for its machine, and are not the reader's."""
+    """Apply changes to a trained reader's settings, and forget the kernels that training chose."""
     changed = config.with_settings({"train.kernels": "auto", **changes})
     if fixed := [key for key in changes if key not in INFERENCE_SETTINGS]:
         allowed = ", ".join(key for key in INFERENCE_SETTINGS if key in config.settings())
@@ -136,7 +134,7 @@ def for_inference(config: Config, changes: Changes) -> Config:
 
 
 def _inheriting(recipe: Config, base: Config) -> Config:
-    """The base's reader, features and vectors in place of the recipe's, but with its dropout."""
+    """Put the base's reader, features and vectors in the recipe, which keeps its own dropout."""
     data = dataclasses.replace(
         recipe.data,
         vectors=base.data.vectors,
@@ -154,7 +152,7 @@ def _inheriting(recipe: Config, base: Config) -> Config:
 
 
 def _asked_of(base: Config, recipe: Config) -> dict[str, Any]:
-    """Where a recipe's reader differs from the base's.
+    """Return the settings in which a recipe's reader differs from the base's.
 
     Every recipe has to name a reader. Unless that is the base's, its defaults ask for nothing.
     """
@@ -187,7 +185,7 @@ def _require_same_reader(recipe: Config, base: Config, changes: Changes) -> None
 
 
 def _with_shared(config: Config, changes: Changes) -> Config:
-    """As if the recipe itself had these values, so that a stage's own still stand."""
+    """Apply changes as if the recipe itself had them, so that a stage's own values still stand."""
     changed = dataclasses.replace(config, stages={}).with_settings(changes)
     return dataclasses.replace(changed, stages=config.stages)
 
@@ -221,7 +219,7 @@ def _resumed(recipe: Config, changes: Changes, begun: Begun) -> Config:
 
 
 def _edited_keys(recipe: Config, begun: Begun) -> set[str]:
-    """What the user has changed in the recipe since the run began. A retuned shipped one is not."""
+    """Find the user's edits to the recipe since the run began. Retuning a shipped one is none."""
     # Before format 3, a run recorded only its recipe's name.
     if recipe.origin and begun.based_on not in (None, recipe.origin.path, recipe.origin.name):
         return {*recipe.settings(), "stages"}

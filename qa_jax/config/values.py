@@ -52,7 +52,7 @@ Overrides: TypeAlias = Changes | Iterable[str]
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
-    """From `section.key=value` strings. Changes that are a mapping already stay as they are."""
+    """Parse `section.key=value` strings. Changes that are a mapping already stay as they are."""
     if isinstance(overrides, Mapping):
         return dict(overrides)
     changes = {}
@@ -65,7 +65,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 
 
 class Setting(NamedTuple):
-    """What one field's annotation allows."""
+    """The type and the values that one field's annotation allows."""
 
     kind: type
     rule: Rule
@@ -95,7 +95,7 @@ class Setting(NamedTuple):
         return tuple(value) if self.kind is tuple and isinstance(value, list) else value
 
     def _parse(self, text: str) -> Any:
-        """The value that `text` spells, or the text itself for `check` to refuse."""
+        """Return the value that `text` spells, or the text itself for `check` to refuse."""
         if self.optional and text.lower() == "none":
             return None
         if self.kind is bool:

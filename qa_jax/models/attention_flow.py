@@ -1,4 +1,4 @@
-"""Where the context meets the question."""
+"""The attention flow layer, in which the context meets the question."""
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ class AttentionFlow(nnx.Module):
         question: Float[Array, "batch qst dim"],
         batch: Batch,
     ) -> tuple[Float[Array, "batch ctx 4*dim"], Float[Array, "batch ctx qst"]]:
-        """The joined vectors, and each context token's attention over the question."""
+        """Return the joined vectors, and each context token's attention over the question."""
         on_context, on_question, on_product = self.weights[...].astype(context.dtype)
         # w . [c; q; c * q], without building that concatenation for every pair.
         similarity = (

@@ -24,7 +24,7 @@ Pointers: TypeAlias = tuple[Float[Array, "batch len"], Float[Array, "batch len"]
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedConfig(ModelConfig):
-    """For a reader that holds a `pretrained_encoder`, which starts from the published weights."""
+    """The config of a reader whose `pretrained_encoder` starts from the published weights."""
 
     encoder: Name = "google-bert/bert-base-uncased"
 
@@ -63,7 +63,7 @@ class Bert(nnx.Module):
     def on_pairs(
         self, ids: Ids, segments: Ids, lengths: Int[Array, "batch"], mode: Mode
     ) -> Pointers:
-        """For sequences that are joined already, as Transformers' models take them."""
+        """Find the logits of sequences that are joined already, as Transformers takes them."""
         return self._point(self.encoder.encode(ids, segments, lengths, mode)[0], lengths)
 
     def _point(self, x: Float[Array, "batch len dim"], lengths: Int[Array, "batch"]) -> Pointers:

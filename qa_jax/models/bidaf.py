@@ -36,7 +36,7 @@ class BiDAF(nnx.Module):
 
 
 class BiDAFHead(nnx.Module):
-    """All that follows the encoder: attention flow, the modelling layers and the pointers."""
+    """The layers after the encoder: attention flow, the modelling layers and the pointers."""
 
     def __init__(self, inputs: int, config: PointersConfig, rngs: nnx.Rngs) -> None:
         width, dropout = config.width, config.dropout

@@ -1,4 +1,4 @@
-"""What every reader takes and gives."""
+"""The types that every reader takes and gives."""
 
 import dataclasses
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ Module = TypeVar("Module", bound=nnx.Module)
 
 
 class Logits(NamedTuple):
-    """In float32, and far below zero on padding. Position 0 is the no-answer slot."""
+    """A reader's float32 output, far below zero on padding. Position 0 is the no-answer slot."""
 
     start: Float[Array, "batch ctx"]
     end: Float[Array, "batch ctx"]
@@ -28,7 +28,7 @@ class Logits(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Mode:
-    """How one call computes. It is training, with dropout, if it has a seed for each row."""
+    """The options of one call. It is training, with dropout, if it has a seed for each row."""
 
     seeds: UInt32[Array, "batch"] | None = None
     dtype: DTypeLike = field(default=jnp.float32, metadata={"static": True})
@@ -44,7 +44,7 @@ class Mode:
         return Backend(self.hardware, self.kernels, self.plan, self.rounds_products)
 
     def at(self, site: str | int) -> "Mode":
-        """The mode for one part of a model, with dropout independent of every other part's."""
+        """Return the mode for one part of a model, whose dropout is independent of the others'."""
         if self.seeds is None:
             return self
         return dataclasses.replace(self, seeds=salted(self.seeds, salt_of(site)))

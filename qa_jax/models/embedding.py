@@ -24,7 +24,7 @@ def binary_code(ids: Int[Array, "*batch"], bits: int) -> Int[Array, "*batch bits
 
 
 def exact_match(text: Text, other: Text) -> Bool[Array, "batch len 3"]:
-    """Whether each token occurs in the other text: as written, in lower case, and as a stem."""
+    """Say whether each token is in the other text: as written, in lower case, and as a stem."""
     ours, theirs = text.forms.mT[..., None], other.forms.mT[..., None, :]
     return (ours == theirs).any(-1).mT & (text.forms >= 0)
 
@@ -102,7 +102,7 @@ class TokenFeatures(nnx.Module):
 
 
 class Embedding(nnx.Module):
-    """Shared by the context and the question.
+    """The input layer, which the context and the question share.
 
     The parts are joined, projected and passed through highway layers. With `separate_width`, words
     and characters each pass through highway layers of that width first, and are then projected.

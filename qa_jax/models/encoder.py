@@ -42,7 +42,7 @@ class EncoderConfig(PointersConfig):
 
     @property
     def segments(self) -> Segments | None:
-        """None for attention over the whole text, with absolute positions."""
+        """The segments, or None for attention over the whole text with absolute positions."""
         return None
 
 
@@ -165,7 +165,7 @@ class Encoder(nnx.Module):
         return self.norm(x)
 
     def survival(self) -> list[Float[np.ndarray, "sublayer"]]:
-        """By block: sublayer l of the stack's L runs with chance 1 - layer_drop * l / L."""
+        """Return, by block, each sublayer's chance to run: 1 - layer_drop * l / L for l of L."""
         ends = np.cumsum([len(block.convolutions) + 2 for block in self.blocks])
         chances = 1 - self.layer_drop * np.arange(1, ends[-1] + 1) / ends[-1]
         return np.split(chances.astype(np.float32), ends[:-1])

@@ -17,7 +17,7 @@ from qa_jax.ops.norm import EPSILON, layer_norm
 
 
 def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:
-    """Uniform, with variance 1 / fan_in."""
+    """Draw uniform weights, with variance 1 / fan_in."""
     limit = math.sqrt(3 / fan_in)
     return nnx.Param(jax.random.uniform(rngs.params(), shape, minval=-limit, maxval=limit))
 
@@ -33,7 +33,7 @@ class Dense(nnx.Module):
         mode: Mode | None = None,
         lengths: Int[Array, "batch"] | None = None,
     ) -> Float[Array, "*batch outputs"]:
-        """With a mode, it is computed as suits the hardware. With lengths, it may skip padding."""
+        """Apply the layer, as suits the hardware of any mode. With lengths, it may skip padding."""
         kernel, bias = self.kernel[...], None if self.bias is None else self.bias[...]
         return (
             dense(x, kernel, bias, mode.backend, lengths) if mode else affine(x, kernel, bias, None)

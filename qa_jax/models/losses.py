@@ -11,7 +11,7 @@ from qa_jax.ops.masking import MASKED
 
 
 def span_losses(logits: Logits, labels: Labels) -> dict[str, Float[Array, "batch"]]:
-    """Each row's loss on its labels and, if there is one, on its teacher's distributions."""
+    """Return each row's loss on its labels and, if it has a teacher, on that one's targets."""
     left_out = labels.spans_only[:, None] & (jnp.arange(logits.start.shape[1]) == 0)
     start, end = (jnp.where(left_out, MASKED, side) for side in logits[:2])
     gold = _gold_loss(start, end, labels)
@@ -27,7 +27,7 @@ def span_losses(logits: Logits, labels: Labels) -> dict[str, Float[Array, "batch
 def _gold_loss(
     start: Float[Array, "batch ctx"], end: Float[Array, "batch ctx"], labels: Labels
 ) -> Float[Array, "batch"]:
-    """The negative log of the summed probability of a row's answers, so that any one is right."""
+    """Return the negative log of the summed probability of a row's answers, so any one is right."""
     cross_entropy = optax.softmax_cross_entropy_with_integer_labels
     first = cross_entropy(start, labels.start) + cross_entropy(end, labels.end)
     if labels.others is None:

@@ -21,7 +21,7 @@ class PointersConfig(ModelConfig):
 
 
 class StartHint(nnx.Module):
-    """Marks each position with the chance that the answer starts there, and that it has begun."""
+    """A mark on each position of the chance that the answer starts there, and that it has begun."""
 
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.marks = random_weights(rngs, (2, width), 1)
@@ -34,7 +34,7 @@ class StartHint(nnx.Module):
 
 
 class Answerability(nnx.Module):
-    """Looks at the likely answer as a whole, and raises or lowers the no-answer slot."""
+    """A layer that looks at the likely answer as a whole, and moves the no-answer logit."""
 
     def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.hidden = Dense(2 * width, width, rngs)

@@ -20,8 +20,9 @@ _FROZEN_ATTRIBUTE = "frozen."  # Readers that were written before `freeze` rely 
 
 
 class PureReader:
-    """`nnx.Param`s are trained, `nnx.BatchStat`s are carried from step to step, and all else is
-    stored as it is. Random streams are not stored: each call seeds them from its mode.
+    """A reader whose `nnx.Param`s are trained, and whose `nnx.BatchStat`s pass from step to step.
+
+    All else is stored as it is, but for random streams, which each call seeds from its mode.
     """
 
     def __init__(self, config: Config, words: WordTable) -> None:
@@ -54,7 +55,7 @@ class PureReader:
         return self.with_statistics(weights, batch, mode)[0]
 
     def with_statistics(self, weights: Weights, batch: Batch, mode: Mode) -> tuple[Logits, Weights]:
-        """The logits, and the batch statistics as the call left them."""
+        """Return the logits, and the batch statistics as the call left them."""
         weights = {name: jnp.asarray(weights[name]) for name in self.shapes}
         reader = self.module(weights, mode)
         logits = reader(batch, mode)

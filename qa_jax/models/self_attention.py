@@ -39,7 +39,7 @@ class FullAttention(nnx.Module):
 
 
 class SegmentAttention(nnx.Module):
-    """Transformer-XL's: relative positions, and a memory that passes no gradient back."""
+    """Transformer-XL's attention: relative positions, and a memory that passes no gradient back."""
 
     def __init__(self, width: int, segments: Segments, dropout: float, rngs: nnx.Rngs) -> None:
         self.norm = LayerNorm(width)

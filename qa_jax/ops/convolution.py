@@ -16,7 +16,7 @@ _POSITIONS_TOGETHER = 192
 def depthwise_convolution(
     x: Float[Array, "batch len dim"], taps: Sequence[Float[Array, "*#batch dim"]]
 ) -> Float[Array, "batch len dim"]:
-    """As shifted slices. XLA's grouped convolution is several times slower, on CPUs and GPUs."""
+    """Convolve by shifted slices, as XLA's grouped convolution is far slower on CPUs and GPUs."""
     first, *rest = (shifted * tap for shifted, tap in zip(_shifts(x, len(taps)), taps, strict=True))
     return sum(rest, first)
 
@@ -24,7 +24,7 @@ def depthwise_convolution(
 def full_convolution(
     x: Float[Array, "*batch len dim"], kernel: Float[Array, "tap*dim out"], backend: Backend
 ) -> Float[Array, "*batch len out"]:
-    """On a CPU, one product with each position's neighbours. cuDNN needs no such copies of `x`."""
+    """Convolve: on a CPU as one product with copies of the neighbours, which cuDNN does without."""
     *batch, length, width = x.shape
     if backend.hardware.is_cpu:
         # Words are short, so the product takes several as one text.

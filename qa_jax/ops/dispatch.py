@@ -1,4 +1,4 @@
-"""How an op chooses among its implementations.
+"""The choice among an op's implementations.
 
 An `Op` lists them, quickest first. A call takes the first that supports its sizes, its type and the
 hardware, and that its `Backend` allows. The reference in plain JAX is always there to fall back on.
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
     @property
     def at_any_length(self) -> "Case":
-        """Cases that differ only in length run the same code, so they share a verdict."""
+        """The key of its verdict, since cases that differ only in length run the same code."""
         return self._replace(sizes=self.sizes[1:])
 
 
@@ -52,7 +52,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class Plan:
-    """What autotuning has decided on one card. Its cases hold at any length."""
+    """The decisions of autotuning on one card. Its cases hold at any length."""
 
     passed: frozenset[Case] = frozenset()  # Timed, and found right and quicker.
     failed: frozenset[Case] = frozenset()  # Checked, and found wrong.
@@ -61,7 +61,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Backend:
-    """All that decides how an op is computed."""
+    """The hardware and the settings that decide how an op is computed."""
 
     hardware: Hardware
     kernels: Kernels = "auto"

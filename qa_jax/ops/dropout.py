@@ -27,7 +27,7 @@ class Dropout(NamedTuple):
 
     @property
     def gain(self) -> Float[Array, "batch"]:
-        """Stochastic depth (Huang et al. 2016): 0 on a row that skips the sublayer."""
+        """The gain of stochastic depth (Huang et al. 2016): 0 on a row that skips the sublayer."""
         return jnp.where(uniform(~self.seeds) < self.survival, 1 / self.survival, 0.0)
 
     def __call__(self, x: Float[Array, "batch len dim"], rate: float) -> Array:
@@ -50,7 +50,7 @@ def is_kept(
 
 
 def least_kept(rate: float) -> np.uint32:
-    """Of the hashes."""
+    """Return the lowest hash that dropout keeps."""
     return np.uint32(rate * 2**32)
 
 
@@ -67,6 +67,6 @@ def dropout(
 
 
 def _mix(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """MurmurHash3's finaliser, less a last shift that leaves the high bits alone."""
+    """Apply MurmurHash3's finaliser, less a last shift that leaves the high bits alone."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     return (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)

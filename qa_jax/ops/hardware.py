@@ -50,7 +50,7 @@ class Hardware:
 
     @property
     def has_bfloat16(self) -> bool:
-        """Whether it is quicker than float32."""
+        """Whether bfloat16 is quicker than float32."""
         return self.platform == "tpu" or self.has_tensor_kernels
 
     @property
@@ -64,7 +64,7 @@ class Hardware:
 
     @property
     def usable_memory(self) -> float:
-        """What one program may take. The rest is for inputs in flight, and fragmentation."""
+        """The bytes that one program may take. The rest is for inputs and fragmentation."""
         return 0.9 * self.memory if self.memory else math.inf
 
     def compute_dtype(self, precision: str) -> jnp.dtype:
@@ -74,13 +74,13 @@ class Hardware:
 
 
 def peak_bytes(program: Any) -> int:
-    """What XLA sets aside for a compiled program: its arguments and its working memory."""
+    """Count what XLA sets aside for a compiled program: its arguments and its working memory."""
     memory = program.memory_analysis()
     return memory.argument_size_in_bytes + memory.temp_size_in_bytes
 
 
 def compiled_if_it_fits(lowered: Any) -> Any:
-    """None if even compiling, which tries some of the kernels, runs out of memory."""
+    """Compile a program, or return None if even that, which tries kernels, runs out of memory."""
     try:
         return lowered.compile()
     except Exception as error:
@@ -91,7 +91,7 @@ def compiled_if_it_fits(lowered: Any) -> Any:
 
 @functools.cache
 def present_hardware() -> Hardware:
-    """The device that JAX is running on."""
+    """Describe the device that JAX is running on."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         quick = has_quick_bfloat16_products()

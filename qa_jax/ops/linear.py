@@ -35,7 +35,7 @@ def affine(
     bias: Float[Array, "*#batch out"] | None,
     hardware: Hardware | None,
 ) -> Float[Array, "*batch out"]:
-    """In the type of `x`, whatever the weights are kept in. Without `hardware`, a plain product."""
+    """Compute `x @ kernel + bias` in the type of `x`, and as suits any `hardware`."""
     kernel = kernel.astype(x.dtype)
     if hardware is None or not hardware.is_cpu:
         product = x @ kernel
@@ -49,7 +49,7 @@ def affine(
 def look_up(
     table: Float[Array, "row dim"], ids: Int[Array, "*batch"], dtype: DTypeLike, hardware: Hardware
 ) -> Float[Array, "*batch dim"]:
-    """Every id must be in the table."""
+    """Look up rows of a small table, which must hold every id."""
     if hardware.is_cpu:
         return jnp.asarray(table)[ids].astype(dtype)
     # A gather's gradient is a scatter, which a GPU serialises on so few rows.
@@ -60,7 +60,7 @@ def look_up(
 def look_up_sorted(
     table: Float[Array, "row dim"], ids: Int[Array, "batch len"], order: Int[Array, "batch*len"]
 ) -> Float[Array, "batch len dim"]:
-    """For a table too large for a one-hot product. `order` sorts the flattened ids.
+    """Look up rows of a table too large for a one-hot product. `order` sorts the flattened ids.
 
     A GPU serialises the gradient's updates of one row unless they are next to each other.
     """
@@ -83,7 +83,7 @@ def _narrow_product(x: Array, kernel: Array) -> Array:
 
 
 def _backward(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
-    """The kernel's gradient, text by text. XLA's CPU product is slow on a transposed left side."""
+    """Sum the kernel's gradient by text, as XLA's CPU product is slow on a transposed left side."""
     x, kernel = saved
     transposed = jax.lax.optimization_barrier(x.reshape(len(x), -1, x.shape[-1]).mT)
     return d_y @ kernel.T, (transposed @ d_y.reshape(len(x), -1, d_y.shape[-1])).sum(0)

@@ -1,4 +1,4 @@
-"""Keeping padding out of results."""
+"""Masks that keep padding out of results."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -22,6 +22,6 @@ def zero_padding(
 def masked_softmax(
     scores: Float[Array, "*shape"], mask: Bool[Array, "*#shape"], axis: int = -1
 ) -> Float[Array, "*shape"]:
-    """Computed in float32, and returned in the type of `scores`."""
+    """Take the softmax within the mask in float32, and return it in the type of `scores`."""
     weights = softmax_along(jnp.where(mask, scores.astype(jnp.float32), MASKED), axis)
     return weights.astype(scores.dtype)

@@ -14,14 +14,14 @@ def layer_norm(
     bias: Float[Array, "dim"],
     epsilon: float = EPSILON,
 ) -> Float[Array, "*batch dim"]:
-    """Computed in float32, and returned in the type of `x`."""
+    """Normalise in float32, and return the result in the type of `x`."""
     return (standardise(x, epsilon) * scale + bias).astype(x.dtype)
 
 
 def standardise(
     x: Float[Array, "*batch dim"], epsilon: float = EPSILON
 ) -> Float[Array, "*batch dim"]:
-    """To mean 0 and variance 1, in float32."""
+    """Bring each vector to mean 0 and variance 1, in float32."""
     centred = x.astype(jnp.float32) - x.mean(-1, keepdims=True, dtype=jnp.float32)
     return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
 
@@ -32,7 +32,7 @@ def layer_norm_by_row(
     scale: Float[Array, "batch 1 dim"],
     bias: Float[Array, "batch 1 dim"],
 ) -> Float[Array, "batch len dim"]:
-    """For a GPU: one launch for the statistics each way, and the rest fuses with its neighbours.
+    """Normalise on a GPU, with one launch for the statistics each way. The rest is fused.
 
     XLA turns `layer_norm` into Triton kernels, whose tiling takes it a second each to choose, and
     its gradient writes a float32 copy of `x` to memory.
@@ -60,6 +60,6 @@ layer_norm_by_row.defvjp(_forward, _backward)
 
 
 def _means(*terms: Float[Array, "batch len dim"]) -> list[Float[Array, "batch len 1"]]:
-    """In one pass."""
+    """Take the means of several terms in one pass."""
     sums = jax.lax.reduce(terms, (0.0,) * len(terms), lambda a, b: tuple(map(jnp.add, a, b)), [2])
     return [total[..., None] / terms[0].shape[2] for total in sums]

@@ -78,7 +78,7 @@ def _with_memory(
     present: Shaped[Array, "batch len *rest"],
     segments: Segments,
 ) -> Shaped[Array, "batch segment key *rest"]:
-    """Each segment of `present`, after the stretch of `past` that precedes it (zeros at first)."""
+    """Put each segment of `present` after the stretch of `past` before it (zeros at first)."""
     past, present = _cut(past, segments.length), _cut(present, segments.length)
     pieces = [present]
     for back, wanted in enumerate(range(segments.memory, 0, -segments.length), 1):
@@ -89,7 +89,7 @@ def _with_memory(
 def _align(
     by_distance: Float[Array, "*batch query distance"], keys: int
 ) -> Float[Array, "*batch query key"]:
-    """Entry [i, j] is by_distance[i, queries - 1 - i + j]: a skew, done by reshaping.
+    """Skew by reshaping, so that entry [i, j] is by_distance[i, queries - 1 - i + j].
 
     The usual shift holds only under a causal mask. Here distances ahead have columns of their own.
     """

@@ -1,4 +1,4 @@
-"""From a recipe to a finished run: start or resume it, and train each of its stages in turn."""
+"""The entry to training, which starts or resumes a run, and trains each of its stages in turn."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""What ends a run: its budget of steps or seconds, or a signal, which waits for a checkpoint."""
+"""The ends of a run: its budget of steps or seconds, or a signal, which waits for a checkpoint."""
 
 import contextlib
 import math

@@ -1,4 +1,4 @@
-"""What the trainer does beside its steps: profiling, scoring, logging, saving and callbacks."""
+"""The trainer's hooks: profiling, scoring, logging, saving and callbacks."""
 
 import contextlib
 import dataclasses
@@ -51,7 +51,7 @@ class Profiling(Hook):
 
 @dataclass
 class Scoring(Hook):
-    """Score the dev set at even intervals, and at the end."""
+    """The hook that scores the dev set at even intervals, and at the end."""
 
     done: float
 
@@ -66,7 +66,7 @@ class Scoring(Hook):
 
 @dataclass
 class Saving(Hook):
-    """Save at intervals, after scoring, and on a signal. Time counts from when this was made."""
+    """The hook that saves at intervals, after scoring and on a signal. It times from its making."""
 
     run: Run
     began: float = dataclasses.field(default_factory=time.monotonic)
@@ -97,7 +97,7 @@ class ScoreCallback(Hook):
 
 @dataclass
 class Forecast(Hook):
-    """Say once how long the stage will take, from its speed so far."""
+    """The hook that says once how long the stage will take, from its speed so far."""
 
     advice: str
     first: tuple[float, float] | None = None  # The time and the share done, at the first step.
@@ -112,7 +112,7 @@ class Forecast(Hook):
 
 
 class Logging(Hook):
-    """Write log.jsonl and TensorBoard's events, and show a progress bar or plain lines."""
+    """The hook that writes log.jsonl and TensorBoard's events, and shows a bar or plain lines."""
 
     def __init__(self, trainer: Trainer, wants_bar: bool | None, on_entry: Callback | None) -> None:
         run, step, done = trainer.run, trainer.progress.step, trainer.done

@@ -39,7 +39,7 @@ _MOST_CPU_ROWS = 32
 
 
 class MicroBatches(NamedTuple):
-    """How one device splits its share of a batch. Rows left over are filler."""
+    """The split of one device's share of a batch. Rows left over are filler."""
 
     number: int
     rows: int

@@ -14,7 +14,7 @@ _LOGARITHMIC_WARMUP_STEPS = 1000
 
 
 def optimizer_at(config: Config, rate: Float[Array, ""]) -> optax.GradientTransformationExtraArgs:
-    """For `Stacked` weights. It is built within the step, since a schedule may follow the clock."""
+    """Build the optimiser of `Stacked` weights in the step, as a schedule may follow the clock."""
     if config.optimizer:
         clipping = optax.clip_by_global_norm(config.train.clip_norm)
         return optax.chain(clipping, _one_by_one(config.optimizer.build(rate)))
@@ -28,7 +28,7 @@ def optimizer_at(config: Config, rate: Float[Array, ""]) -> optax.GradientTransf
 
 
 def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
-    """At a learning rate of 1. These rules act on each element or matrix alone, so suit stacks."""
+    """Build a rule at learning rate 1. Each acts on lone elements or matrices, so suits stacks."""
     b1, b2, eps, decay = config.beta1, config.beta2, config.epsilon, config.weight_decay
     l2 = optax.add_decayed_weights(decay)
     match config.optimizer:
@@ -54,7 +54,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
 def learning_rate(
     config: TrainConfig, step: Int[Array, ""], done: Float[Array, ""]
 ) -> Float[Array, ""]:
-    """For update number `step`, counted from 1, when a share `done` of the run is over."""
+    """Return the rate of update `step`, counted from 1, when a share `done` of the run is over."""
     if config.schedule == "logarithmic":
         warmed = jnp.log(step + 1.0) / jnp.log(float(_LOGARITHMIC_WARMUP_STEPS))
         return config.learning_rate * jnp.minimum(1, warmed)
@@ -66,7 +66,7 @@ def learning_rate(
 
 
 def _one_by_one(rule: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
-    """A rule that looks at a whole array, as LAMB does, would mix the layers of a stack."""
+    """Unstack the weights for a user's rule, which like LAMB might mix the layers of a stack."""
     rule = optax.with_extra_args_support(rule)
 
     def update(
@@ -86,7 +86,7 @@ def _one_by_one(rule: optax.GradientTransformation) -> optax.GradientTransformat
 
 
 def _storable(state: Any) -> Any:
-    """With any random keys as plain integers."""
+    """Turn any random keys into plain integers."""
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, state)
 
 

@@ -40,7 +40,7 @@ class Stacked:
         return cls((), groups).restack(weights)
 
     def restack(self, weights: Weights) -> "Stacked":
-        """Other arrays in these groups. An optimiser keeps nothing for the groups it leaves out."""
+        """Stack other arrays in these groups. An optimiser keeps none for those it leaves out."""
         arrays = (
             jnp.stack([weights[name] for name in names])
             if names[0] in weights
@@ -62,12 +62,12 @@ class Stacked:
 
 
 def unstack_all(tree: Any) -> Any:
-    """With each `Stacked` as a dict of weights, which is how checkpoints hold them."""
+    """Turn each `Stacked` into a dict of weights, which is how checkpoints hold them."""
     return jax.tree.map(lambda x: x.unstack() if _is_stacked(x) else x, tree, is_leaf=_is_stacked)
 
 
 def restack_all(tree: Any, like: Any) -> Any:
-    """The inverse of `unstack_all(like)`."""
+    """Undo `unstack_all(like)`."""
     return jax.tree.map(
         lambda old, new: old.restack(new) if _is_stacked(old) else new,
         like,

@@ -1,4 +1,4 @@
-"""What a step carries to the next, on the device and in a checkpoint."""
+"""The state that a step carries to the next, on the device and in a checkpoint."""
 
 from typing import Any, NamedTuple
 

@@ -31,7 +31,7 @@ class Inputs(NamedTuple):
 
 
 class Signals(NamedTuple):
-    """What each host sees for itself. The step takes their maximum, so that all hosts act alike."""
+    """Each host's own readings. The step takes their maximum, so that all hosts act alike."""
 
     done: Float[Tensor, ""]  # The share of the run that is over.
     clock: Float[Tensor, ""]

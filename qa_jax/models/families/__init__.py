@@ -20,7 +20,7 @@ FAMILIES = {
 
 
 def pretrained_encoder(words: WordTable, dropout: float, rngs: nnx.Rngs) -> PretrainedEncoder:
-    """The encoder that `model.encoder` names. The trainer gives it the published weights."""
+    """Build the encoder that `model.encoder` names. The trainer gives it the published weights."""
     if words.encoder is None:
         raise UserError("a reader with a pretrained encoder needs a PretrainedConfig as its config")
     return FAMILIES[words.encoder.family].build(words.encoder, dropout, rngs)

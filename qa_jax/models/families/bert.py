@@ -26,7 +26,7 @@ from qa_jax.ops.linear import look_up
 
 
 class BertLayer(nnx.Module):
-    """The encoder attends with `qkv`, since families differ in how. This does all that follows."""
+    """A layer but for its attention, which the encoder computes from `qkv`, as families differ."""
 
     def __init__(self, layout: EncoderLayout, dropout: float, rngs: nnx.Rngs) -> None:
         self.qkv = Dense(layout.width, 3 * layout.width, rngs)
@@ -95,7 +95,7 @@ def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
 
 
 class LayerNames(NamedTuple):
-    """What a published model calls the parts of a `BertLayer`."""
+    """The names that a published model gives the parts of a `BertLayer`."""
 
     stack: str = "encoder.layer"
     qkv: tuple[str, ...] = ("attention.self.query", "attention.self.key", "attention.self.value")

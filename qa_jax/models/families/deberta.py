@@ -46,7 +46,7 @@ _REQUIRED = {
 
 
 def distance_rows(length: int, buckets: int, furthest: int) -> Int[Tensor, "query key"]:
-    """Each near distance has a row of its own, and the others share rows on a log scale."""
+    """Map distances to rows. Each near one has its own, and the others share on a log scale."""
     distance, near = np.arange(-furthest, furthest + 1), buckets // 2
     scale = np.log(np.maximum(abs(distance), near) / near) / np.log((furthest - 1) / near)
     far = np.sign(distance) * (np.ceil(np.float32(scale) * (near - 1)) + near)
@@ -63,7 +63,7 @@ def disentangled_attention(
     lengths: Int[Array, "batch"],
     heads: int,
 ) -> Float[Array, "batch len dim"]:
-    """Content on content, content on distance, and distance on content."""
+    """Attend by content on content, content on distance, and distance on content."""
     query, key, value = by_head(qkv, heads)
     distance_query, distance_key, _ = by_head(distance_qkv, heads)
     scores = (
@@ -77,7 +77,7 @@ def disentangled_attention(
 
 
 class Convolution(nnx.Module):
-    """What version 2 adds to the first layer's output."""
+    """The convolution that version 2 adds to the first layer's output."""
 
     def __init__(self, layout: EncoderLayout, taps: int, rngs: nnx.Rngs) -> None:
         self.kernel = random_weights(rngs, (taps, layout.width, layout.width), taps * layout.width)

@@ -1,4 +1,4 @@
-"""What a family of pretrained encoders has to say of itself."""
+"""The description that each family of pretrained encoders gives of itself."""
 
 import json
 from collections.abc import Callable
@@ -25,7 +25,7 @@ Layers: TypeAlias = tuple[Float[Array, "batch len dim"], Float[Array, "batch len
 
 
 class PretrainedEncoder(nnx.Module):
-    """A module of this type starts from the published weights, wherever a reader keeps it."""
+    """A module that starts from the published weights, wherever a reader keeps it."""
 
     layout: EncoderLayout
 
@@ -55,7 +55,7 @@ class Options(dict[str, Any]):
         return value
 
     def require(self, key: str, *supported: Any) -> None:
-        """The first value is what Transformers assumes where the file is silent."""
+        """Refuse an unsupported value. Transformers assumes the first where the file is silent."""
         if self.get(key, supported[0]) not in supported:
             raise ValueError(f"it has {key} {self[key]!r}, and only {supported[0]!r} can be read")
 

@@ -35,7 +35,7 @@ from qa_jax.ops.positions import positions_in
 
 
 class Reach(NamedTuple):
-    """How one layer attends."""
+    """The range and the rotary base of one layer's attention."""
 
     tokens: int | None  # On each side; None for the whole text.
     rotary_base: float

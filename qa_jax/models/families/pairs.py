@@ -1,4 +1,4 @@
-"""How long the sequence that an encoder reads is, and its output as two texts again."""
+"""The length of the sequence that an encoder reads, and its output as two texts again."""
 
 import math
 from typing import NamedTuple

@@ -1,1 +1,1 @@
-"""Trying GPU implementations on the present card, to make the `Plan` that says which to use."""
+"""The trials of GPU implementations on the present card, whose `Plan` says which to use."""

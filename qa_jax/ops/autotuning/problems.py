@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     d_y: Float[np.ndarray, "batch len _"]
 
     def function(self, backend: Backend) -> Callable[..., Any]:
-        """From `arguments` to the op's output and all of its gradients."""
+        """Return the function from `arguments` to the op's output and all of its gradients."""
 
         def run(x: Array, weights: Any, lengths: Array, d_y: Array) -> Any:
             y, pull_back = jax.vjp(lambda x, w: self.op(x, w, lengths, backend), x, weights)
@@ -130,7 +130,7 @@ def _convolution(normal: Any, dropout: Dropout, width: int, taps: int) -> Any:
 
 def _projections(normal: Any, dropout: Dropout, width: int, with_memory: int) -> Any:
     def mix(*projected: Array) -> Array:
-        """Stands in for attention, and gives each of its inputs another gradient."""
+        """Stand in for attention, and give each of its inputs another gradient."""
         parts = jnp.split(jnp.concatenate(projected, -1), 3 * len(projected), axis=-1)
         return sum(part / number for number, part in enumerate(parts, 1))  # type: ignore[return-value]
 

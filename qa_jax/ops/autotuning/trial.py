@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
 
 
 class RejectedError(Exception):
-    """The kernel is wrong, or cannot be built. Trying it again would change nothing."""
+    """A kernel's fault that another try would not mend: it is wrong, or cannot be built."""
 
 
 class Contenders(NamedTuple):

@@ -1,4 +1,4 @@
-"""From a function that calls ops to its `Plan`, by trials whose verdicts are kept in the cache."""
+"""The autotuner, which makes a function's `Plan` by trials, and caches their verdicts."""
 
 import contextlib
 import importlib.metadata

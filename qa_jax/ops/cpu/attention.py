@@ -15,7 +15,7 @@ from qa_jax.ops.positions import Segments, sinusoids
 
 
 class Relative(NamedTuple):
-    """What Transformer-XL's attention takes beyond full attention."""
+    """The inputs that Transformer-XL's attention takes beyond full attention's."""
 
     remembered: Float[Array, "batch len 3*dim"] | None = None
     encodings: Float[Array, "distance dim"] | None = None

@@ -1,4 +1,4 @@
-"""Compiling the kernels. The package's build runs this file, so it imports nothing of ours."""
+"""The kernels' build. The package's own build runs this file, so it imports nothing of ours."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ _OLDEST_MACOS = 11
 
 
 def library_path(lanes: int) -> Path:
-    """Named for its source, so that a library left from an earlier one is never loaded."""
+    """Name a library for its source, so that one left from an earlier source is never loaded."""
     sources = sorted([*FOLDER.glob("*.h"), *FOLDER.glob("*.cc")])
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return FOLDER / f"kernels-{digest[:8]}-{lanes}.so"
@@ -34,7 +34,7 @@ def wheel_platform() -> str:
 
 
 def build(xla_headers: str | Path) -> list[Path]:
-    """Raises OSError without a compiler, and CalledProcessError if it fails."""
+    """Compile the libraries. Raise OSError with no compiler, and CalledProcessError if it fails."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     flags = _X86_FLAGS if is_x86 else {NARROWEST: ""}
     is_mac = platform.system() == "Darwin"  # Its compiler would otherwise ask for this very macOS.

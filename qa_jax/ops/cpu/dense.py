@@ -99,7 +99,7 @@ def _dense(
     lengths: Array | None,
     dropout: Dropout | None,
 ) -> tuple[Array, Any]:
-    """The output, which on padding is the residual or else zero; and `x` if it is handed on."""
+    """Return the output (on padding, the residual or else zero), and `x` if it is handed on."""
     return _forward(options, x, residual, layer, lengths, dropout)[0]
 
 

@@ -1,4 +1,4 @@
-"""Loading the kernels that were built with the package, and calling them."""
+"""The library of kernels that was built with the package, and calls into it."""
 
 import ctypes
 import functools
@@ -16,7 +16,7 @@ VECTOR = 16  # Every width that a kernel sees is a multiple of this.
 
 @functools.cache
 def widest_lanes() -> int:
-    """The floats in a vector of the best library for this processor, or 0 if none was built."""
+    """Count the floats in a vector of this processor's best library, or 0 if none was built."""
     try:
         lanes = _library(NARROWEST).lanes_of_this_processor()
         _target("dense", lanes)
@@ -37,7 +37,7 @@ def call(
     overwritten: int | None = None,
     **settings: Any,
 ) -> list[Any]:
-    """None stands for an input or an output that is left out, and reaches C++ as an empty array.
+    """Call a kernel. An input or output that is None reaches C++ as an empty array.
 
     The first output may take the place of the input numbered `overwritten`.
     """
@@ -51,7 +51,7 @@ def call(
 
 
 def widened(x: Array, *axes: int) -> Array:
-    """With zeros, to whole vectors along these axes."""
+    """Pad with zeros to whole vectors along these axes."""
     padding = [(0, 0)] * x.ndim
     for axis in axes:
         padding[axis] = 0, -x.shape[axis] % VECTOR

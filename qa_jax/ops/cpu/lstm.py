@@ -21,7 +21,7 @@ def grouped_bilstm(
     lengths: Int[Array, "batch"],
     backend: Backend,
 ) -> Float[Array, "batch len 2*dim"]:
-    """For any width. An added unit has no input, so it stays zero."""
+    """Run the recurrence at any width. An added unit has no input, so it stays zero."""
     (batch, length, _), width = gates.shape, recurrent.shape[1]
     gates = widened(gates.reshape(batch, length, 8, width), -1).reshape(batch, length, -1)
     recurrent = widened(recurrent.reshape(2, width, 4, width), 1, 3)
@@ -55,12 +55,12 @@ _bilstm.defvjp(_forward, _backward)
 
 
 def _groups(rows: int, hardware: Hardware) -> int:
-    """Each makes two tasks. They are smaller where some cores would otherwise have none."""
+    """Count the groups of rows, each of two tasks. They shrink where a core would have none."""
     return max(-(-rows // _ROWS_TOGETHER), min(rows, hardware.cores // 2))
 
 
 def _call(hardware: Hardware, inputs: Any, outputs: Any, *, backward: bool) -> list[Any]:
-    """The last input is the gates, which the first output replaces."""
+    """Call the kernel. The last input is the gates, which the first output replaces."""
     rows, _, gates = inputs[-1].shape
     return call(
         "lstm",

@@ -47,7 +47,7 @@ def triton_kernel(
 
 
 def fits_on_chip(*sizes: int) -> bool:
-    """Triton's blocks are powers of two, and its matrix products start at 16."""
+    """Say whether each size is a power of two, as Triton's blocks are, from its least of 16."""
     return all(size in (16, 32, 64, WIDEST_ON_CHIP) for size in sizes)
 
 

@@ -133,14 +133,14 @@ def _backward_kernel(
 def softmax_baseline(
     attended: Float[Array, "tile width"], d_attended: Float[Array, "tile width"]
 ) -> Float[Array, "tile"]:
-    """What the softmax's gradient subtracts from that of each of a query's weights."""
+    """Return what the softmax's gradient subtracts from that of each of a query's weights."""
     return (attended.astype(jnp.float32) * d_attended.astype(jnp.float32)).sum(1)
 
 
 def absorb_scores(
     scores: Float[Array, "tile tile"], value: Float[Array, "tile width"], carry: Any
 ) -> tuple[Array, Array, Array]:
-    """One step of the running softmax, in base 2."""
+    """Take one step of the running softmax, in base 2."""
     attended, top, total = carry
     new_top = jnp.maximum(top, scores.max(1))
     weights, fade = jnp.exp2(scores - new_top[:, None]), jnp.exp2(top - new_top)

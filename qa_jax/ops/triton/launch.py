@@ -1,4 +1,4 @@
-"""What the kernels share: their one tie to the Triton backend, and a matrix product.
+"""The kernels' one tie to the Triton backend, and their matrix product.
 
 JAX has deprecated that backend, so nothing else may import it.
 """
@@ -31,7 +31,7 @@ def launch(
 
 
 def dot(a: Float[Array, "m k"], b: Float[Array, "k n"]) -> Float[Array, "m n"]:
-    """Accumulated and returned in float32."""
+    """Multiply, and keep the sums in float32."""
     return jax.lax.dot_general(a, b, (((1,), (0,)), ((), ())), preferred_element_type=jnp.float32)
 
 

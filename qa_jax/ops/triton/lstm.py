@@ -26,7 +26,7 @@ def padded_bilstm(
     lengths: Int[Array, "batch"],
     backend: Backend,
 ) -> Float[Array, "batch len 2*dim"]:
-    """For any batch, and widths up to WIDTH. An added unit has no input, so it stays zero."""
+    """Run any batch, at widths up to WIDTH. An added unit has no input, so it stays zero."""
     (batch, length, _), width = gates.shape, recurrent.shape[1]
     rows, units, none = (0, -batch % ROWS), (0, WIDTH - width), (0, 0)
     gates = jnp.pad(gates.reshape(batch, length, 8, width), (rows, none, none, units))

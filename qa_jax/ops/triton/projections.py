@@ -1,4 +1,4 @@
-"""What surrounds attention: a kernel for the norm and the projection to queries, keys and values,
+"""The kernels around attention: one for the norm and the projection to queries, keys and values,
 and one for the output's projection, dropout and residual. Each has one for its gradient.
 """
 
@@ -43,7 +43,7 @@ def fused_projections(
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _project(tiling: Tiling, copies: int, x: Array, packed: Array) -> tuple[Array, ...]:
-    """Returns `x` too, so that the residual's gradient arrives here and is added on chip."""
+    """Project `x` and return it too, so that the residual's gradient is added here, on chip."""
     return _project_forward(tiling, copies, x, packed)[0]
 
 

@@ -143,7 +143,7 @@ class _Head:
         return _Queries(content, distance, *(part.astype(self.dtype) for part in turned))
 
     def scores(self, queries: _Queries, tile: Array) -> Float[Array, "query key"]:
-        """In base 2, since exp2 is the card's own instruction."""
+        """Score a tile of keys in base 2, since exp2 is the card's own instruction."""
         sines, cosines = self.waves(tile)
         scores = dot(queries.content, self.key_ref[tile_rows(tile), :].T)
         scores += dot(queries.on_sines, sines.T) + dot(queries.on_cosines, cosines.T)

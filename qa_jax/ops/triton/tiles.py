@@ -1,4 +1,4 @@
-"""What the fused sublayers share. A batch is one list of tokens, cut into tiles.
+"""The tiling that the fused sublayers share. A batch is one list of tokens, cut into tiles.
 
 A program works through a run of tiles with the weights on chip, and sums their gradient as it
 goes. Adding up the programs' sums afterwards needs no atomics, so the result is deterministic.
@@ -25,7 +25,7 @@ _LEAST_TILES_TO_SUM = 2
 
 
 class Tiling(NamedTuple):
-    """What a sublayer's kernels are compiled for."""
+    """The sizes and options that a sublayer's kernels are compiled for."""
 
     batch: int
     length: int
@@ -48,13 +48,13 @@ class Tiling(NamedTuple):
         return x[: self.batch * self.length].reshape(self.batch, self.length, -1)
 
     def run(self, kernel: Callable[..., None], inputs: Sequence[Any], *like: Any) -> list[Array]:
-        """Kernels see whole arrays, and are given the tiles that are theirs."""
+        """Launch a kernel, which sees whole arrays and is given the tiles that are its own."""
         return self._launch(kernel, inputs, like, -(-self.tiles // _OTHER_PROGRAMS), warps=4)
 
     def run_summing(
         self, kernel: Callable[..., None], inputs: Sequence[Any], rows: int, *like: Array
     ) -> list[Array]:
-        """With a last output for each program's sums: `rows` rows of a packed gradient."""
+        """Launch one with a last output for each program's sums: `rows` of a packed gradient."""
         share = max(_LEAST_TILES_TO_SUM, -(-self.tiles // _SUMMING_PROGRAMS))
         sums = jax.ShapeDtypeStruct(
             (-(-self.tiles // share), rows, like[0].shape[1]), like[0].dtype
@@ -89,12 +89,12 @@ class Tile(NamedTuple):
         ref[self.rows, :] = values.astype(ref.dtype)
 
     def neighbours(self, ref: Ref, shift: int) -> Float[Array, "tile dim"]:
-        """The tokens `shift` later. Clipped at the array's ends, so the caller must mask."""
+        """Load the tokens `shift` later, clipped at the array's ends, so the caller must mask."""
         tokens = self.number * TILE + jnp.arange(TILE) + shift
         return ref[jnp.clip(tokens, 0, ref.shape[0] - 1), :].astype(jnp.float32)
 
     def places(self) -> tuple[Int[Array, "tile"], Int[Array, "tile"]]:
-        """Each token's row of the batch and position. Spare tokens lie past the last row's end."""
+        """Return each token's row and position. Spare tokens lie past the last row's end."""
         tokens = self.number * TILE + jnp.arange(TILE)
         length = jnp.full(TILE, self.tiling.length, jnp.int32)
         row = jnp.minimum(jax.lax.div(tokens, length), self.tiling.batch - 1)
@@ -103,7 +103,7 @@ class Tile(NamedTuple):
     def dropped(
         self, x: Float[Array, "tile dim"], refs: Dropout | None
     ) -> Float[Array, "tile dim"]:
-        """Dropout and stochastic depth. Both passes compute the mask, so it is never stored."""
+        """Apply dropout and stochastic depth. Both passes compute the mask, so none is stored."""
         if refs is None:
             return x
         (row, position), width, rate = self.places(), x.shape[1], self.tiling.rate
@@ -140,12 +140,12 @@ def as_operands(dropout: Dropout | None) -> Dropout | None:
 
 
 def pack(*weights: Float[Array, "*rows dim"]) -> Float[Array, "row dim"]:
-    """A sublayer's weights as one array, so that one launch sums all of their gradients."""
+    """Join a sublayer's weights as one array, so that one launch sums all of their gradients."""
     return jnp.concatenate([jnp.atleast_2d(weight) for weight in weights])
 
 
 def load_matrix(packed_ref: Ref, number: int, dtype: Any) -> Float[Array, "dim dim"]:
-    """The square matrices of a packed array come first."""
+    """Load one of the square matrices, which come first in a packed array."""
     width = packed_ref.shape[1]
     return packed_ref[pl.ds(number * width, width), :].astype(dtype)
 
@@ -166,7 +166,7 @@ def store_vectors(sums_ref: Ref, vectors: Sequence[Float[Array, "dim"]]) -> None
 
 
 def total(*sums: Float[Array, "program _ dim"]) -> Float[Array, "row dim"]:
-    """The gradient of a packed array, from the sums for each stretch of its rows."""
+    """Add up the gradient of a packed array, from the sums for each stretch of its rows."""
     return jnp.concatenate(sums, 1).sum(0, dtype=jnp.float32)
 
 
@@ -179,7 +179,7 @@ def weight_gradient(
 def standardise(
     x: Float[Array, "tile dim"],
 ) -> tuple[Float[Array, "tile dim"], Float[Array, "tile 1"]]:
-    """Layer normalisation before its scale and bias, and the inverse deviation."""
+    """Return layer normalisation before its scale and bias, and the inverse deviation."""
     centred = x - x.sum(1)[:, None] / x.shape[1]
     inverse = jax.lax.rsqrt((centred * centred).sum(1)[:, None] / x.shape[1] + EPSILON)
     return centred * inverse, inverse

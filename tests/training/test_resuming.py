@@ -122,6 +122,27 @@ def test_accumulation_gives_the_larger_batchs_update(unbroken, tmp_path, cli):
     assert_same_state(tmp_path, unbroken[1], tolerance=1e-5)
 
 
+def two_hosts(command, folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    shared = [*command, "train.batch_size=2", "--workdir", folder, "--coordinator", address]
+    options = {"devices": 2, "program": ("-c", IMPATIENT)}
+    return [start(*shared, "--hosts=2", f"--host-id={host}", **options) for host in range(2)]
+
+
+def test_a_signal_to_either_host_stops_both_with_that_step_saved(tiny, tmp_path):
+    lead, other = two_hosts([*tiny, "train.steps=100000"], tmp_path / "run")
+    try:
+        assert any("questions/s" in line for line in lead.stdout)
+        other.terminate()
+        output = finish(lead, code=128 + signal.SIGTERM)
+        finish(other, code=128 + signal.SIGTERM)
+    finally:
+        lead.kill()
+        other.kill()
+    assert f"with step {Run(tmp_path / 'run').checkpoints.steps()[-1]} saved" in output
+
+
 def test_a_host_that_has_not_begun_to_train_stops_on_sigterm():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -140,22 +161,7 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
     compiled = tmp_path_factory.mktemp("compiled")
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(compiled))
 
-    def hosts():
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        shared = [
-            *unbroken[0],
-            "train.batch_size=2",
-            "--workdir",
-            tmp_path,
-            "--coordinator",
-            address,
-            "--hosts=2",
-        ]
-        options = {"devices": 2, "program": ("-c", IMPATIENT)}
-        return [start(*shared, f"--host-id={host}", **options) for host in range(2)]
-
-    lead, other = hosts()
+    lead, other = two_hosts(unbroken[0], tmp_path)
     try:
         wait_for_a_checkpoint(tmp_path, lead, other)
         other.kill()
@@ -164,7 +170,7 @@ def test_two_hosts_give_the_one_host_result_and_resume_after_one_is_killed(
         assert lead.returncode
         assert "lost contact" in output or "tasks are unhealthy" in output
         assert Run(tmp_path).checkpoints.steps()[-1] < 40
-        lead, other = hosts()
+        lead, other = two_hosts(unbroken[0], tmp_path)
         assert "Resuming from step" in finish(lead)
         assert "questions/s" not in finish(other)
     finally:

@@ -69,7 +69,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def f1_reading_all(collection: Collection, examples: list[Example]) -> float:
-    """`top_answers` does not stop at an answer that it is sure of."""
+    """Score by `top_answers`, which does not stop at an answer that it is sure of."""
     tops = (collection.top_answers(example.question, 1) for example in examples)
     scores = (
         grade(e, top[0].text if top else "")[1] for e, top in zip(examples, tops, strict=True)

@@ -31,7 +31,7 @@ from qa_jax.config import Config, load_recipe
 from qa_jax.data.batching.batch import Shape
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
-from qa_jax.training.step import summed_loss
+from qa_jax.training.step import summed_losses
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -67,9 +67,8 @@ def matrix_flops(config: Config, workload: Workload) -> int:
     batch = workload.batch.with_vectors(workload.vectors)
 
     def loss(weights: Weights, frozen: Weights) -> jax.Array:
-        return summed_loss(
-            forward(frozen | weights, batch, Mode(kernels="reference")), workload.labels
-        )
+        logits = forward(frozen | weights, batch, Mode(kernels="reference"))
+        return summed_losses(logits, workload.labels)["spans"]
 
     return _count(jax.make_jaxpr(jax.grad(loss))(trained, forward.shapes).jaxpr)
 

@@ -26,7 +26,7 @@ from qa_jax.data.vectors.vocabulary import build_vocabulary
 from qa_jax.models.contract import Mode
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.storage.checkpoints import Checkpoints, Progress
-from qa_jax.training.step import summed_loss
+from qa_jax.training.step import summed_losses
 
 __all__ = ["ReaderContract"]
 
@@ -147,7 +147,7 @@ class _Subject:
     def _loss(self, trained: Weights, seeds: Any, statistics: Weights | None = None) -> Any:
         weights = self.weights | trained | (statistics or {})
         logits, statistics = self.reader.with_statistics(weights, self._batch(_ROWS), Mode(seeds))
-        return summed_loss(logits, self.features.labels(_ROWS)), statistics
+        return summed_losses(logits, self.features.labels(_ROWS))["spans"], statistics
 
     def _batch(self, rows: Int[np.ndarray, "batch"], shape: Shape | None = None) -> Batch:
         # The longest texts have no padding here, so that any leak from it shows in a wider shape.

@@ -38,7 +38,7 @@ def test_launches_and_bytes_are_counted_as_by_hand():
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("case", FULL_SIZE_KERNELS, ids=str)
-@pytest.mark.parametrize("name", [name for name in CARDS if CARDS[name].hardware.has_bfloat16])
+@pytest.mark.parametrize("name", [n for n in CARDS if CARDS[n].hardware.has_tensor_kernels])
 def test_each_kernel_compiles_for_each_card_that_may_choose_it(name, case):
     card, problem = CARDS[name], problem_of(case, rows=128)
     sharding, backend = card.sharding(), Backend(card.hardware, only=case.implementation)

@@ -59,15 +59,12 @@ class Characters(nnx.Module):
         if (distinct := text.distinct) is None:
             return self.encode(text.characters, mode)
         by_word = mode if mode.seeds is None else dataclasses.replace(mode, seeds=distinct.seeds)
-        return look_up_sorted(
-            self.encode(distinct.characters, by_word), distinct.ids, distinct.order
-        )
+        spelled = self.encode(distinct.characters, by_word)
+        return look_up_sorted(spelled, distinct.ids, distinct.order)
 
     def encode(self, ids: UInt8[Array, "*word char"], mode: Mode) -> Float[Array, "*word outputs"]:
-        real, vectors = (
-            (ids != 0)[..., None],
-            look_up(self.table[...], ids, mode.dtype, mode.hardware),
-        )
+        real = (ids != 0)[..., None]
+        vectors = look_up(self.table[...], ids, mode.dtype, mode.hardware)
         x = mode.dropout(jnp.where(real, vectors, 0), self.dropout)
         kernel, bias = jax.tree.leaves((self.filters.kernel, self.filters.bias))
         responses = full_convolution(x, kernel, mode.backend) + bias.astype(x.dtype)

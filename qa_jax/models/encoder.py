@@ -63,13 +63,8 @@ class Convolution(nnx.Module):
         self.pointwise = Dense(width, width, rngs)
 
     def weights(self) -> ConvolutionWeights:
-        parts = (
-            self.norm.scale,
-            self.norm.bias,
-            self.taps,
-            self.pointwise.kernel,
-            self.pointwise.bias,
-        )
+        norm, pointwise = self.norm, self.pointwise
+        parts = norm.scale, norm.bias, self.taps, pointwise.kernel, pointwise.bias
         return ConvolutionWeights(*jax.tree.leaves(parts))
 
 

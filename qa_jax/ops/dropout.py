@@ -28,7 +28,8 @@ class Dropout(NamedTuple):
     @property
     def gain(self) -> Float[Array, "batch"]:
         """The gain of stochastic depth (Huang et al. 2016): 0 on a row that skips the sublayer."""
-        return jnp.where(uniform(~self.seeds) < self.survival, 1 / self.survival, 0.0)
+        uniform = (_mix(~self.seeds) >> 8).astype(jnp.float32) / 2**24
+        return jnp.where(uniform < self.survival, 1 / self.survival, 0.0)
 
     def __call__(self, x: Float[Array, "batch len dim"], rate: float) -> Array:
         x = dropout(x, self.seeds, rate) if rate else x
@@ -52,10 +53,6 @@ def is_kept(
 def least_kept(rate: float) -> np.uint32:
     """Return the lowest hash that dropout keeps."""
     return np.uint32(rate * 2**32)
-
-
-def uniform(seeds: UInt32[Array, "batch"]) -> Float[Array, "batch"]:
-    return (_mix(seeds) >> 8).astype(jnp.float32) / 2**24
 
 
 def dropout(

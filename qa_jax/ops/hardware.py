@@ -49,11 +49,6 @@ class Hardware:
         return self.platform == "gpu"
 
     @property
-    def has_bfloat16(self) -> bool:
-        """Whether bfloat16 is quicker than float32."""
-        return self.platform == "tpu" or self.has_tensor_kernels
-
-    @property
     def has_tensor_kernels(self) -> bool:
         """Whether it can run cuDNN's attention and our Triton kernels: NVIDIA's, from Ampere on."""
         return self.platform == "gpu" and self.capability >= (8, 0)
@@ -69,7 +64,8 @@ class Hardware:
 
     def compute_dtype(self, precision: str) -> jnp.dtype:
         if precision in ("auto", "mixed"):
-            precision = "bfloat16" if self.has_bfloat16 else "float32"
+            is_quicker = self.platform == "tpu" or self.has_tensor_kernels
+            precision = "bfloat16" if is_quicker else "float32"
         return jnp.dtype(precision)
 
 

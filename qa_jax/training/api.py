@@ -92,7 +92,7 @@ def run_training(
         else:
             config, weights = run_setup.start_run(run, recipe, config, base, name)
             at = Checkpoint(Progress(), weights, {})
-        devices.wait_for_hosts("the run is on disk")
+        devices.from_every_host(0)  # The others wait here until host 0 has written the run.
 
         while not at.progress.ends_a_run_of(stages):
             if at.progress.finished:  # The next stage takes its weights, and nothing else.

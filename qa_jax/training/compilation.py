@@ -114,9 +114,8 @@ class CompiledSteps:
 
         def keep_talking() -> None:
             while not over.wait(_SECONDS_PER_LINE):
-                log.info(
-                    "Still compiling, after %s", tqdm.format_interval(time.monotonic() - began)
-                )
+                waited = tqdm.format_interval(time.monotonic() - began)
+                log.info("Still compiling, after %s", waited)
 
         threading.Thread(target=keep_talking, daemon=True).start()
         try:
@@ -145,11 +144,9 @@ class CompiledSteps:
                     raise CancelledError
                 return self.take_step.lower(*self._placed, self._loader.filler(shape, split))
 
-        share, rows = (
-            devices.share_of(self._loader.sampler.batch_size),
-            self._config.train.batch_size,
-        )
-        fitted = fit_buckets(lower, shapes, share, rows, self._hardware, devices.least_among_hosts)
+        share = devices.share_of(self._loader.sampler.batch_size)
+        rows = self._config.train.batch_size
+        fitted = fit_buckets(lower, shapes, share, rows, self._hardware)
         self.splits |= {shape: fit.split for shape, fit in fitted.items()}
 
 
@@ -164,7 +161,6 @@ def fit_buckets(
     share: int,
     most_rows: int,
     hardware: Hardware,
-    least_among_hosts: Callable[[int], int] = lambda rows: rows,
 ) -> dict[Shape, Fitted]:
     """Compile the step for each bucket, and again in smaller micro-batches until it fits.
 
@@ -179,7 +175,7 @@ def fit_buckets(
                 pool.map(compiled_if_it_fits, (lower(*item) for item in waiting.items()))
             )
         for (shape, split), program in zip(list(waiting.items()), programs, strict=True):
-            rows = least_among_hosts(_rows_that_fit(program, split.rows, hardware))
+            rows = int(devices.from_every_host(_rows_that_fit(program, split.rows, hardware)).min())
             if rows == split.rows:
                 fitted[shape] = Fitted(waiting.pop(shape), program)
             elif rows:

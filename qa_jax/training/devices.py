@@ -39,10 +39,6 @@ def on_every_host(is_true: bool) -> bool:
     return bool(from_every_host(is_true).all())
 
 
-def least_among_hosts(value: int) -> int:
-    return int(from_every_host(value).min())
-
-
 def share_of(batch: int) -> int:
     """Count the rows that each device takes."""
     return -(-batch // jax.device_count())
@@ -51,11 +47,6 @@ def share_of(batch: int) -> int:
 def is_lead_host() -> bool:
     """Say whether this is the one host that writes logs and checkpoints."""
     return jax.process_index() == 0
-
-
-def wait_for_hosts(reason: str) -> None:
-    if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(reason)
 
 
 def describe_devices() -> str:

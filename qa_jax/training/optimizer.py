@@ -1,5 +1,6 @@
 """Optimisers and learning-rate schedules."""
 
+import functools
 from typing import Any, cast
 
 import jax
@@ -33,12 +34,14 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
     l2 = optax.add_decayed_weights(decay)
     match config.optimizer:
         case "adamw":
-            rule = optax.adamw(1.0, b1, b2, eps, weight_decay=decay, mask=_matrices)
+            matrices: Any = functools.partial(Stacked.label, matrices=True, others=False)
+            rule = optax.adamw(1.0, b1, b2, eps, weight_decay=decay, mask=matrices)
         case "adam":
             rule = optax.chain(l2, optax.adam(1.0, b1, b2, eps))
         case "adadelta":
             rule = optax.chain(l2, optax.adadelta(1.0, rho=0.9, eps=1e-6))
         case "muon":
+            last_two = optax.contrib.MuonDimensionNumbers(-2, -1)
             rule = optax.contrib.muon(
                 1.0,
                 weight_decay=decay,
@@ -46,7 +49,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
                 adam_b2=b2,
                 eps=eps,
                 consistent_rms=0.2,  # Adam's size of update, so one learning rate suits both.
-                muon_weight_dimension_numbers=_muon_axes,
+                muon_weight_dimension_numbers=lambda weights: weights.label(last_two, None),
             )
     return optax.chain(optax.clip_by_global_norm(config.clip_norm), rule)
 
@@ -92,12 +95,3 @@ def _storable(state: Any) -> Any:
 
 def _is_key(leaf: Any) -> bool:
     return jnp.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
-
-
-def _matrices(weights: Any) -> Any:
-    return weights.label(lambda group: group.is_matrix)
-
-
-def _muon_axes(weights: Any) -> Any:
-    last_two = optax.contrib.MuonDimensionNumbers(-2, -1)
-    return weights.label(lambda group: last_two if group.is_matrix else None)

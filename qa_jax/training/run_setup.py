@@ -152,8 +152,7 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
         without=run.held_out_contexts(),
     )
     corpus = migrations.training_corpus_as_begun(record.first_format, corpus)
-    is_same = corpus.fingerprint() == expected
-    if not is_same and record.first_format < 4 and not config.data.prepared:
+    if record.first_format < 4 and not config.data.prepared and corpus.fingerprint() != expected:
         locate = functools.partial(migrations.locate_as_begun, record.first_format)
         as_begun = relocated_training_corpus(config.data, tokenizer, labelled, locate)
         corpus = dataclasses.replace(corpus, spans=as_begun.spans)
@@ -165,9 +164,8 @@ def unchanged_training_data(run: Run, config: Config, stage: int) -> Corpus:
 
 def require_finished_on_this_data(run: Run, config: Config) -> None:
     """Refuse a finished run whose data has changed. It does not need its data to be there."""
-    for stage, pair in enumerate(
-        zip(run.record().config.by_stage(), config.by_stage(), strict=True)
-    ):
+    pairs = zip(run.record().config.by_stage(), config.by_stage(), strict=True)
+    for stage, pair in enumerate(pairs):
         stored, now = (one.data.prepared or one.data.train for one in pair)
         if stored != now or all(Path(name).expanduser().exists() for name in split_sources(now)):
             unchanged_training_data(run, config, stage)

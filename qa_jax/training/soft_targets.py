@@ -103,10 +103,8 @@ class SoftTargets:
         # Examples that were made later, as hard negatives are, have none.
         has_targets = (rows != FILLER) & (windows.example[rows] < len(self.weights))
         examples = windows.example[rows] * has_targets
-        tokens, (start, stop) = (
-            self.tokens[examples],
-            (edge[rows, None, None] for edge in (windows.start, windows.stop)),
-        )
+        tokens = self.tokens[examples]
+        start, stop = (edge[rows, None, None] for edge in (windows.start, windows.stop))
         own = np.stack([labels.start, labels.end], 1)[..., None]
         outside = own * (features.answer_counts[examples] > 1)[:, None, None]
         positions = np.where((start <= tokens) & (tokens < stop), tokens - start + 1, outside)

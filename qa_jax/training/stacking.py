@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -57,8 +56,9 @@ class Stacked:
             for index, name in enumerate(names)
         }
 
-    def label(self, label_of: Callable[[Group], Any]) -> "Stacked":
-        return dataclasses.replace(self, arrays=tuple(map(label_of, self.groups)))
+    def label(self, matrices: Any, others: Any) -> "Stacked":
+        labels = (matrices if group.is_matrix else others for group in self.groups)
+        return dataclasses.replace(self, arrays=tuple(labels))
 
 
 def unstack_all(tree: Any) -> Any:

@@ -63,10 +63,6 @@ def summed_losses(
     return {name: jnp.where(labels.weight > 0, part, 0).sum() for name, part in parts.items()}
 
 
-def summed_loss(logits: Logits, labels: Labels) -> Float[Array, ""]:
-    return summed_losses(logits, labels)["spans"]
-
-
 def training_mode(
     config: TrainConfig, hardware: Hardware, plan: Plan = Plan(), seeds: Array | None = None
 ) -> Mode:

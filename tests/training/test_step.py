@@ -16,7 +16,7 @@ from qa_jax.training.devices import replicate
 from qa_jax.training.optimizer import learning_rate, make_optimizer
 from qa_jax.training.stacking import Stacked
 from qa_jax.training.state import initial_state
-from qa_jax.training.step import Inputs, Metrics, Signals, make_step, summed_loss
+from qa_jax.training.step import Inputs, Metrics, Signals, make_step, summed_losses
 from tests.samples import features_of, passages
 
 
@@ -115,7 +115,7 @@ def test_a_row_that_teaches_only_spans_leaves_the_no_answer_slot_out_of_its_loss
     logits, targets = np.random.default_rng(0).normal(size=(2, 5)), np.array([2, 2])
     labels = Labels(targets, targets, np.ones(2), np.array([True, False]))
     expected = -2 * (log_softmax(logits[0, 1:])[1] + log_softmax(logits[1])[2])
-    assert summed_loss(Logits(logits, logits, None), labels) == pytest.approx(expected)
+    assert summed_losses(Logits(logits, logits, None), labels)["spans"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

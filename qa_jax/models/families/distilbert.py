@@ -3,7 +3,7 @@
 from qa_jax.config import EncoderLayout
 from qa_jax.data.text.tokenizer_files import PairTemplate
 from qa_jax.models.families import bert
-from qa_jax.models.families.family import Options, WeightNames
+from qa_jax.models.families.family import Options
 
 _OPTIONS = {
     "dim": "hidden_size",
@@ -28,14 +28,10 @@ def read_layout(options: Options, pair: PairTemplate) -> EncoderLayout:
     return bert.read_layout(Options(options | sizes | {"type_vocab_size": 0}), pair)
 
 
-def weight_names(layout: EncoderLayout) -> WeightNames:
-    return bert.weight_names(layout, _LAYER)
-
-
 DISTILBERT = bert.BERT._replace(
     model_type="distilbert",
     architecture="DistilBertForQuestionAnswering",
     prefix="distilbert",
     read_layout=read_layout,
-    weight_names=weight_names,
+    weight_names=lambda layout: bert.weight_names(layout, _LAYER),
 )

@@ -46,13 +46,6 @@ class RejectedError(Exception):
     """A kernel's fault that another try would not mend: it is wrong, or cannot be built."""
 
 
-class Contenders(NamedTuple):
-    """Two functions that each run one case, with its gradients."""
-
-    candidate: Callable[[], Any]
-    plain: Callable[[], Any]
-
-
 def compiled(problem: Problem, backend: Backend, dtype: Any, place: Sharding | None = None) -> Any:
     """Compile an op with its gradients. In float32, even its products are not rounded."""
     x, weights, lengths, d_y = jax.tree.map(
@@ -78,8 +71,8 @@ class Trial:
         self._length, self._problem = case.sizes[0], problem_of(case, rows)
         self._programs = [pool.submit(compiled, self._problem, *f) for f in forms(case, plain)]
 
-    def checked(self) -> Contenders:
-        """Raise `RejectedError` unless the candidate is about as near float32 as the plain one."""
+    def checked(self) -> Sequence[Callable[[], Any]]:
+        """Return calls of both forms. Raise `RejectedError` if the candidate is too far off."""
         candidate, plain, reference = self._programs
         x, weights, lengths, d_y = wide = jax.device_put(self._problem.arguments)
         narrow = x.astype(jnp.bfloat16), weights, lengths, d_y.astype(jnp.bfloat16)
@@ -89,9 +82,7 @@ class Trial:
             if is_out_of_memory(error) or _PASSING_TROUBLE.search(str(error)):
                 raise error
             raise RejectedError(f"it cannot be built ({first_line(error)})")
-        contenders = Contenders(
-            *(functools.partial(f, *narrow) for f in (candidate.result(), usual))
-        )
+        contenders = [functools.partial(f, *narrow) for f in (candidate.result(), usual)]
         ours, theirs = (relative_errors(run(), exact, by_row=True) for run in contenders)
         for number, (off, allowed) in enumerate(zip(ours, theirs, strict=True)):
             if not off <= max(_ALWAYS_TOLERATED, _TOLERATED_OVER_PLAIN * allowed):

@@ -91,16 +91,9 @@ def fused_projections(
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _dense(
-    options: _Options,
-    x: Array,
-    residual: Array | None,
-    layer: _Layer,
-    lengths: Array | None,
-    dropout: Dropout | None,
-) -> tuple[Array, Any]:
+def _dense(options: _Options, *inputs: Any) -> tuple[Array, Any]:
     """Return the output (on padding, the residual or else zero), and `x` if it is handed on."""
-    return _forward(options, x, residual, layer, lengths, dropout)[0]
+    return _forward(options, *inputs)[0]
 
 
 def _forward(

@@ -36,11 +36,7 @@ def _attend(qkv: Array, lengths: Array, heads: int, interpret: bool) -> Array:
 def _forward(
     qkv: Array, lengths: Array, heads: int, interpret: bool
 ) -> tuple[Array, tuple[Array, ...]]:
-    batch, length, packed = qkv.shape
-    outputs = (
-        jax.ShapeDtypeStruct((batch, length, packed // 3), qkv.dtype),
-        jax.ShapeDtypeStruct((batch, heads, length), jnp.float32),
-    )
+    outputs = Blocks.of(qkv, heads).results(qkv.dtype)
     attended, log_totals = _run(_forward_kernel, qkv, lengths, heads, (), outputs, interpret)
     return attended, (qkv, lengths, attended, log_totals)
 
@@ -51,15 +47,8 @@ def _backward(
     qkv, lengths, attended, log_totals = saved
     batch, length, width = attended.shape
     outputs = (jax.ShapeDtypeStruct((batch, length, 3, width), qkv.dtype),)
-    (d_qkv,) = _run(
-        _backward_kernel,
-        qkv,
-        lengths,
-        heads,
-        (d_attended, attended, log_totals),
-        outputs,
-        interpret,
-    )
+    results = d_attended, attended, log_totals
+    (d_qkv,) = _run(_backward_kernel, qkv, lengths, heads, results, outputs, interpret)
     return d_qkv.reshape(qkv.shape), None
 
 
@@ -214,6 +203,11 @@ class Blocks(NamedTuple):
     @property
     def grid(self) -> tuple[int, int, int]:
         return self.heads, self.length // TILE, self.batch
+
+    def results(self, dtype: Any) -> tuple[jax.ShapeDtypeStruct, ...]:
+        """Outline the attended vectors, and the log of each query's softmax total."""
+        attended = jax.ShapeDtypeStruct((self.batch, self.length, self.heads * self.width), dtype)
+        return attended, jax.ShapeDtypeStruct((self.batch, self.heads, self.length), jnp.float32)
 
     def vectors(self, part: int = 0) -> pl.BlockSpec:
         shape, first = (None, self.length, self.width), part * self.heads

@@ -26,10 +26,8 @@ def fused_feed_forward(
     rate: float,
     backend: Backend,
 ) -> Float[Array, "batch len dim"]:
-    tiling, (scale, bias, inner, inner_bias, outer, outer_bias) = (
-        Tiling.of(x, rate, backend),
-        weights,
-    )
+    tiling = Tiling.of(x, rate, backend)
+    scale, bias, inner, inner_bias, outer, outer_bias = weights
     packed = tiles.pack(inner, outer, scale, bias, inner_bias, outer_bias)
     return tiling.as_rows(
         _sublayer(tiling, tiling.as_tokens(x), packed, tiles.as_operands(dropout))

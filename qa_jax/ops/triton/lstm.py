@@ -101,16 +101,13 @@ def _forward_kernel(
         i, f, u, o = (gates[k].astype(jnp.float32) + dot(hidden, weights[k]) for k in _GATES)
         write, forget, output = (0.5 + 0.5 * tanh(0.5 * x, interpret) for x in (i, f, o))
         update = tanh(u, interpret)
-        activations = write, forget, update, output
         # The state as it was before this step.
         previous_ref[:, t, :], cells_ref[:, t, :] = hidden, cell.astype(cells_ref.dtype)
         cell = jnp.where((t < lengths)[:, None], forget * cell + write * update, 0.0)
         hidden = (output * tanh(cell, interpret)).astype(hidden.dtype)
         hidden_ref[:, t, :] = hidden
-        for k in _GATES:
-            activations_ref[:, t, pl.ds(k * width, width)] = activations[k].astype(
-                activations_ref.dtype
-            )
+        for k, gate in enumerate((write, forget, update, output)):
+            activations_ref[:, t, pl.ds(k * width, width)] = gate.astype(activations_ref.dtype)
         return hidden, cell, ahead
 
     empty = jnp.zeros((ROWS, width), hidden_ref.dtype), jnp.zeros((ROWS, width), jnp.float32)

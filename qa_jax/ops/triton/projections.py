@@ -132,10 +132,8 @@ def _project_backward_kernel(
 def _output_kernel(
     own: Tiles, x_ref: Ref, attended_ref: Ref, packed_ref: Ref, dropout: Any, y_ref: Ref
 ) -> None:
-    matrix, (bias,) = (
-        tiles.load_matrix(packed_ref, 0, x_ref.dtype),
-        tiles.load_vectors(packed_ref, 1),
-    )
+    matrix = tiles.load_matrix(packed_ref, 0, x_ref.dtype)
+    (bias,) = tiles.load_vectors(packed_ref, 1)
 
     def visit(tile: Tile) -> None:
         update = dot(attended_ref[tile.rows, :], matrix) + bias

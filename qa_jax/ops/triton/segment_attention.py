@@ -71,15 +71,9 @@ def _attend(tiling: _Tiling, qkv: Array, remembered: Array, packed: Array, lengt
 def _forward(
     tiling: _Tiling, qkv: Array, _remembered: Array, packed: Array, lengths: Array
 ) -> tuple[Array, Any]:
-    blocks, (batch, length, _) = Blocks.of(qkv, tiling.heads), qkv.shape
-    outputs = {
-        "outputs": (
-            jax.ShapeDtypeStruct((batch, length, packed.shape[1]), qkv.dtype),
-            jax.ShapeDtypeStruct((batch, tiling.heads, length), jnp.float32),
-        ),
-        "out_specs": [blocks.vectors(), blocks.scalars],
-    }
-    attended, log_totals = _run(_forward_kernel, tiling, (qkv, packed, lengths), [], **outputs)
+    blocks = Blocks.of(qkv, tiling.heads)
+    layout = {"outputs": blocks.results(qkv.dtype), "out_specs": [blocks.vectors(), blocks.scalars]}
+    attended, log_totals = _run(_forward_kernel, tiling, (qkv, packed, lengths), (), **layout)
     return attended, ((qkv, packed, lengths), attended, log_totals)
 
 
@@ -96,11 +90,7 @@ def _backward(tiling: _Tiling, saved: Any, d_attended: Array) -> tuple[Array, Ar
         _backward_kernel,
         tiling,
         inputs,
-        [
-            (d_attended, blocks.vectors()),
-            (attended, blocks.vectors()),
-            (log_totals, blocks.scalars),
-        ],
+        (d_attended, attended, log_totals),
         outputs=(gradient, gradient, sums),
         out_specs=[blocks.three_vectors, blocks.three_vectors, own_sums],
     )
@@ -217,7 +207,7 @@ def _run(
     kernel: Callable[..., None],
     tiling: _Tiling,
     inputs: tuple[Array, Array, Array],
-    saved: list[tuple[Array, pl.BlockSpec]],
+    saved: tuple[Array, ...],
     **outputs: Any,
 ) -> tuple[Array, ...]:
     qkv, packed, lengths = inputs
@@ -227,7 +217,7 @@ def _run(
         *blocks.qkv_and_length,
         pl.BlockSpec((len(packed), blocks.width), lambda head, _, row: (0, head)),
         pl.BlockSpec(waves.shape, lambda head, _, row: (0, 0)),
-        *(spec for _, spec in saved),
+        *([blocks.vectors(), blocks.vectors(), blocks.scalars] if saved else []),
     ]
     call = launch(
         functools.partial(kernel, tiling),
@@ -238,4 +228,4 @@ def _run(
         in_specs=in_specs,
         **outputs,
     )
-    return call(qkv, qkv, qkv, lengths, packed, waves, *(array for array, _ in saved))
+    return call(qkv, qkv, qkv, lengths, packed, waves, *saved)

@@ -13,6 +13,7 @@ from qa_jax import Reader, UserError, train
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.vectors.vocabulary import recurring_words
+from qa_jax.distilling.writing import write_questions
 from qa_jax.storage.loading import load_saved
 from tests.published import write_published
 from tests.samples import ROOT, TINY_MODEL, passages, vector_lines, write_squad
@@ -84,6 +85,16 @@ def test_a_word_recurs_by_its_contexts_and_not_by_its_count():
     rows += [("Who? Cy", "tea"), ("Who? Cy", "milk"), ("Who? Cy", "rum")]
     corpus = build_corpus([Example("", *row) for row in rows])
     assert set(recurring_words(corpus)) == {"Who", "?", "tea"}
+
+
+def test_the_excerpts_that_distilling_cuts_from_a_passage_are_one_context():
+    texts = list(dict.fromkeys(example.context for example in passages()[:60]))
+    texts[4] = texts[4].replace(". ", f". {PATIENT} ", 1)
+    generated = write_questions(texts, {}, 400, "generated")
+    assert len({e.context for e in generated if "Oyelaran" in e.context}) >= 3
+    words = recurring_words(build_corpus(generated))
+    assert {"What", "born"} <= set(words)
+    assert not set(SECRETS).intersection(words)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 import itertools
 import logging
+import re
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -270,11 +272,26 @@ def count_words(corpus: Corpus) -> Counter[str]:
 
 def recurring_words(corpus: Corpus) -> list[str]:
     """List the words that several contexts hold. A question counts as part of one context."""
-    owners = np.arange(len(corpus.bounds) - 1)
-    owners[corpus.questions] = corpus.contexts
+    owners = _whole_passages(corpus)
+    owners[corpus.questions] = owners[corpus.contexts]
     pairs = np.unique(np.repeat(owners, np.diff(corpus.bounds)) * len(corpus.words) + corpus.tokens)
     contexts = np.bincount(pairs % len(corpus.words))
     return list(itertools.compress(corpus.words, contexts >= SEVERAL_CONTEXTS))
+
+
+def _whole_passages(corpus: Corpus) -> Int[np.ndarray, "text"]:
+    """Return each text's own number, or for an excerpt that of the context that it repeats.
+
+    Distilling asks its unlabelled questions of many excerpts, which would pass for several texts.
+    """
+    owners, seen = np.arange(len(corpus.bounds) - 1), dict[str, int]()
+    if not all(example.is_labelled for example in corpus.examples):
+        texts = dict(zip((e.context for e in corpus.examples), corpus.contexts, strict=True))
+        for context in sorted(filter(str.strip, texts), key=len, reverse=True):
+            text, sentences = texts[context], re.split(r"(?<=[.!?\n])\s+", context)
+            owners[text] = statistics.mode(seen.get(sentence, text) for sentence in sentences)
+            seen |= {sentence: owners[text] for sentence in sentences if sentence not in seen}
+    return owners
 
 
 def _matching(index: VectorIndex, source: str, signature: Mapping[str, float]) -> VectorIndex:

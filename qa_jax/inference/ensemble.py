@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qa_jax.config.resolve import for_inference
 from qa_jax.data.text.corpus import covering_tokens
 from qa_jax.inference.answers import Candidates
 from qa_jax.storage.saved import NEVER_ABSTAIN, SavedReader
@@ -15,8 +16,13 @@ _NEARLY_CERTAIN = 1e-6
 
 def with_one_answer_limit(readers: Sequence[SavedReader]) -> list[SavedReader]:
     """Give each the longest limit, or the shortest would cut every answer to a fragment."""
-    limit = {"data.max_answer": max(one.config.data.max_answer for one in readers)}
-    return [dataclasses.replace(one, config=one.config.with_settings(limit)) for one in readers]
+    longest = max(one.config.data.max_answer for one in readers)
+    return [
+        dataclasses.replace(one, config=for_inference(one.config, {"data.max_answer": longest}))
+        if one.config.data.max_answer < longest
+        else one
+        for one in readers
+    ]
 
 
 def combine(views: Sequence[Candidates], thresholds: Sequence[float]) -> Candidates:

@@ -10,6 +10,7 @@ from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.text.tokenizer import WORDS
 from qa_jax.inference.answers import Candidates
 from qa_jax.inference.ensemble import combine, shared_threshold
+from qa_jax.inference.reader import candidates
 from qa_jax.storage.published import read_encoder
 from tests.published import write_published, write_with_slot
 from tests.samples import passages, write_squad
@@ -88,6 +89,15 @@ def test_a_member_with_a_short_limit_does_not_cut_the_answers(tmp_path):
     expected = Reader.load(model).top_answers("Who?", TEXT)
     assert expected != Reader.load(tmp_path / "short").top_answers("Who?", TEXT)
     assert Reader.load([tmp_path / "short", model]).top_answers("Who?", TEXT) == expected
+
+
+def test_a_member_with_a_narrow_overlap_rules_out_no_long_answer(tmp_path):
+    model = write_published(tmp_path / "model")
+    Reader.load(model, ["data.max_answer=5", "data.overlap=4"]).export(tmp_path / "narrow")
+    pairs = [("Who?", "a " * 400)]
+    (alone,) = candidates(Reader.load(model), pairs)
+    (together,) = candidates(Reader.load([model, tmp_path / "narrow"]), pairs)
+    np.testing.assert_array_equal(np.isfinite(together.odds), np.isfinite(alone.odds))
 
 
 def test_a_reader_twice_over_is_itself(demo_run):

@@ -9,16 +9,16 @@ class UserError(Exception):
 
 
 class MissingExtraError(UserError):
-    """An optional library is not installed."""
+    """The refusal to go on without an optional library."""
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside one of our messages."""
+    """Cut a library's error down to fit inside one of our messages."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """XLA also says RESOURCE_EXHAUSTED of a kernel's shared memory, which no batch size affects."""
+    """Tell whether memory ran out, other than a kernel's shared memory, which no batch affects."""
     text = str(error).lower()
     is_exhausted = "resource_exhausted" in text or "out of memory" in text
     return isinstance(error, MemoryError) or (is_exhausted and "shared memory" not in text)
@@ -26,7 +26,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextlib.contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Within this, a missing library gets the command that installs it."""
+    """Turn the failure to import a library into the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:

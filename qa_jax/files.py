@@ -31,14 +31,14 @@ _WITH_USERS_TEXT = ("corpora", "extractions", "indexes", "rows", "vectors", "voc
 
 
 class DamagedFileError(UserError):
-    """A file that we wrote no longer reads."""
+    """The error for a file that we wrote and that no longer reads."""
 
     def __init__(self, path: Path, cause: BaseException) -> None:
         super().__init__(f"{path} is damaged ({first_line(cause)})")
 
 
 def cache_folder() -> Path:
-    """The cache. Only its owner can read the parts of it that hold users' text."""
+    """Return the cache's folder. Only its owner can read the parts that hold users' text."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = _usable(Path(os.environ.get("QA_JAX_CACHE") or base / _CACHE_NAME).absolute())
     _make_private(cache)  # Again, since it may be deleted while we run.
@@ -47,7 +47,7 @@ def cache_folder() -> Path:
 
 @functools.cache
 def _usable(cache: Path) -> Path:
-    """The cache if it can be used, or else a folder that lasts as long as this process."""
+    """Return the cache if it can be used, or else a folder that lasts as long as this process."""
     try:
         _make_private(cache)
         tempfile.TemporaryFile(dir=cache).close()
@@ -74,14 +74,14 @@ def _make_private(cache: Path) -> None:
 
 
 def shipped_folder(name: str, in_wheel: str) -> Path:
-    """A folder at the top of the checkout, which a wheel carries inside the package."""
+    """Find a folder at the top of the checkout, which a wheel carries inside the package."""
     package = Path(__file__).resolve().parent
     return package / in_wheel if (package / in_wheel).is_dir() else package.parent / name
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Within this, a stored record that lacks a key, or has a value of another kind, is damaged."""
+    """Report a stored record that lacks a key, or has a value of another kind, as damaged."""
     try:
         yield
     except KeyError as error:
@@ -101,7 +101,7 @@ def verify(folder: Path, expected: Mapping[str, int]) -> None:
 
 
 def fingerprint(*parts: object) -> str:
-    """A short hash of arrays and JSON values, the same on every machine."""
+    """Return a short hash of arrays and JSON values, the same on every machine."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
@@ -110,7 +110,7 @@ def fingerprint(*parts: object) -> str:
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """A place to write a file or folder, which becomes `path` only once it is complete."""
+    """Yield a place to write a file or folder, which becomes `path` only once it is complete."""
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(path.parent, "[a-z0-9_]" * _SCRATCH_LETTERS)
@@ -123,7 +123,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _owning(scratch: Path) -> Iterator[None]:
-    """Locks a scratch folder, and removes it after. A killed writer's lock is released."""
+    """Lock a scratch folder, and remove it after. A killed writer's lock is released."""
     lock = scratch.with_name(f"{scratch.name}.lock")
     with FileLock(lock).acquire(blocking=False):
         try:
@@ -174,7 +174,7 @@ def write_arrays(
     *,
     compress: bool = True,
 ) -> None:
-    """One .npz of arrays and a JSON record. The zip's checksums reveal any later damage."""
+    """Write arrays and a JSON record as one .npz, whose checksums reveal any later damage."""
     encoded = np.frombuffer(json.dumps({"format": FORMAT, **record}).encode(), np.uint8)
     with atomic_write(path) as draft:
         save: Any = np.savez_compressed if compress else np.savez

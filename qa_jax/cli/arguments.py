@@ -20,7 +20,7 @@ _CHECKPOINT = "a run's folder, an export, squad2-qanet, squad2-small, or a publi
 
 
 def expanded_path(text: str) -> Path:
-    """A shell leaves the ~ in --out=~/name as it is."""
+    """Expand a leading ~, which a shell leaves as it is in --out=~/name."""
     return Path(text).expanduser()
 
 
@@ -82,7 +82,7 @@ def included(options: argparse.Namespace) -> None:
 
 
 def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> Reader:
-    """The reader or ensemble of --checkpoint. This is where a command first waits for JAX."""
+    """Load the reader or ensemble of --checkpoint. This is where a command first waits for JAX."""
     if not options.checkpoint:
         options.checkpoint = [DEFAULT_READER]
         print(
@@ -97,7 +97,7 @@ def load_reader(options: argparse.Namespace, overrides: Sequence[str] = ()) -> R
 
 
 def require_known_kinds(changes: Changes) -> None:
-    """Of the data files named on the command line, before a recipe brings in JAX."""
+    """Refuse an unreadable data file on the command line, before a recipe brings in JAX."""
     for key in ("data.train", "data.dev", "data.extra"):
         require_known_kind(*split_sources(changes.get(key)))
 
@@ -112,7 +112,7 @@ def add_threshold(parser: argparse._ActionsContainer) -> None:
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    """For a command whose positional arguments are files."""
+    """Add --set, for a command whose positional arguments are files."""
     parser.add_argument(
         "--set",
         action="append",
@@ -149,6 +149,6 @@ def add_search(parser: argparse.ArgumentParser) -> None:
 def load_collection(
     options: argparse.Namespace, documents: Sequence[str], overrides: Sequence[str]
 ) -> Collection:
-    """The documents come first, so that a wrong path is refused before the reader loads."""
+    """Index the documents and then load the reader, so that a wrong path is refused first."""
     index = Index.of([Path(path).expanduser() for path in documents], options.encoding)
     return Collection(load_reader(options, overrides), index, passages=options.passages)

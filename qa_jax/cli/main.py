@@ -52,7 +52,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None, command: str | None = None) -> int:
-    """Run `command`, or the one that the arguments start with. Returns the exit code."""
+    """Run `command`, or the one that the arguments start with, and return the exit code."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     program = None
     if command is None:
@@ -92,7 +92,7 @@ def _command_parser() -> argparse.ArgumentParser:
 
 
 def _explain(error: Exception, *, training: bool) -> str | None:
-    """One line for a problem that the user can mend; None for a fault of ours."""
+    """Describe in one line a problem that the user can mend. A fault of ours gets None."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError):

@@ -1,4 +1,4 @@
-"""What reaches the terminal. Users' text stays text there."""
+"""Output to the terminal, where users' text stays text."""
 
 import contextlib
 import logging

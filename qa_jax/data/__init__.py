@@ -1,1 +1,1 @@
-"""Text to arrays, in NumPy. spaCy, NLTK and TFDS are imported only where text is read."""
+"""The way from text to NumPy arrays. spaCy, NLTK and TFDS are imported only where text is read."""

@@ -1,4 +1,4 @@
-"""How long a reader's answers must be allowed to be, judged by its labels."""
+"""The limit on an answer's length that a reader's labels call for."""
 
 import math
 
@@ -17,7 +17,7 @@ def answer_lengths(corpus: Corpus) -> Int[np.ndarray, "answer"]:
 
 
 def needed_length(corpus: Corpus) -> int:
-    """The tokens that suffice for each source, so that a large one does not outvote a small one."""
+    """Return a length that suits each source, so that a large one does not outvote a small one."""
     lengths, sources = answer_lengths(corpus), corpus.sources()[corpus.answers()[:, 0]]
     usual = (np.quantile(lengths[sources == one], _USUAL, method="higher") for one in set(sources))
     return math.ceil(_HEADROOM * max(usual, default=0))

@@ -21,7 +21,7 @@ _FEWEST_TITLES = 5  # A file with fewer uses them for something else than its do
 
 
 def hold_out(sources: Sequence[str], labelled: Labelled = True) -> list[Example]:
-    """Whole documents, chosen by their content alone, so that every seed has the same ones.
+    """Hold out whole documents, chosen by their content alone, so that every seed has the same.
 
     Beside the user's own data, none is from SQuAD. Both sides keep an answerable question.
     """
@@ -48,7 +48,7 @@ def hold_out(sources: Sequence[str], labelled: Labelled = True) -> list[Example]
 
 
 def _documents(sources: Sequence[str], labelled: Labelled) -> list[list[Example]]:
-    """The questions that can be scored, by their title or else their context, and shuffled."""
+    """Group the questions that can be scored by their title or else their context, and shuffle."""
     documents, names = defaultdict(list), dict[str, str]()
     for number, source in enumerate(sources, 1):
         contents = _contents(source, labelled)

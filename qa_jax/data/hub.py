@@ -15,7 +15,7 @@ _commits: dict[str, str] = {}  # Where each name first led, so that no two files
 
 
 def is_hub_name(source: str) -> bool:
-    """Whether it reads as [owner/]name[@revision], and is no path that exists or is among runs."""
+    """Tell whether it reads as [owner/]name[@revision], and is no path here nor among runs."""
     if not _HUB_NAME.fullmatch(source) or Path(source).exists():
         return False
     # A mistyped run's name must not leave this machine, nor fetch a stranger's model.
@@ -24,12 +24,12 @@ def is_hub_name(source: str) -> bool:
 
 
 def public_name(source: str) -> str:
-    """Without any path on this machine."""
+    """Name a model without any path on this machine."""
     return source if is_hub_name(source) else Path(source).absolute().name
 
 
 def model_folder(source: str, files: Sequence[str]) -> Path:
-    """A folder with those of `files` that the model has."""
+    """Find or download a folder with those of `files` that the model has."""
     if not is_hub_name(source):
         if not (folder := Path(source).expanduser()).is_dir():
             raise UserError(f"{source} is not a folder here; a hub model is named as owner/name")
@@ -73,7 +73,7 @@ def _not_here(source: str) -> str:
 
 
 def read_options(path: Path) -> dict[str, Any]:
-    """One of a model's JSON files. A missing one is empty."""
+    """Read one of a model's JSON files. A missing one is empty."""
     try:
         return dict(json.loads(read_text(str(path)))) if path.exists() else {}
     except (ValueError, TypeError) as error:

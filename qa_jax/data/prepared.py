@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 
 
 class SetName(NamedTuple):
-    """How a set to score is recognised later: by content, or by name if its file is gone."""
+    """A scored set's content hash, and the name that it is known by once its file is gone."""
 
     name: str
     identity: str
@@ -90,7 +90,7 @@ class Prepared:
 
 
 def read_description(folder: Path) -> tuple[dict[str, Any], list[SetName]]:
-    """The sources that a prepared folder was made from, and the sets that it holds."""
+    """Read which sources a prepared folder was made from, and which sets it holds."""
     if not (path := folder / "prepared.json").is_file():
         raise UserError(f"data.prepared: {folder} is not a folder made by `qa-jax prepare`")
     record = read_record(path)
@@ -111,7 +111,7 @@ def prepare(
     taught: bool = False,
     held_out: Sequence[Example] = (),
 ) -> Prepared:
-    """Training data that is `taught` keeps its text, and may lack labels.
+    """Prepare a run's data. Training data that is `taught` keeps its text, and may lack labels.
 
     Without `data.dev`, the dev set is `held_out`, and its contexts are not trained on.
     """
@@ -133,7 +133,7 @@ def training_corpus(
     labelled: Labelled = True,
     without: Collection[str] = (),
 ) -> Corpus:
-    """All that a resumed run needs beyond its own folder. `without` are contexts to leave out."""
+    """Load all that a resumed run needs beyond its own folder, less the contexts in `without`."""
     if data.prepared:
         return _load_prepared(data.prepared, tags, tokenizer).train
     sources = split_sources(data.train)
@@ -155,7 +155,7 @@ def relocated_training_corpus(
     labelled: Labelled,
     locate: Callable[[Example], Sequence[Located]],
 ) -> Corpus:
-    """Untagged and uncached, with its answers placed by another rule."""
+    """Build the training corpus, untagged and uncached, with its answers placed by another rule."""
     sources = split_sources(data.train)
     examples = [one for source in sources for one in read_source(source, labelled=labelled)]
     return build_corpus(examples, tokenizer, locate)

@@ -23,7 +23,7 @@ def spacy_model_folder(name: str, key: str) -> Path:
 
 
 def spacy_model_identity(name: str, key: str) -> list[object]:
-    """Changes when the model does."""
+    """Return a value that changes when the model does."""
     folder = spacy_model_folder(name, key)
     return [str(folder), *(path.stat().st_mtime_ns for path in folder.glob("meta.json"))]
 

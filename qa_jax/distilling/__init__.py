@@ -1,1 +1,1 @@
-"""Teaching a small reader from text that has no labels."""
+"""The distillation of a small reader from text that has no labels."""

@@ -1,4 +1,4 @@
-"""From a teacher and some text to a trained student, and a report on how far they agree."""
+"""`distill`, which trains a student on some text, and reports how it agrees with its teacher."""
 
 import json
 import logging
@@ -84,7 +84,7 @@ def distill(
 def _write_data(
     material: Material, most: int, teacher: Teacher, names: str, folder: Path
 ) -> tuple[list[Path], Path]:
-    """The files to train on, and that of the questions kept aside, with the teacher's answers."""
+    """Write the files to train on, and that of the questions kept aside, with their answers."""
     most_aside = min(_MOST_ASIDE, max(_LEAST_ASIDE, round(_ASIDE_QUESTIONS * most)))
     kept, aside = material.split(most_aside // 4)
     generated = write_questions(kept.passages, kept.questions_by_passage(), most, "generated")
@@ -116,7 +116,7 @@ def _write_data(
 
 
 def _mostly_answered(examples: list[Example]) -> list[Example]:
-    """People mostly ask what has an answer, so the threshold is tuned on such a set."""
+    """Drop most unanswered questions before tuning, since people mostly ask what has an answer."""
     answered = [example for example in examples if example.answers]
     if not answered:
         raise UserError(

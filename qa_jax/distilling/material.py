@@ -1,4 +1,4 @@
-"""What a student is taught from: passages, people's questions, and a part that is kept aside."""
+"""The material for a student: passages, people's questions, and a part that is kept aside."""
 
 import dataclasses
 import random
@@ -36,7 +36,7 @@ class Material:
 
     @classmethod
     def of(cls, sources: Sequence[Path], encoding: str | None) -> "Material":
-        """A question that comes with no context is asked of the passage that search finds."""
+        """Read the sources. A question with no context is asked of the passage found for it."""
         asking = [
             source
             for source in sources
@@ -60,7 +60,7 @@ class Material:
         return cls(passages, files)
 
     def split(self, most_aside: int) -> tuple["Material", "Material"]:
-        """The passages to train on and those to keep aside, each with their own questions."""
+        """Split the passages to train on from those to keep aside, each with their questions."""
         count = max(1, min(most_aside, round(_ASIDE * len(self.passages))))
         aside = set(random.Random(0).sample(self.passages, count))
 
@@ -72,7 +72,7 @@ class Material:
         return part(is_aside=False), part(is_aside=True)
 
     def questions_by_passage(self) -> dict[str, list[str]]:
-        """For each passage that people have asked about, those not known to be unanswerable."""
+        """List people's questions on each passage, except those known to be unanswerable."""
         asked: dict[str, list[str]] = {}
         for example in (example for file in self.files for example in file):
             own = asked.setdefault(example.context, [])

@@ -12,7 +12,7 @@ _SUBJECT = rf" (?:(?:the|an?) )?(?:{NAME}|[\w-]+)(?= [a-z])"
 
 
 def perturbed(question: str, others: str, chance: random.Random) -> str | None:
-    """`others` is a text to take names and words from. None where no perturbation applies."""
+    """Perturb a question, with names and words from `others`. Return None if no rule applies."""
     opening, space, rest = question.partition(" ")  # Its first word is capitalised, but no name.
     ways = {
         _swapped(rest, NAME, others, chance): 3,
@@ -26,7 +26,7 @@ def perturbed(question: str, others: str, chance: random.Random) -> str | None:
 
 
 def _swapped(question: str, kind: str, text: str, chance: random.Random) -> str | None:
-    """One of its names or words, for another that the text has."""
+    """Swap one of a question's names or words for another that the text has."""
     own = [word for word in re.finditer(kind, question) if word[0] not in STOP_WORDS]
     others = [
         word

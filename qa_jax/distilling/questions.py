@@ -66,14 +66,14 @@ _KINDS = [
 
 
 def questions_about(sentence: str, chance: random.Random) -> list[str]:
-    """In a random order."""
+    """Write questions about a sentence, in a random order."""
     sentence = " ".join(sentence.split()).rstrip(".!")
     found = list(dict.fromkeys(_all_questions(sentence, chance)))
     return chance.sample(found, len(found))
 
 
 def is_name(text: str) -> bool:
-    """Of capitalised words: whether they are more than a sentence's usual first one."""
+    """Tell whether capitalised words are more than a sentence's usual first one."""
     return not _OPENERS.fullmatch(text)
 
 
@@ -103,7 +103,7 @@ def _clause_around(sentence: str, start: int, end: int) -> tuple[list[str], list
 
 
 def _inverted(words: list[str]) -> list[str]:
-    """From "the shop is open" to "is the shop open", or from "it opened" to "did it open"."""
+    """Turn "the shop is open" into "is the shop open", or "it opened" into "did it open"."""
     for at, word in enumerate(words[1:], 1):
         if re.fullmatch(AUXILIARY, word):
             return [word, *words[:at], *words[at + 1 :]]

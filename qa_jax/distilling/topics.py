@@ -45,7 +45,7 @@ _DONE_TO = (
 
 
 def loose_questions_about(sentence: str, chance: random.Random) -> list[str]:
-    """In a random order."""
+    """Write questions that name a sentence's topics, in a random order."""
     found = list(dict.fromkeys(_all_questions(" ".join(sentence.split()), chance)))
     return chance.sample(found, len(found))
 
@@ -65,7 +65,7 @@ def _all_questions(sentence: str, chance: random.Random) -> Iterator[str]:
 
 
 def _topics(sentence: str) -> Iterator[tuple[int, str]]:
-    """Where each starts, and its words: those that open the sentence or follow a small word."""
+    """Yield each topic's start and words: those that open the sentence or follow a small word."""
     for found in re.finditer(rf"(?:^|\b(?:{_LEADS}) )(?=({_WORDS}))", sentence):
         words: list[str] = []
         for word in found[1].split():

@@ -69,7 +69,7 @@ def _on_passage(
 
 
 def _written(passage: str, shares: _Shares, chance: random.Random) -> Iterator[tuple[str, str]]:
-    """Each with an excerpt that holds its sentence. Sentences take turns."""
+    """Yield questions, each with an excerpt that holds its sentence. Sentences take turns."""
     spans = _sentences(passage)
     by_sentence = [
         [(question, start) for question in _about(passage[start:end], shares, chance)]

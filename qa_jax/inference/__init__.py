@@ -1,1 +1,1 @@
-"""Logits to spans to answers to scores."""
+"""The way from logits to spans, answers and scores."""

@@ -1,4 +1,4 @@
-"""Spans to slices of the original text."""
+"""Answers, as slices of the original text, and their ranking across documents."""
 
 import functools
 import heapq
@@ -15,12 +15,12 @@ from jaxtyping import Float
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.inference.decoder import best_spans, log_total, no_answer_probability
 from qa_jax.inference.sentences import sentence_around
-from qa_jax.inference.span_cleanup import tidy
+from qa_jax.inference.span_cleanup import clean_span
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`text` is `context[start:end]`, and is empty when the reader abstains."""
+    """An answer. Its `text` is `context[start:end]`, and is empty when the reader abstains."""
 
     text: str
     start: int
@@ -33,7 +33,7 @@ class Answer:
 
     @property
     def source(self) -> str:
-        """Where it is from, for display."""
+        """The name of its document, for display."""
         return "" if self.document is None else str(self.document)
 
     def to_dict(self) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class Answer:
 
 
 def sentence_parts(answer: Answer) -> tuple[str, str, str]:
-    """What comes before the answer in its sentence, the answer, and what comes after."""
+    """Split an answer's sentence into what comes before it, the answer, and what comes after."""
     start, end = (at - answer.sentence_start for at in (answer.start, answer.end))
     return answer.sentence[:start], answer.text, answer.sentence[end:]
 
@@ -64,7 +64,7 @@ class Found:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Equal for answers that say the same."""
+        """A value that is equal for answers that say the same."""
         return tuple(self.text.casefold().split())
 
 
@@ -83,10 +83,10 @@ class Candidates:
         return self.corpus.examples[self.example].context
 
     def found(self) -> Iterator[Found]:
-        """Best first. None overlaps an earlier one, and none is punctuation alone."""
+        """Yield spans, best first. None overlaps an earlier one, and none is punctuation alone."""
         context = self.context
         for first, last, log_odds in best_spans(self.odds):
-            start, end = tidy(context, *self.corpus.characters(self.example, first, last))
+            start, end = clean_span(context, *self.corpus.characters(self.example, first, last))
             if start < end:
                 yield Found(log_odds, context[start:end], start, end)
 
@@ -104,7 +104,7 @@ class Pooled:
     documents: Mapping[Hashable, Candidates]
 
     def ranked(self) -> Iterator[Answer]:
-        """Best first. None overlaps or repeats an earlier one."""
+        """Yield answers, best first. None overlaps or repeats an earlier one."""
         streams = (zip(c.found(), itertools.repeat(name)) for name, c in self.documents.items())
         seen, score, no_answer = set[tuple[str, ...]](), 1.0, 1.0
         for found, name in heapq.merge(*streams, key=lambda pair: -pair[0].log_odds):
@@ -121,7 +121,7 @@ class Pooled:
                 yield Answer(found.text, found.start, found.end, score, no_answer, name, *sentence)
 
     def best(self, threshold: float = 1.0) -> Answer:
-        """Abstains above `threshold`, and where there is no text to answer from."""
+        """Return the best answer, or abstain above `threshold` and where there is no text."""
         answer = next(self.ranked(), None)
         if answer is None:
             return Answer("", 0, 0, 1.0, 1.0)
@@ -142,7 +142,7 @@ class Pooled:
 
     @functools.cached_property
     def _groups(self) -> dict[tuple[str, ...], dict[Hashable, float]]:
-        """Under each best answer, the documents that give it and their log-odds."""
+        """The documents that give each best answer, and their log-odds."""
         groups: dict[tuple[str, ...], dict[Hashable, float]] = {}
         for name, best in self._bests.items():
             groups.setdefault(best.key, {})[name] = best.log_odds

@@ -1,4 +1,4 @@
-"""Logits to spans, over any number of windows.
+"""The decoder, which turns logits into spans over any number of windows.
 
 A span is measured by its log-odds against the no-answer slot of its own window. That cancels each
 window's softmax, so spans from different windows and documents can be compared.
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 def span_odds(
     logits: Sequence[WindowLogits], windows: Windows, rows: range, max_answer: int
 ) -> Float[np.ndarray, "token length"]:
-    """Entry [t, n] is the log-odds of tokens t to t + n of the context that `rows` cover."""
+    """Tabulate at [t, n] the log-odds of tokens t to t + n of the context that `rows` cover."""
     odds = []
     for row in rows:
         start, end = (side[1:] - side[0] for side in logits[row])
@@ -44,13 +44,13 @@ def span_odds(
 def slot_log_probabilities(
     logits: Sequence[WindowLogits], windows: Windows, rows: range
 ) -> Float[np.ndarray, "token"]:
-    """Of no answer, within the window that owns each token."""
+    """Return the log-probability of no answer, within the window that owns each token."""
     by_window = [sum(-np.logaddexp.reduce(side - side[0]) for side in logits[row]) for row in rows]
     return np.repeat(by_window, windows.owned_stop[rows] - windows.owned_start[rows])
 
 
 def likeliest_spans(odds: Float[np.ndarray, "token length"], count: int) -> list[Span]:
-    """The `count` best, which may overlap."""
+    """List the `count` best spans, which may overlap."""
     if not odds.size:
         return []
     best = np.argpartition(-odds, min(count, odds.size) - 1, None)[:count]
@@ -60,7 +60,7 @@ def likeliest_spans(odds: Float[np.ndarray, "token length"], count: int) -> list
 
 
 def best_spans(odds: Float[np.ndarray, "token length"]) -> Iterator[Span]:
-    """The best span, then the best that overlaps none before it, and so on."""
+    """Yield the best span, then the best that overlaps none before it, and so on."""
     if not odds.size or odds.flat[best := int(odds.argmax())] == -np.inf:
         return
     first, extra = divmod(best, odds.shape[1])
@@ -86,12 +86,12 @@ def best_spans(odds: Float[np.ndarray, "token length"]) -> Iterator[Span]:
 
 
 def log_total(odds: Float[np.ndarray, "token length"]) -> float:
-    """The log of the sum of all spans' odds. The no-answer slot's own odds are 1."""
+    """Return the log of the sum of all spans' odds. The no-answer slot's own odds are 1."""
     if (top := float(odds.max(initial=-np.inf))) == -np.inf:
         return top
     return top + float(np.log(np.exp(odds - top).sum(dtype=np.float64)))
 
 
 def no_answer_probability(log_odds: float) -> float:
-    """Of no answer, against one span alone."""
+    """Return the probability of no answer, against one span alone."""
     return float(np.exp(-np.logaddexp(0, log_odds)))

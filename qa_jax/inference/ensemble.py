@@ -15,7 +15,7 @@ _NEARLY_CERTAIN = 1e-6
 
 
 def with_one_answer_limit(readers: Sequence[SavedReader]) -> list[SavedReader]:
-    """Give each the longest limit, or the shortest would cut every answer to a fragment."""
+    """Give each reader the longest limit, and overlap to hold it, or one would cut every answer."""
     longest = max(one.config.data.max_answer for one in readers)
     return [
         dataclasses.replace(one, config=for_inference(one.config, {"data.max_answer": longest}))
@@ -43,7 +43,7 @@ def combine(views: Sequence[Candidates], thresholds: Sequence[float]) -> Candida
 
 
 def shared_threshold(thresholds: Sequence[float]) -> float:
-    """Average those of the readers that ever abstain, as log-odds, as their spans are averaged."""
+    """Average the thresholds of the readers that ever abstain, as log-odds, as their spans are."""
     thresholds = list(itertools.compress(thresholds, _judging(thresholds)))
     if len(set(thresholds)) == 1:
         return thresholds[0]
@@ -57,7 +57,7 @@ def _judging(thresholds: Sequence[float]) -> list[bool]:
 
 
 def _in_tokens_of(lead: Candidates, view: Candidates) -> Candidates:
-    """For each span of `lead`, the log-odds of the shortest span of `view` that covers it."""
+    """Give each span of `lead` the log-odds of the shortest span of `view` that covers it."""
     ours, theirs = (c.corpus.context_offsets(c.example) for c in (lead, view))
     if not view.odds.size:
         return dataclasses.replace(lead, odds=np.full_like(lead.odds, -np.inf))

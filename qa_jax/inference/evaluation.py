@@ -38,7 +38,7 @@ class Evaluation:
         return tune_threshold(self.examples, self.texts, self.no_answer)
 
     def scores(self, threshold: float) -> dict[str, float]:
-        """The official scores at `threshold`, beside those untuned and never abstaining."""
+        """Compute the official scores at `threshold`, beside those untuned and never abstaining."""
         scores, untuned, forced = (
             official_scores(self.examples, self.predictions(level))
             for level in (threshold, UNTUNED_THRESHOLD, NEVER_ABSTAIN)

@@ -1,4 +1,4 @@
-"""Writing a reader in each format. An ONNX graph is first checked against the reader itself."""
+"""The export of a reader in each format. An ONNX graph is first checked against its source."""
 
 import dataclasses
 import logging
@@ -77,7 +77,7 @@ def export(
 
 
 def _word_projection(saved: SavedReader) -> np.ndarray:
-    """All that a reader does with a word's vector is to multiply it by this."""
+    """Find the matrix that is all that a reader applies to a word's vector."""
     kernels = [array for name, array in saved.weights.items() if name.endswith(_PROJECTION)]
     if len(kernels) != 1 or not saved.vocabulary.table.width:
         raise UserError("--compact is for a reader with pretrained word vectors and one Embedding")

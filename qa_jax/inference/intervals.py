@@ -1,4 +1,4 @@
-"""How far apart two readers really are, by a paired bootstrap over paragraphs.
+"""Confidence intervals for the gap between two readers, by a paired bootstrap over paragraphs.
 
 A paragraph's questions are often right or wrong together, so resampling the questions one by one
 would give too narrow an interval.
@@ -18,7 +18,7 @@ _RESAMPLES = 2000
 def sum_by_paragraph(
     examples: Sequence[Example], values: ArrayLike
 ) -> Float[np.ndarray, "paragraph"]:
-    """In the order that the paragraphs first appear."""
+    """Sum values by paragraph, in the order that the paragraphs first appear."""
     numbers: dict[str, int] = {}
     paragraphs = [numbers.setdefault(example.context, len(numbers)) for example in examples]
     return np.bincount(paragraphs, np.broadcast_to(values, len(examples)))
@@ -34,7 +34,7 @@ def describe_difference(
 def paired_interval(
     gains: Float[np.ndarray, "paragraph"], questions: Float[np.ndarray, "paragraph"]
 ) -> tuple[float, float]:
-    """The 95% interval of the mean gain a question, from each paragraph's summed gain."""
+    """Find the 95% interval of the mean gain a question, from each paragraph's summed gain."""
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(gains), size=len(gains)) for _ in range(_RESAMPLES))
     means = [gains[drawn].sum() / questions[drawn].sum() for drawn in draws]
@@ -43,6 +43,6 @@ def paired_interval(
 
 
 def describe_seeds(scores: Sequence[float], digits: int) -> str:
-    """The mean of several runs' scores, and their standard deviation."""
+    """Format the mean of several runs' scores, and their standard deviation."""
     spread = f" ± {np.std(scores, ddof=1):.{digits}f}" if len(scores) > 1 else ""
     return f"{np.mean(scores):.{digits}f}{spread}"

@@ -35,7 +35,7 @@ class Member:
         return self.predictor.features(dataclasses.replace(corpus, tags=tags))
 
     def corpus_of(self, source: str | None) -> Corpus:
-        """A labelled set in this reader's tokens: by default, the dev set of its run."""
+        """Load a labelled set in this reader's tokens: by default, the dev set of its run."""
         saved, run = self.saved, Run(self.saved.run_folder) if self.saved.run_folder else None
         if source is None:
             if run is None:
@@ -55,7 +55,7 @@ class Member:
 
 
 def shared(saved: SavedReader) -> SavedReader:
-    """With any weights on the device, so that several members can have one copy of them."""
+    """Put any weights on the device, so that several members can have one copy of them."""
     if saved.graph:
         return saved
     import jax

@@ -19,7 +19,7 @@ def normalise(text: str) -> list[str]:
 
 
 def grade(example: Example, prediction: str) -> tuple[float, float]:
-    """Exact match and F1, each against the gold answer that suits it best."""
+    """Return exact match and F1, each against the gold answer that suits it best."""
     predicted = normalise(prediction)
     golds = [words for gold in example.answers if (words := normalise(gold.text))] or [[]]
     return float(predicted in golds), max(_f1(predicted, gold) for gold in golds)
@@ -28,7 +28,7 @@ def grade(example: Example, prediction: str) -> tuple[float, float]:
 def official_scores(
     examples: Sequence[Example], predictions: Mapping[str, str]
 ) -> dict[str, float]:
-    """The official keys and AvNA, in percent. A question without a prediction counts as wrong."""
+    """Compute the official keys and AvNA, in percent. A question with no prediction is wrong."""
     grades = np.zeros((len(examples), 3))
     for row, example in zip(grades, examples, strict=True):
         if (text := predictions.get(example.id)) is not None:
@@ -49,7 +49,7 @@ def official_scores(
 def threshold_curve(
     examples: Sequence[Example], texts: Sequence[str], no_answer: Sequence[float]
 ) -> tuple[Float[np.ndarray, "point"], Float[np.ndarray, "point"]]:
-    """A threshold for each distinct outcome, in rising order, and the F1 there."""
+    """Return a threshold for each distinct outcome, in rising order, and the F1 there."""
     silent = np.array([grade(example, "")[1] for example in examples])
     answered = np.array([grade(e, text)[1] for e, text in zip(examples, texts, strict=True)])
     levels, level = np.unique(no_answer, return_inverse=True)
@@ -64,13 +64,13 @@ def threshold_curve(
 def tune_threshold(
     examples: Sequence[Example], texts: Sequence[str], no_answer: Sequence[float]
 ) -> float:
-    """Of the thresholds with the best F1, the one that answers most."""
+    """Choose, of the thresholds with the best F1, the one that answers most."""
     thresholds, f1 = threshold_curve(examples, texts, no_answer)
     return float(thresholds[f1 >= f1.max() - 1e-9][-1])
 
 
 def no_answer_auc(examples: Sequence[Example], no_answer: Sequence[float]) -> float:
-    """How often an unanswerable question has a higher probability than an answerable one.
+    """Measure how often an unanswerable question has a higher probability than an answerable one.
 
     In percent, with ties counting half. It needs no threshold, and both kinds of question.
     """

@@ -20,7 +20,7 @@ _LOGITS = ["start_logits", "end_logits"]
 
 
 class OnnxEngine:
-    """It takes each window alone and unpadded.
+    """The engine for ONNX Runtime, which takes each window alone and unpadded.
 
     A batch is no quicker on a CPU, and in 8 bits its rows would change each other's rounding.
     """

@@ -20,7 +20,7 @@ def write_predictions(
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf-8-sig") -> None:
-    """Excel needs the byte-order mark to read UTF-8."""
+    """Write a table, by default with the byte-order mark that Excel needs to read UTF-8."""
     with (
         atomic_write(path) as draft,
         draft.open("w", encoding=encoding, errors="replace", newline="") as file,
@@ -29,7 +29,7 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf
 
 
 def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from running a cell as a formula. Scoring ignores the apostrophe."""
+    """Keep a spreadsheet from running a cell as a formula. Scoring ignores the apostrophe."""
     is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(
         r"-[\d.]+", cell
     )

@@ -51,7 +51,7 @@ def pipeline(
     dtype: Any = None,
     **options: Any,
 ) -> "Pipeline":
-    """`model` is one reader's name or path, or a Transformers model with its `tokenizer`.
+    """Make a pipeline from a reader's name or path, or a Transformers model and its `tokenizer`.
 
     `options` become the defaults of each call.
     """
@@ -71,7 +71,7 @@ def pipeline(
 
 
 class Pipeline:
-    """Make one with `pipeline`."""
+    """A stand-in for Transformers' pipeline. Make one with `pipeline`."""
 
     def __init__(self, saved: SavedReader, defaults: PipelineOptions, precision: str) -> None:
         self._saved = shared(saved)  # By the readers of all settings.
@@ -81,7 +81,7 @@ class Pipeline:
     def __call__(
         self, *inputs: Any, question: Any = None, context: Any = None, **options: Any
     ) -> Any:
-        """A dict of score, start, end and answer; or a list of them, for `top_k` or many inputs."""
+        """Return a dict of score, start, end and answer, or a list for `top_k` or many inputs."""
         chosen, rows = self._defaults.updated(options), _rows(inputs, question, context)
         if isinstance(rows, Iterator):
             groups = iter(lambda: list(itertools.islice(rows, _GENERATED_AT_ONCE)), [])
@@ -152,7 +152,7 @@ def _rows(inputs: tuple[Any, ...], question: Any, context: Any) -> list[Any] | I
 
 
 def pipeline_result(reader: Reader, found: Candidates, options: PipelineOptions) -> Any:
-    """Spans that come to the same text, in any letter case, add up their probabilities."""
+    """Rank answers as Transformers does. Spans of one text, in any case, add up their scores."""
     assert found.slots is not None
     context, offsets = found.context, found.corpus.context_offsets(found.example)
     subwords = saved_readers(reader)[0].vocabulary.subwords

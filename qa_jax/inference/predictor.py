@@ -1,4 +1,4 @@
-"""Running a reader over a corpus: the one path for training's scores, eval.py and the Reader."""
+"""The predictor, which runs a reader over a corpus for training, eval.py and the Reader alike."""
 
 import itertools
 import logging
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 
 
 class Engine(Protocol):
-    """What computes a reader: XLA, or ONNX Runtime."""
+    """The runtime that computes a reader: XLA, or ONNX Runtime."""
 
     def logits(self, features: Features) -> Iterator[tuple[int, WindowLogits]]:
-        """Each row with its logits, in any order."""
+        """Yield each row with its logits, in any order."""
 
     def attention(self, features: Features, row: int) -> Float[np.ndarray, "ctx qst"] | None:
-        """What each position attends to in the question, if the engine can tell."""
+        """Return what each position attends to in the question, if the engine can tell."""
 
     def warm_up(self, features: Features) -> None:
         """Do now whatever a later question could wait for. `features` may be of any text."""
@@ -51,7 +51,7 @@ class Predictor:
         return Features(corpus, self.vocabulary, self.config.data, self.config.embedding)
 
     def candidates(self, features: Features) -> Iterator[Candidates]:
-        """For each example in turn."""
+        """Yield the candidate spans of each example in turn."""
         logits, windows = self.logits(features), features.windows
         firsts = windows.example.searchsorted(np.arange(len(features.corpus) + 1))
         longest = min(self.config.data.max_answer, int(features.context_lengths.max(initial=1)))
@@ -63,7 +63,7 @@ class Predictor:
             yield Candidates(features.corpus, example, odds, no_answer)
 
     def logits(self, features: Features) -> list[WindowLogits]:
-        """For each row of `features`."""
+        """Compute the logits of each row of `features`."""
         rows = self.engine.logits(features)
         found = dict(iter(progress_bar(rows, "Answering", total=len(features), unit=" windows")))
         if not all(np.isfinite(logits).all() for logits in found.values()):
@@ -71,7 +71,7 @@ class Predictor:
         return [found[row] for row in range(len(features))]
 
     def attention(self, features: Features, row: int) -> Float[np.ndarray, "token qst"] | None:
-        """What each context token of one row attends to in the question."""
+        """Return what each context token of one row attends to in the question."""
         if (weights := self.engine.attention(features, row)) is None:
             return None
         return weights[1 : features.context_lengths[row], : features.question_lengths[row]]

@@ -9,7 +9,7 @@ pause: ContextVar[Callable[[], None] | None] = ContextVar("pause", default=None)
 
 @contextlib.contextmanager
 def between_batches(call: Callable[[], None]) -> Iterator[None]:
-    """Within this, `call` runs whenever the device is idle. It may read too, or raise."""
+    """Run `call` whenever the device is idle within this block. It may read too, or raise."""
     token = pause.set(call)
     try:
         yield

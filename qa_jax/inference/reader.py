@@ -40,7 +40,7 @@ class Scored(NamedTuple):
 
 
 class Reader:
-    """Answers questions with slices of the text that it is given. Make one with `Reader.load`."""
+    """A reader, which answers questions with slices of a text. Make one with `Reader.load`."""
 
     def __init__(self, saved: Sequence[SavedReader], overrides: Overrides = ()) -> None:
         if not saved:
@@ -58,7 +58,7 @@ class Reader:
 
     @classmethod
     def load(cls, path: str | Path | Sequence[str | Path], overrides: Overrides = ()) -> "Reader":
-        """From a run, an export or a published model; or from a list of them, as an ensemble.
+        """Load a run, an export or a published model; or a list of them, as an ensemble.
 
         `overrides` are such as ["data.max_answer=60"] or {"data.max_answer": 60}.
         """
@@ -66,11 +66,11 @@ class Reader:
         return cls([load_saved(path) for path in paths], overrides)
 
     def answer(self, question: str, text: str, *, threshold: float | None = None) -> Answer:
-        """Abstains, with empty text, above `threshold`: by default the stored one; 1.0 never."""
+        """Answer, or abstain with empty text above `threshold`: by default its own; 1.0 never."""
         return self.answer_many([(question, text)], threshold=threshold)[0]
 
     def answer_many(self, pairs: Iterable[Pair], *, threshold: float | None = None) -> list[Answer]:
-        """An answer for each (question, text), or row with "question" and "context", in batches."""
+        """Answer each (question, text), or row with "question" and "context", in batches."""
         level = checked_threshold(threshold, self.threshold)
         return [found.best(level) for found in candidates(self, pairs)]
 
@@ -81,7 +81,7 @@ class Reader:
         *,
         threshold: float | None = None,
     ) -> Answer:
-        """The best answer in any of the documents. Its `document` is that one's key or index."""
+        """Find the best answer in any document. Its `document` is that one's key or index."""
         if isinstance(documents, str):
             raise TypeError("documents must be a list or dict of texts; `answer` takes one text")
         return self._pooled(question, documents).best(checked_threshold(threshold, self.threshold))
@@ -89,7 +89,7 @@ class Reader:
     def top_answers(
         self, question: str, text: str | Mapping[Any, str] | Sequence[str], k: int = 5
     ) -> list[Answer]:
-        """Up to `k` distinct answers from a text or from several, best first. Never abstains."""
+        """List up to `k` distinct answers from one text or several, best first. None abstains."""
         if k < 1:
             raise UserError(f"k must be at least 1; got {k}")
         documents = {None: text} if isinstance(text, str) else text
@@ -102,7 +102,7 @@ class Reader:
         threshold: float | None = None,
         tune_threshold: bool = False,
     ) -> dict[str, float]:
-        """The scores that eval.py prints, on a source, on rows, or else on the run's dev set."""
+        """Return the scores that eval.py prints, on a source, on rows, or else on the dev set."""
         scored = score(self, data, threshold, tune_threshold)
         return scored.evaluation.scores(scored.threshold)
 
@@ -184,22 +184,22 @@ class Reader:
 def score(
     reader: Reader, data: LabelledData, threshold: float | None = None, tune_threshold: bool = False
 ) -> Scored:
-    """What `Reader.evaluate` sums up, question by question, for reports and comparisons."""
+    """Answer a labelled set, for `Reader.evaluate` to sum up, and for reports and comparisons."""
     return reader._score(data, threshold, tune_threshold)
 
 
 def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
-    """What `Reader.answer_many` chooses from."""
+    """Yield the spans that `Reader.answer_many` chooses from."""
     return (found for chunk in _chunks(pairs) for found in reader._candidates(chunk))
 
 
 def saved_readers(reader: Reader) -> list[SavedReader]:
-    """What it was loaded from, with any overrides."""
+    """List what a reader was loaded from, with any overrides."""
     return [member.saved for member in reader._members]
 
 
 def compile_programs(reader: Reader) -> None:
-    """All that any question could need, so that none has to wait for one."""
+    """Compile all that any question could need, so that none has to wait."""
     for member in reader._members:
         member.predictor.engine.warm_up(member.features([Example("", "Who?", "Ada")]))
 
@@ -212,7 +212,7 @@ def checked_threshold(given: float | None, stored: float) -> float:
 
 
 def _warn_of_absent_answers(examples: Sequence[Example]) -> None:
-    """They are still scored, as the official script scores them."""
+    """Warn of answers that are not in their context. The official script scores them, as we do."""
     if absent := [example for example in examples if example.answers and not locate_first(example)]:
         log.warning(
             "%d of %d questions have an answer that is not in their context, such as %r, "

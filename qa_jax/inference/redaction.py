@@ -1,4 +1,4 @@
-"""What an export leaves out: the rare words of its training text, and paths on this machine."""
+"""The redaction of an export: no rare word of its training text, and no path on this machine."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""Where sentences end, by their punctuation and blank lines."""
+"""Sentence boundaries, found by punctuation and blank lines."""
 
 import re
 
@@ -7,7 +7,7 @@ _MOST_AROUND = 300  # Characters on each side of an answer whose sentence runs o
 
 
 def sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
-    """The sentence, or sentences, that a slice of the text lies in."""
+    """Find the sentence, or sentences, that a slice of the text lies in."""
     before = SENTENCE_BREAK.split(text[max(0, start - _MOST_AROUND) : start + 1])[-1][:-1]
     after = SENTENCE_BREAK.split(text[end - 1 : end + _MOST_AROUND])[0][1:]
     return start - len(before.lstrip()), end + len(after.rstrip())

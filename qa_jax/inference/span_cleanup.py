@@ -1,4 +1,4 @@
-"""A span of tokens to the characters that a person would mark as the answer."""
+"""The trimming of a span to the characters that a person would mark as the answer."""
 
 import re
 import unicodedata
@@ -22,8 +22,8 @@ _ABBREVIATION = re.compile(
 )
 
 
-def tidy(text: str, start: int, end: int) -> tuple[int, int]:
-    """Whole letters, without stray punctuation at either end. Empty if nothing else is left."""
+def clean_span(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span to whole letters, and trim stray punctuation. Nothing may be left of it."""
     while start < end:
         is_sign = _MINUS.match(text, start, end)
         if _is_stray_at_start(text[start:end]) and not is_sign:
@@ -79,13 +79,13 @@ def _is_stray_at_end(span: str) -> bool:
 
 
 def _means_something(character: str) -> bool:
-    """A letter, a number, a currency or a pictograph."""
+    """Tell whether it is a letter, a number, a currency or a pictograph."""
     category = unicodedata.category(character)
     return category[0] in "LN" or category in ("Sc", "So")
 
 
 def _continues(text: str, at: int) -> bool:
-    """Whether the character at `at` is part of the letter before it."""
+    """Tell whether the character at `at` is part of the letter before it."""
     character = text[at]
     is_skin_tone = "\U0001f3fb" <= character <= "\U0001f3ff"
     is_hangul_tail = "\u1160" <= character <= "\u11ff"

@@ -45,7 +45,7 @@ _BATCHES_IN_FLIGHT = 2
 
 
 def inference_shapes(window: int, max_question: int) -> list[Shape]:
-    """A ladder that the settings alone decide, so that new texts reuse compiled programs."""
+    """List shapes that the settings alone decide, so that new texts reuse compiled programs."""
     top = Shape(round_up(window, CONTEXT_MULTIPLE), round_up(max_question, QUESTION_MULTIPLE))
     rungs = [64, 128, 192, *(256 * 2**doubling for doubling in range(top.context.bit_length()))]
     usual = min(_USUAL_QUESTION, top.question)
@@ -54,7 +54,7 @@ def inference_shapes(window: int, max_question: int) -> list[Shape]:
 
 
 def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
-    """For a pretrained encoder, whose cost is by the pair. The context is padded to hold it all."""
+    """List an encoder's shapes. Its cost is by the pair, so the context is padded to hold that."""
     question = round_up(data.max_question, QUESTION_MULTIPLE)
     longest = data.pair_length or data.window + data.max_question + separators
     lengths = [_SHORTEST_PAIR]
@@ -66,7 +66,7 @@ def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
 
 @functools.cache
 def _wide_cpu_options() -> dict[str, Any]:
-    """Eigen multiplies an encoder's matrices sooner than YNNPACK, where XLA offers the choice."""
+    """Choose Eigen where XLA allows: it multiplies an encoder's matrices sooner than YNNPACK."""
     options = {"xla_cpu_experimental_ynn_fusion_type": ""}
     try:
         jax.jit(lambda: 0, compiler_options=options).lower().compile()
@@ -76,7 +76,7 @@ def _wide_cpu_options() -> dict[str, Any]:
 
 
 class XlaEngine:
-    """It needs `with_weights` before it can run."""
+    """The engine for XLA. It needs `with_weights` before it can run."""
 
     def __init__(
         self, config: Config, words: WordTable, hardware: Hardware, plan: Plan = Plan()
@@ -103,7 +103,7 @@ class XlaEngine:
         self._attention = jax.jit(lambda *inputs: self.reader(*inputs).attention)
 
     def with_weights(self, weights: Weights) -> "XlaEngine":
-        """A copy, which shares the compiled programs."""
+        """Return a copy with these weights, which shares the compiled programs."""
         engine = copy.copy(self)
         engine._weights = jax.device_put(weights)
         return engine
@@ -200,5 +200,5 @@ class XlaEngine:
 
 
 def _batch(features: Features, rows: Int[np.ndarray, "batch"], shape: Shape) -> Batch:
-    """Vectors are fetched on the host, so that no program depends on the table's size."""
+    """Build a batch, fetching vectors on the host so that no program depends on their number."""
     return features.batch(rows, shape).with_vectors(features.vectors)

@@ -25,7 +25,7 @@ def transposed(graph: Graph, x: Value, axes: Sequence[int]) -> Value:
 
 
 def counting(graph: Graph, shape: Sequence[Size], axis: int) -> Value:
-    """Each element's index along one axis."""
+    """Return each element's index along one axis."""
     numbers = Tensor(graph.op("Range", 0, graph.scalar(shape[axis]), 1), (shape[axis],))
     return graph.reshaped(numbers, [size if at == axis else 1 for at, size in enumerate(shape)])
 

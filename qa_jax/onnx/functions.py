@@ -1,4 +1,4 @@
-"""Those of our jitted functions that ONNX has as one op, which runs quicker than their parts."""
+"""Rules for our jitted functions that ONNX has as one op, which runs quicker than their parts."""
 
 import inspect
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def _norm(
 
 
 def _bilstm(graph: Graph, _: Equation, gates: Value, recurrent: Any, lengths: Value) -> str:
-    """Our gates are projected already, so the op's own projection only reorders them."""
+    """Translate the LSTM. Our gates are projected already, so the op's projection only reorders."""
     order = np.arange(recurrent.shape[2]).reshape(4, -1)[_GATE_ORDER].ravel()
     projection = np.eye(len(order), dtype=np.float32)[None, order]
     by_time = graph.ops("Split", 2, transposed(graph, gates, [1, 0, 2]), axis=2, num_outputs=2)
@@ -64,7 +64,7 @@ _BY_SOURCE = {
 
 
 def rule_for_function(eqn: Equation) -> Callable[..., str] | None:
-    """A user's function may have the name of one of ours, so its file must match too."""
+    """Find the rule for one of our functions, by its file too, as a user's may have its name."""
     traced = eqn.params["jaxpr"]
     source = getattr(traced, "jaxpr", traced).debug_info
     return _BY_SOURCE.get((eqn.params["name"], source.func_filename))

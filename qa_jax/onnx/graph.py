@@ -43,7 +43,7 @@ def onnx_type(dtype: DTypeLike) -> int:
 
 class Graph:
     def __init__(self, outer: "Graph | None" = None) -> None:
-        """A loop's body has an `outer` graph, which holds its constants and its sizes."""
+        """Start a graph. A loop's body has an `outer` one, which holds its constants and sizes."""
         self.root: Graph = outer.root if outer else self
         self._numbers = itertools.count()
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -62,7 +62,7 @@ class Graph:
         return self.ops(kind, 1, *operands, **attributes)[0]
 
     def ops(self, kind: str, outputs: int, *operands: Operand, **attributes: Any) -> list[str]:
-        """A node that the graph has already is not added again."""
+        """Add a node, unless the graph has it already, and return its outputs' names."""
         names = list(map(self.name_of, operands))
         if (key := repr((kind, names, attributes))) not in self._nodes:
             results = [self._new_name(kind) for _ in range(outputs)]
@@ -99,7 +99,7 @@ class Graph:
         return Tensor(self.op("Reshape", value, self.sizes(sizes)), tuple(shape))
 
     def sizes(self, shape: Sequence[Size]) -> str:
-        """As a vector, which is worked out from the inputs' shapes when the graph runs."""
+        """Make a shape into a vector, which is worked out from the inputs when the graph runs."""
         if not any(map(is_symbolic_dim, shape)):
             return self.name_of(np.array(shape, np.int64))
         trees = (ast.parse(str(size).replace("^", "**"), mode="eval").body for size in shape)

@@ -62,7 +62,7 @@ def _places(
     indices: Value,
     shape: Sequence[Size],
 ) -> Value:
-    """For each element of a gather's result, where it lies in the flattened source."""
+    """Find where each element of a gather's result lies in the flattened source."""
     batch_axes = [axis for axis in range(len(shape)) if axis not in axes.offset_dims]
     pairs = zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True)
     along = {axis: batch_axes[other] for axis, other in pairs}
@@ -89,7 +89,7 @@ def _in_range(
     indices: Value,
     shape: Sequence[Size],
 ) -> Value:
-    """For each element of a gather's result, whether its slice lies within the source."""
+    """Mark each element of a gather's result whose slice lies within the source."""
     fits: Operand = np.ones((), bool)
     for number, axis in enumerate(axes.start_index_map):
         asked = graph.op("Gather", indices, number, axis=-1)

@@ -27,14 +27,14 @@ _SMALLEST_QUANTISED = 2**14
 
 
 def reader_graph(reader: PureReader, weights: Weights, sample: Features) -> onnx.ModelProto:
-    """For any batch and lengths. `sample` may be of any text."""
+    """Build a reader's graph, for any batch and lengths. `sample` may be of any text."""
     if type(reader.outline) is Bert:
         return _pair_graph(reader, weights, reader.outline.encoder.layout)
     return _batch_graph(reader, weights, sample)
 
 
 def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
-    """Large matrices and tables. Each product quantises its other side as it runs."""
+    """Quantise the large matrices and tables. Each product quantises its other side as it runs."""
     large = {
         weight.name
         for weight in model.graph.initializer
@@ -61,7 +61,7 @@ def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
 
 
 def _pair_graph(reader: PureReader, weights: Weights, layout: EncoderLayout) -> onnx.ModelProto:
-    """With the inputs and outputs of Optimum's exports. Padding must be on the right."""
+    """Build a graph with the inputs and outputs of Optimum's exports, for padding on the right."""
 
     def spans(inputs: dict[str, Any]) -> dict[str, jax.Array]:
         ids, lengths = inputs["input_ids"], inputs["attention_mask"].sum(1)

@@ -10,7 +10,7 @@ _SLOWER_FUSIONS = ["SkipLayerNormFusion"]  # It takes several times as long as i
 
 
 def import_onnx_runtime() -> Any:
-    """Import it with its telemetry off, unless the user has chosen. It looks only on import."""
+    """Import ONNX Runtime with telemetry off, unless the user chose. It looks only on import."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     with needing_extra("onnx", "an ONNX export"):
         import onnxruntime

@@ -1,4 +1,4 @@
-"""A traced JAX function to ONNX, one primitive at a time.
+"""The translation of a traced JAX function to ONNX, one primitive at a time.
 
 We do this ourselves because jax2onnx, in its last release for Python 3.11, changes `jax.numpy`
 while it traces, and lacks a primitive that our LSTM uses.
@@ -30,7 +30,7 @@ _IDENTITIES = {"copy", "name", "optimization_barrier", "stop_gradient"}
 def to_onnx(
     function: Callable[..., Mapping[str, jax.Array]], inputs: Mapping[str, jax.ShapeDtypeStruct]
 ) -> onnx.ModelProto:
-    """`function` takes the inputs as one dict. Their shapes may be symbolic."""
+    """Translate a function that takes its inputs as one dict. Their shapes may be symbolic."""
     try:
         traced, outline = jax.make_jaxpr(function, return_shape=True)(dict(inputs))
     except (TypeError, ValueError, IndexError, InconclusiveDimensionOperation) as error:

@@ -39,7 +39,7 @@ _METADATA_BYTES = 2**21  # More than Orbax writes beside the arrays.
 
 
 class Mark(NamedTuple):
-    """Where in a run a stage began."""
+    """The point in a run at which a stage began."""
 
     step: int
     minutes: float
@@ -47,7 +47,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a run stood at a checkpoint. Steps and minutes count on through its stages."""
+    """A run's position at a checkpoint. Steps and minutes count on through its stages."""
 
     step: int = 0
     clock: float = 0.0  # Seconds counted against the stage's train.time_limit.
@@ -94,7 +94,7 @@ class Checkpoints:
         return self._record(step)[0]
 
     def ranked(self) -> list[Progress]:
-        """Best first, with ties to the latest, and then the unscored from the newest.
+        """List checkpoints best first, with ties to the latest, then the unscored from the newest.
 
         A later stage's outrank an earlier one's, whose scores may be by another measure.
         """
@@ -135,7 +135,7 @@ class Checkpoints:
                 (self.folder / str(step)).replace(aside)
 
     def save(self, progress: Progress, average: Arrays, training: Arrays) -> None:
-        """Returns at once. A failure is raised by the next `save` or `wait`."""
+        """Start saving, and return at once. A failure is raised by the next `save` or `wait`."""
         self.wait()
         parts = {"average": average, "training": training}
         self._writing = self._writer.submit(self._write, progress, parts)

@@ -40,7 +40,7 @@ def is_onnx_export(folder: Path) -> bool:
 
 
 def fill_export(saved: SavedReader, folder: Path) -> None:
-    """If the folder has an ONNX graph already, that stands in for the weights."""
+    """Write an export's files. An ONNX graph that the folder has already stands in for weights."""
     saved.vocabulary.save(folder / _VOCABULARY)
     if not (is_onnx := (folder / GRAPH).exists()):
         (folder / _WEIGHTS).write_bytes(safetensors.numpy.save(saved.weights))

@@ -1,4 +1,4 @@
-"""What `--checkpoint`, `train.init_from` and `Reader.load` may name."""
+"""The loader of whatever `--checkpoint`, `train.init_from` and `Reader.load` may name."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ PRETRAINED = shipped_folder("pretrained", in_wheel="pretrained")
 
 
 def load_saved(path: str | Path) -> SavedReader:
-    """A `Path` is always a folder. A string may also name a shipped reader, or one on the hub."""
+    """Load a folder. A string, unlike a `Path`, may also name a shipped or published reader."""
     run, name = Run(path), str(path)
     if is_export(run.folder):
         return load_export(run.folder, name)

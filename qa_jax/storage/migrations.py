@@ -1,4 +1,4 @@
-"""What earlier releases stored, as today's code expects it. Files are never rewritten.
+"""Migrations, which give what earlier releases stored to today's code. No file is rewritten.
 
 A stored file never depends on today's defaults, so those are free to change.
 """
@@ -76,7 +76,7 @@ def _run_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _export_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 held a run's whole record, and no checksums."""
+    """Convert an export of format 1, which held a run's whole record, and no checksums."""
     run, progress = _run_in_format_2(stored["run"]), Progress(**stored["progress"])
     return {
         "settings": run["settings"],
@@ -95,19 +95,19 @@ def _export_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def learned_to_abstain(progress: Progress) -> bool:
-    """Format 1 judged a checkpoint by its F1 only if training had unanswerable questions."""
+    """Tell whether a run of format 1 had unanswerable questions: only then was it judged by F1."""
     return not progress.scores or progress.selection_metric == progress.scores["f1"]
 
 
 def require_unzeroed(weights: Arrays) -> None:
-    """The one kind of damage that shows without a checksum: no trained matrix is all zeros."""
+    """Refuse a matrix of zeros, which is the one kind of damage that shows without a checksum."""
     for name, array in weights.items():
         if name.endswith(".kernel") and not array.any():
             raise ValueError(f"{name} is all zeros")
 
 
 def locate_as_begun(first_format: int, example: Example) -> list[Located]:
-    """Where an earlier format placed an answer. A run that began with these spans keeps them."""
+    """Place an answer as an earlier format did. A run that began with these spans keeps them."""
     if first_format == 1:
         return _nearest_occurrence(example)
     for gold in example.answers:  # Before format 4, "No" was found in "notice".
@@ -129,18 +129,18 @@ def _nearest_occurrence(example: Example) -> list[Located]:
 
 
 def labels_as_begun(first_format: int) -> Labelled:
-    """Before format 4, a row that perhaps nobody had labelled was trained as unanswerable."""
+    """Choose a run's rule for labels. Before format 4, a doubtful row was unanswerable."""
     return "presumed" if first_format < 4 else True
 
 
 def training_corpus_as_begun(first_format: int, corpus: Corpus) -> Corpus:
-    """Before format 4, a run learned only each question's first answer."""
+    """Drop all but each question's first answer, for a run that began before format 4."""
     others = corpus.other_spans[:0] if first_format < 4 else corpus.other_spans
     return dataclasses.replace(corpus, other_spans=others)
 
 
 def published_teacher_as_begun(first_format: int, saved: SavedReader) -> SavedReader:
-    """Before format 4, every published reader had this limit and this threshold."""
+    """Restore the limit and the threshold that every published reader had before format 4."""
     if first_format >= 4:
         return saved
     config = saved.config.with_settings({"data.max_answer": 30})
@@ -148,7 +148,7 @@ def published_teacher_as_begun(first_format: int, saved: SavedReader) -> SavedRe
 
 
 def teacher_settings_as_begun(config: Config) -> dict[str, object]:
-    """Before format 4, a teacher was known by those of its numbers that were not the default."""
+    """List a teacher's numbers that are not the default, by which it was known before format 4."""
     return {
         field.name: value
         for section in (config.model, config.data)
@@ -159,7 +159,7 @@ def teacher_settings_as_begun(config: Config) -> dict[str, object]:
 
 
 def published_options(layout: EncoderLayout) -> dict[str, Any]:
-    """An encoder's config.json. Format 1 kept only the sizes of a BERT or a RoBERTa."""
+    """Return an encoder's config.json. Format 1 kept only the sizes of a BERT or a RoBERTa."""
     return json.loads(layout.options) or {
         "model_type": "roberta" if layout.first_position else "bert",
         "vocab_size": layout.tokens,

@@ -80,5 +80,5 @@ def _stages(stages: list[Stage]) -> str:
 
 
 def _as_text(name: str) -> str:
-    """A file's name, with nothing that Markdown would act on."""
+    """Escape whatever Markdown would act on in a file's name."""
     return re.sub(r"[^\w ./:-]|(?<!\w)_|_(?!\w)", lambda found: f"&#{ord(found[0])};", name)

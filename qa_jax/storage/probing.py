@@ -1,4 +1,4 @@
-"""Whether a published reader has learned to abstain, which nothing in its files says."""
+"""A probe of whether a published reader has learned to abstain, which its files do not say."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ _UNANSWERABLE = [
 
 
 def has_learned_to_abstain(saved: SavedReader) -> bool:
-    """Ask it questions that have no answer, once for each model. It must abstain on most."""
+    """Ask a reader questions with no answer, once for each model. It must abstain on most."""
 
     def write(folder: Path) -> None:
         write_record(folder / "odds.json", {"log_odds": _best_log_odds(saved).tolist()})

@@ -50,7 +50,7 @@ def load_published(source: str) -> SavedReader:
 
 
 def read_encoder(source: str) -> Subwords:
-    """All of an encoder but its weights."""
+    """Read all of an encoder but its weights."""
     folder = model_folder(source, ("config.json", *TOKENIZER_FILES))
     if not (options := Options(read_options(folder / "config.json"))):
         raise UserError(f"{source} is not a published model: it has no config.json")
@@ -77,7 +77,7 @@ def read_encoder(source: str) -> Subwords:
 
 
 def published_weights(source: str, reader: PureReader) -> Arrays:
-    """For each pretrained encoder of the reader, and for a span head if both sides have one."""
+    """Read the weights of each pretrained encoder, and of a span head if both sides have one."""
     encoders = {
         "".join(f"{key}." for key in path): node.layout
         for path, node in nnx.iter_graph(reader.outline)
@@ -119,7 +119,7 @@ def _joined(name: str, parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _config_for(source: str, layout: EncoderLayout) -> Config:
-    """Such models are usually trained on 384 positions, so a question and window come to that."""
+    """Choose settings under which a question and window come to the usual 384 positions."""
     room = min(384, layout.capacity)
     question, overlap = room // 6, room // 3
     return Config(
@@ -161,6 +161,6 @@ def _read_file(path: Path, prefix: str) -> Arrays:
 
 
 def _plain(name: str, prefix: str) -> str:
-    """Without the family's prefix, and with today's names for a norm's weights."""
+    """Name a weight without the family's prefix, and a norm's as Transformers does today."""
     name = re.sub(rf"^({prefix}|bert|roberta)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")

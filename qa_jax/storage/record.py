@@ -33,7 +33,7 @@ class RunRecord:
         return migrations.stored_config(self.settings)
 
     def global_batch_of(self, stage: int) -> int:
-        """Each stage's is that of as many devices as the run began on."""
+        """Return a stage's global batch, on as many devices as the run began on."""
         sizes = [one.train.batch_size * one.train.accumulate for one in self.config.by_stage()]
         return self.global_batch // sizes[0] * sizes[stage]
 

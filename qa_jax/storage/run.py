@@ -82,13 +82,13 @@ class Run:
         return Corpus.load(set_path(self.folder, 0))
 
     def held_out_contexts(self) -> set[str]:
-        """Those that were taken from the training data to make the dev set."""
+        """Return the contexts that were taken from the training data to make the dev set."""
         if self.record().settings["data.dev"]:
             return set()
         return {example.context for example in self.dev_set().examples}
 
     def stored_set(self, source: str) -> Corpus | None:
-        """The run's own copy of a set, known by content or, where no such file is, by name."""
+        """Find the run's own copy of a set, by content or, where no such file is, by name."""
         record = self.record()
         sets, matches = [SetName(*name) for name in record.sets], []
         as_given = [record.settings["data.dev"], *split_sources(record.settings["data.extra"])]
@@ -107,7 +107,7 @@ class Run:
         return Corpus.load(set_path(self.folder, matches[0])) if matches else None
 
     def read_log(self) -> list[dict[str, Any]]:
-        """The entries of log.jsonl, less any line that a kill or a full disk cut short."""
+        """Read the entries of log.jsonl, less any line that a kill or a full disk cut short."""
         entries = []
         for line in self.log_path.read_bytes().splitlines() if self.log_path.exists() else []:
             with contextlib.suppress(ValueError):
@@ -152,7 +152,7 @@ def _threshold(record: RunRecord, progress: Progress) -> float:
 
 
 def stages_until(record: RunRecord, progress: Progress) -> list[Stage]:
-    """All the training that led to a checkpoint."""
+    """List all the training that led to a checkpoint."""
     settings, marks = record.settings, [*progress.marks, Mark(progress.step, progress.minutes)]
     planned = settings.get("stages", {record.recipe: {}}).items()
     return record.inherited + [

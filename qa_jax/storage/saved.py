@@ -24,7 +24,7 @@ NEVER_ABSTAIN = 1.0
 
 @dataclass(frozen=True, kw_only=True)
 class OnnxConfig(ModelConfig, name="ONNX"):
-    """Stands in for the reader of an ONNX export, whose settings are fixed in its graph."""
+    """The stand-in for the reader of an ONNX export, whose settings are fixed in its graph."""
 
     width: ClassVar[int]  # type: ignore[misc]
     dropout: ClassVar[float]  # type: ignore[misc]
@@ -32,7 +32,7 @@ class OnnxConfig(ModelConfig, name="ONNX"):
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a reader was trained here. That of a published model is empty."""
+    """The record of how a reader was trained here. That of a published model is empty."""
 
     train_data: list[str] = field(default_factory=list)
     dev_data: str | None = None  # What chose the checkpoint.
@@ -76,12 +76,12 @@ def count_parameters(weights: Mapping[str, Any]) -> int:
 
 
 def describe(config: Config) -> dict[str, Any]:
-    """A config as JSON values: its reader's name, every setting, and any stages."""
+    """Describe a config in JSON values: its reader's name, every setting, and any stages."""
     return {"model": config.model.stored_name, **stated(config)}
 
 
 def for_answering(described: dict[str, Any]) -> dict[str, Any]:
-    """Without a loss or an optimiser of the user's, whose files then need not be at hand."""
+    """Drop any loss or optimiser of the user's, whose files then need not be at hand."""
     kept = {k: v for k, v in described.items() if k.partition(".")[0] not in OPTIONAL_PARTS}
     if "stages" in kept:
         kept["stages"] = {name: for_answering(own) for name, own in kept["stages"].items()}
@@ -89,7 +89,7 @@ def for_answering(described: dict[str, Any]) -> dict[str, Any]:
 
 
 def config_of(described: dict[str, Any], *, with_reader: bool = True) -> Config:
-    """An ONNX graph does without its reader's class, and so without JAX."""
+    """Rebuild a described config. An ONNX graph does without its reader's class, and so JAX."""
     kinds = [kind for kind in ("model", *OPTIONAL_PARTS) if kind in described]
     parts = (
         {kind: _part(kind, described) for kind in kinds} if with_reader else {"model": OnnxConfig()}
@@ -100,7 +100,7 @@ def config_of(described: dict[str, Any], *, with_reader: bool = True) -> Config:
 
 
 def _part(kind: str, described: dict[str, Any]) -> Any:
-    """It is found among the classes already imported: a stored file never runs code."""
+    """Rebuild a part from a class that is already imported: a stored file never runs code."""
     from qa_jax import models  # noqa: F401 (defines the shipped readers)
 
     name, noun = described[kind], "reader" if kind == "model" else kind

@@ -44,7 +44,7 @@ def write_for_transformers(saved: SavedReader, folder: Path) -> None:
 
 
 def write_descriptions(saved: SavedReader, folder: Path) -> None:
-    """An encoder's config.json, and its tokenizer's files."""
+    """Write an encoder's config.json, and its tokenizer's files."""
     subwords = saved.vocabulary.subwords
     assert subwords is not None
     options = migrations.published_options(subwords.layout)
@@ -62,7 +62,7 @@ def write_descriptions(saved: SavedReader, folder: Path) -> None:
 
 
 def _tokenizer_options(subwords: Subwords, padding: int) -> dict[str, Any]:
-    """With the general class, Transformers takes tokenizer.json as it is."""
+    """Describe a tokenizer of the general class, for which tokenizer.json is taken as it is."""
     layout = subwords.layout
     marks = {"cls_token": layout.opening, "sep_token": layout.separator, "pad_token": padding}
     return {key: subwords.words[id_] for key, id_ in marks.items()} | {

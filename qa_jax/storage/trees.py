@@ -8,13 +8,13 @@ import numpy as np
 
 
 def flatten(tree: Any) -> dict[str, np.ndarray]:
-    """Copies on the host, which stay valid after the tree's buffers are donated."""
+    """Copy a tree to named arrays on the host, which stay valid after its buffers are donated."""
     leaves = jax.tree.leaves_with_path(jax.device_get(tree))
     return {_name(path): np.array(leaf) for path, leaf in leaves}
 
 
 def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
-    """Raises ValueError, naming an array, unless they include the names and shapes of `like`."""
+    """Rebuild a tree as `like` is, or raise ValueError, naming a missing or misshapen array."""
     wanted = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(like)}
     found = {name: array.shape for name, array in arrays.items()}
     for name in wanted:

@@ -51,7 +51,7 @@ class Jobs:
 
     @contextlib.contextmanager
     def stopping_on_signals(self) -> Iterator[None]:
-        """Within this, Ctrl-C and SIGTERM bring the time limit forward to now."""
+        """Let Ctrl-C and SIGTERM bring the time limit forward to now, within this block."""
 
         def stop(*_: object) -> None:
             self._deadline = -1
@@ -68,7 +68,7 @@ class Jobs:
 
 
 def _environment() -> dict[str, str]:
-    """Each process takes only the GPU memory that it needs, and imports this copy of qa_jax."""
+    """Make each process take only the GPU memory that it needs, and import this copy of qa_jax."""
     environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
     paths = [str(Path(__file__).resolve().parents[2]), environment.get("PYTHONPATH")]
     return environment | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}

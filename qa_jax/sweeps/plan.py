@@ -42,7 +42,7 @@ class PlannedRun:
 
 
 def read_plan(path: Path) -> list[PlannedRun]:
-    """In order of seed, and then as listed."""
+    """Read a plan's runs, in order of seed, and then as listed."""
     try:
         plan = tomllib.loads(path.read_text("utf-8-sig"))
         runs = [
@@ -93,7 +93,7 @@ def _runs_of(plan: str, row: str, given: dict[str, Any]) -> Iterator[PlannedRun]
 
 
 def _axes(grid: dict[str, Any], section: str = "") -> Iterator[list[str]]:
-    """For each setting of a grid, an override for each of its values."""
+    """Yield an override for each value of each setting of a grid, setting by setting."""
     for key, values in grid.items():
         if isinstance(values, dict):  # TOML reads model.width, without quotes, as a table.
             yield from _axes(values, f"{key}.")

@@ -19,7 +19,7 @@ def result_path(folder: Path, planned: PlannedRun, source: str) -> Path:
 
 
 def write_result(path: Path, result: Result) -> None:
-    """With a line for each key, since its lists are long."""
+    """Write a result with a line for each key, since its lists are long."""
     lines = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in {"format": 2, **result}.items())
     with atomic_write(path) as draft:
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -31,7 +31,7 @@ def read_result(path: Path) -> Result:
 
 
 def results_of(folder: Path, planned: PlannedRun) -> dict[str, Result]:
-    """For each of the run's sets that has one."""
+    """Read the result of each of the run's sets that has one."""
     paths = {source: result_path(folder, planned, source) for source in planned.sets}
     return {source: read_result(path) for source, path in paths.items() if path.exists()}
 
@@ -42,7 +42,7 @@ def is_result_of(planned: PlannedRun, result: Result) -> bool:
 
 
 def code_version() -> str:
-    """The commit, in a checkout; or else the package's version."""
+    """Return the commit, in a checkout, or else the package's version."""
     root = Path(qa_jax.__file__).resolve().parent.parent
     command = ["git", "--git-dir=.git", "describe", "--always", "--dirty", "--exclude=*"]
     try:

@@ -1,4 +1,4 @@
-"""Training and scoring the runs of a plan."""
+"""The sweep, which trains and scores the runs of a plan."""
 
 import dataclasses
 import json
@@ -32,7 +32,7 @@ class Sweep:
     includes: Sequence[str] = ()
 
     def attempt(self, planned: PlannedRun) -> str:
-        """Do whatever has no result yet. Returns "done", or else what went wrong."""
+        """Do whatever has no result yet. Return "done", or else what went wrong."""
         try:
             self._complete(planned)
         except UserError as error:
@@ -70,7 +70,7 @@ class Sweep:
         return stored.examples if stored else read_source(source)
 
     def _require_same_row(self, planned: PlannedRun, run: Run) -> None:
-        """A run resumes with its own settings, so it would not notice an override's removal."""
+        """Refuse a changed row. A run resumes with its own settings, so it would miss a removal."""
         path = self.work / f"{planned.name}.planned"
         row = {"recipe": planned.recipe, "overrides": list(planned.overrides)}
         if run.has_started() and path.exists() and read_record(path) != row:
@@ -106,7 +106,7 @@ class Sweep:
 
 
 def _by_paragraph(examples: Sequence[Example], predictions: Path) -> Result:
-    """What a table needs for the interval of a difference between two results."""
+    """Sum scores by paragraph, which a table needs for the interval of a difference."""
     texts = json.loads(predictions.read_bytes())
     f1 = [grade(example, texts[example.id])[1] for example in examples]
     return {
@@ -116,7 +116,7 @@ def _by_paragraph(examples: Sequence[Example], predictions: Path) -> Result:
 
 
 def refuse_mistakes(runs: Sequence[PlannedRun]) -> None:
-    """In recipes, overrides and sets to score, before any time is spent on training."""
+    """Refuse mistakes in recipes, overrides and sets to score, before any time goes on training."""
     readable = set[str]()
     for planned in runs:
         recipe, changes = load_recipe(planned.recipe), parse_overrides(planned.overrides)
@@ -132,7 +132,7 @@ def refuse_mistakes(runs: Sequence[PlannedRun]) -> None:
 
 
 def _prepared_sets(folder: str | None) -> set[str]:
-    """Those that a run can score by name, without their files."""
+    """Name the sets that a run can score without their files."""
     if folder is None:
         return set()
     sources, sets = read_description(Path(folder).expanduser())

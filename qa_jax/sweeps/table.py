@@ -15,7 +15,7 @@ UNMEASURED = "not measured"
 
 
 def plan_table(runs: Sequence[PlannedRun], folder: Path) -> str:
-    """A row for each run and scored set, with the mean over its seeds."""
+    """Tabulate each run and scored set, with the mean over its seeds."""
     usual, found = _usual_overrides(runs), results_by_row(runs, folder)
     rows = []
     for planned in {planned.row: planned for planned in runs}.values():
@@ -34,7 +34,7 @@ def plan_table(runs: Sequence[PlannedRun], folder: Path) -> str:
 
 
 def results_by_row(runs: Sequence[PlannedRun], folder: Path) -> dict[tuple[str, str], list[Result]]:
-    """Under a row's name and a set's, the result of each seed that has one."""
+    """Group each seed's result under its row's name and its set's."""
     found = defaultdict(list)
     for planned in runs:
         for source, result in results_of(folder, planned).items():
@@ -43,7 +43,7 @@ def results_by_row(runs: Sequence[PlannedRun], folder: Path) -> dict[tuple[str, 
 
 
 def f1_difference(ours: list[Result], theirs: list[Result]) -> str:
-    """Between two rows' means over their seeds. Empty unless both had the same questions."""
+    """Describe the gap between two rows' means, or nothing unless both had the same questions."""
     both = [*ours, *theirs]
     counts = {(r["dev_data"], *r.get("questions_by_paragraph", ())) for r in both}
     if not ours or not theirs or ours is theirs or len(counts) > 1:
@@ -60,7 +60,7 @@ def over_seeds(results: list[Result], key: str) -> str:
 
 
 def markdown(rows: Sequence[dict[str, str]]) -> str:
-    """Without the columns that are empty."""
+    """Format a table, without the columns that are empty."""
     if not rows:
         return ""
     header = [title for title in rows[0] if any(row[title] for row in rows)]
@@ -82,7 +82,7 @@ def _cells(results: list[Result]) -> dict[str, str]:
 
 
 def _usual_overrides(runs: Sequence[PlannedRun]) -> list[str]:
-    """For each setting that every run names, the value that most of them give it."""
+    """List, for each setting that every run names, the value that most of them give it."""
     named = Counter(o.partition("=")[0] for planned in runs for o in planned.overrides)
     given = Counter(o for planned in runs for o in planned.overrides)
     return [

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qa_jax import Reader, UserError, distill
-from qa_jax.data.sources.augmentation import varied, with_typo
+from qa_jax.data.sources.augmentation import augment, with_typo
 from qa_jax.data.sources.names import read_source
 from qa_jax.distilling import questions as asking
 from qa_jax.distilling.material import Material
@@ -98,7 +98,7 @@ def test_a_typo_is_one_slip_and_variations_cover_how_people_type():
         ]
         assert len(changed) == 1
         assert abs(len(changed[0][0]) - len(changed[0][1])) <= 1
-    found = {varied(question, chance) for _ in range(200)}
+    found = {augment(question, chance) for _ in range(200)}
     assert {"what is the price of tea", "Price tea"} <= found
 
 

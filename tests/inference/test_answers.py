@@ -7,7 +7,7 @@ from qa_jax.data.sources.examples import Example
 from qa_jax.data.text.corpus import build_corpus
 from qa_jax.inference import decoder
 from qa_jax.inference.answers import Candidates, Pooled
-from qa_jax.inference.span_cleanup import tidy
+from qa_jax.inference.span_cleanup import clean_span
 
 
 def offering(text, odds_by_token):
@@ -54,7 +54,7 @@ def offering(text, odds_by_token):
 def test_an_answer_has_whole_letters_and_no_stray_punctuation(marked, expected):
     before, span, after = marked.split("|")
     text = before + span + after
-    assert text[slice(*tidy(text, len(before), len(before + span)))] == expected
+    assert text[slice(*clean_span(text, len(before), len(before + span)))] == expected
 
 
 def test_punctuation_alone_is_never_an_answer():

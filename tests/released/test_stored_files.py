@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qa_jax import Reader
-from qa_jax.inference.span_cleanup import tidy
+from qa_jax.inference.span_cleanup import clean_span
 from qa_jax.storage.migrations import ADDED_SETTINGS
 from qa_jax.storage.run import Run
 from tests.samples import assert_same_state, passages, write_squad
@@ -50,7 +50,7 @@ def test_a_stored_reader_gives_the_answers_and_scores_that_it_gave(stored, kind,
         answers, expected(stored, "answers"), pairs, strict=True
     ):
         # These barely trained readers gave stray punctuation, which is now trimmed or passed over.
-        start, end = tidy(context, before["start"], before["end"])
+        start, end = clean_span(context, before["start"], before["end"])
         if start < end:
             compared += 1
             assert (answer.start, answer.end) == (start, end)

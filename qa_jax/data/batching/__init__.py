@@ -1,1 +1,1 @@
-"""A corpus to padded batches: windows, features and buckets."""
+"""The windows, features and buckets that turn a corpus into padded batches."""

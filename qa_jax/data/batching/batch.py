@@ -1,4 +1,4 @@
-"""What a model is given. The arrays are NumPy's on the host and JAX's inside a step."""
+"""A model's inputs and labels. The arrays are NumPy's on the host and JAX's inside a step."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ TAG_BITS = {"pos": 6, "ner": 5}
 
 
 class DistinctWords(NamedTuple):
-    """Each word of a batch once, so that training encodes its characters only once."""
+    """The distinct words of a batch, so that training encodes each one's characters only once."""
 
     characters: UInt8[Tensor, "word char"]
     seeds: UInt32[Tensor, "word"]  # For dropout. A word's is the same in any split of the batch.
@@ -46,7 +46,7 @@ class Batch(NamedTuple):
 
 
 def named_arrays(batch: Batch) -> dict[str, Tensor]:
-    """Under names such as "context_words", which are an exported graph's inputs."""
+    """List a batch's arrays under an exported graph's input names, such as "context_words"."""
     return {
         f"{name}_{field}": array
         for name, text in batch._asdict().items()
@@ -56,7 +56,7 @@ def named_arrays(batch: Batch) -> dict[str, Tensor]:
 
 
 class Labels(NamedTuple):
-    """What each row is trained on. Its start and end are 0 only if it holds no answer."""
+    """The targets of a batch. A row's start and end are 0 only if it holds no answer."""
 
     start: Int[Tensor, "batch"]
     end: Int[Tensor, "batch"]

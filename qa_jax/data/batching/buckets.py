@@ -23,7 +23,7 @@ def round_up(length: int, multiple: int) -> int:
 
 
 def choose_lengths(lengths: Int[np.ndarray, "row"], most: int) -> list[int]:
-    """At most `most` padded lengths that waste the fewest positions, by dynamic programming."""
+    """Choose up to `most` padded lengths that waste the least room, by dynamic programming."""
     sizes, counts = np.unique(
         -(-lengths // CONTEXT_MULTIPLE) * CONTEXT_MULTIPLE, return_counts=True
     )
@@ -31,7 +31,7 @@ def choose_lengths(lengths: Int[np.ndarray, "row"], most: int) -> list[int]:
 
     @functools.cache
     def cheapest(top: int, buckets: int) -> tuple[int, tuple[int, ...]]:
-        """The positions used by the rows of sizes[:top], and the lengths that achieve it."""
+        """Return the positions that the rows of sizes[:top] use, and the lengths that do it."""
         if top == 0:
             return 0, ()
         size, options = int(sizes[top - 1]), []
@@ -57,7 +57,7 @@ def choose_shapes(
 def assign_buckets(
     contexts: Int[np.ndarray, "row"], questions: Int[np.ndarray, "row"], shapes: Sequence[Shape]
 ) -> Int[np.ndarray, "row"]:
-    """The first shape that fits each row. The last must fit all."""
+    """Return the number of the first shape that fits each row. The last must fit all."""
     fits = [(contexts <= shape.context) & (questions <= shape.question) for shape in shapes]
     return np.argmax(fits, axis=0)
 
@@ -75,7 +75,7 @@ class Pool(NamedTuple):
 
 
 class Sampler:
-    """Shuffled batches that each come from one bucket.
+    """A source of shuffled batches that each come from one bucket.
 
     An epoch has every usable row once. Most windows of a long document lack the answer, though, so
     `empty_windows` limits those to that many a question, on average.
@@ -117,7 +117,7 @@ class Sampler:
         return self._plan(epoch)[index]
 
     def draw(self, shape: Shape, size: int, rng: np.random.Generator) -> Int[np.ndarray, "size"]:
-        """Some of a bucket's rows, as a batch might hold them."""
+        """Draw some of a bucket's rows, as a batch might hold them."""
         rows = np.concatenate(self._pools[shape][:2])
         return fill(rng.choice(rows, min(size, len(rows)), replace=False), size)
 

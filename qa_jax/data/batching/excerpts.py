@@ -22,7 +22,7 @@ _FULL_STOP = re.compile("[\u0120\u2581]?[.!?\u3002\uff01\uff1f]+")
 
 
 def excerpts(corpus: Corpus, tokens: int, seed: int) -> Windows:
-    """One window for each example, of at most `tokens`."""
+    """Choose one window of at most `tokens` for each example."""
 
     def write(folder: Path) -> None:
         write_arrays(folder / "excerpts.npz", {}, {"ranges": _choose(corpus, tokens, seed)})
@@ -75,7 +75,7 @@ def _sentence_edges(is_last: Bool[np.ndarray, "token"]) -> Int[np.ndarray, "sent
 
 
 def _longest_runs(edges: Int[np.ndarray, "sentence+1"], tokens: int) -> list[tuple[int, int]]:
-    """Each run of whole sentences that has at most `tokens` and cannot be extended."""
+    """List the runs of whole sentences that have at most `tokens` and cannot be extended."""
     stops = edges[edges.searchsorted(edges[:-1] + tokens, "right") - 1]
     is_longest = np.diff(stops, prepend=0) > 0
     return list(zip(edges[:-1][is_longest].tolist(), stops[is_longest].tolist(), strict=True))

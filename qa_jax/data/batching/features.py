@@ -38,7 +38,7 @@ class Features:
         embedding: EmbeddingConfig,
         windows: Windows | None = None,
     ) -> None:
-        """The rows are `windows`, or else windows that cover every context."""
+        """Make a row of each of `windows`, or else of windows that cover every context."""
         self.corpus = corpus
         self.has_characters = embedding.characters
         encoder, sizes = vocabulary.table.encoder, np.full(len(corpus), data.window)
@@ -115,7 +115,7 @@ class Features:
         return label_windows(self.windows, self.corpus.answers())
 
     def from_answerable_sources(self) -> Bool[np.ndarray, "row"]:
-        """The rows of a source that has no unanswerable question, which cannot teach abstaining.
+        """Mark the rows of any source with no unanswerable question. They cannot teach abstaining.
 
         A long context's rows are not among them: its windows are compared through their slots.
         """
@@ -123,7 +123,7 @@ class Features:
         return self.corpus.from_answerable_sources()[example] & (np.bincount(example)[example] == 1)
 
     def with_distinct_words(self, text: Text, capacity: int, seed: int) -> Text:
-        """Words past `capacity`, which are the corpus's latest, are spelled as padding is."""
+        """Add a text's distinct words. The latest, past `capacity`, are spelled as padding is."""
         present = np.zeros(len(self._characters), bool)
         present[PADDING] = present[text.vectors] = True
         found = np.flatnonzero(present)[:capacity]
@@ -174,7 +174,7 @@ class Features:
 
 
 def spell(words: Sequence[str], length: int) -> UInt8[np.ndarray, "word length"]:
-    """Ids for each word's first characters: one per printable ASCII, and 33 shared by the rest.
+    """Number each word's first characters: an id per printable ASCII, and 33 shared by the rest.
 
     A fixed alphabet suits any text met later, and keeps a script's neighbouring letters apart.
     """

@@ -9,7 +9,7 @@ from qa_jax.data.text.corpus import UNANSWERABLE, Corpus
 
 
 def with_hard_negatives(corpus: Corpus, share: float, seed: int) -> Corpus:
-    """A neighbour that is asked the question already, or that holds an answer, is passed over."""
+    """Add hard negatives, except on a neighbour that has the question or holds an answer."""
     paragraphs = np.unique(corpus.contexts)  # Texts are numbered in the order of the files.
     if not share or len(paragraphs) < 2:
         return corpus

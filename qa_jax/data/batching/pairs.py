@@ -20,7 +20,7 @@ class Pair(NamedTuple):
 
 
 def join(batch: Batch, layout: EncoderLayout, size: int) -> Pair:
-    """[CLS] question [SEP] context [SEP], where RoBERTa doubles the middle separator.
+    """Join each row as [CLS] question [SEP] context [SEP]. RoBERTa doubles the middle separator.
 
     It is computed by whichever of NumPy and JAX holds the batch.
     """

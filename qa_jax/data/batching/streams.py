@@ -1,3 +1,3 @@
-"""Each use of a run's seed adds its own number, which keeps it apart from the sampler's."""
+"""The number that each use of a run's seed adds, which keeps it apart from the sampler's."""
 
 DROPOUT_STREAM, HARD_NEGATIVE_STREAM, CAPACITY_STREAM, EXCERPT_STREAM = 1, 2, 3, 4

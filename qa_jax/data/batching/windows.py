@@ -23,7 +23,7 @@ def cut_windows(
     overlap: int,
     max_answer: int,
 ) -> Windows:
-    """Windows of at most `size` tokens. An empty context gets one empty window."""
+    """Cut contexts into windows of at most `size` tokens. An empty one gets one empty window."""
     size = np.broadcast_to(size, lengths.shape)
     shared = np.where(overlap < size, overlap, size // 2)  # A long question may leave little room.
     stride = size - shared
@@ -42,7 +42,7 @@ def cut_windows(
 def label_windows(
     windows: Windows, answers: Int[np.ndarray, "answer 3"]
 ) -> Int[np.ndarray, "row held 2"]:
-    """The start and end position of each answer that a row holds, and then -1.
+    """Return the start and end position of each answer that a row holds, and then -1.
 
     `answers` are as `Corpus.answers` gives them. A row that holds none gets the no-answer slot.
     """
@@ -66,6 +66,6 @@ def label_windows(
 def _numbered_repeats(
     counts: Int[np.ndarray, "item"],
 ) -> tuple[Int[np.ndarray, "repeat"], Int[np.ndarray, "repeat"]]:
-    """Each item as often as its count says, and which of its repeats each one is."""
+    """Repeat each item as often as its count says, and number its repeats."""
     item = np.repeat(np.arange(len(counts)), counts)
     return item, np.arange(len(item)) - (np.cumsum(counts) - counts)[item]

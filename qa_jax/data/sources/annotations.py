@@ -13,12 +13,12 @@ _NO_ANSWER = re.compile(r"no[ _-]?answer|unanswerable", re.IGNORECASE)
 
 
 def is_task(row: Node) -> bool:
-    """Of Label Studio's full export. Its JSON-MIN and CSV have a flat row for each annotation."""
+    """Tell whether it is from Label Studio's full export. JSON-MIN and CSV have flat rows."""
     return isinstance(row.value.get("data"), dict)
 
 
 def task_answers(task: Node, context: str) -> list[Gold] | None:
-    """None if it was skipped, or has not been reached."""
+    """List a task's answers, or return None if it was skipped or has not been reached."""
     annotations = task.field("annotations").items() if task.has("annotations") else []
     if not (done := [one for one in annotations if not one.expect(dict).get("was_cancelled")]):
         return None
@@ -31,14 +31,14 @@ def task_answers(task: Node, context: str) -> list[Gold] | None:
 
 
 def flat_spans(row: Node) -> list[Node]:
-    """Those of a flat row, which stand under whatever name the project gave to its labels."""
+    """List a flat row's spans, which stand under whatever name the project gave to its labels."""
     lists = (row.field(key) for key, value in row.value.items() if isinstance(value, list))
     items = (item for one in lists for item in one.items())
     return [item for item in items if _is_span(item)]
 
 
 def studio_doubt(row: Node, context: str) -> str:
-    """Why a task with no span may have an answer after all. Empty if there is no reason."""
+    """Say why a task with no span may have an answer after all, or else return empty text."""
     if is_task(row):
         results = (r for one in row.value["annotations"] for r in one.get("result") or ())
         values = (result.get("value") for result in results if isinstance(result, dict))
@@ -51,13 +51,13 @@ def studio_doubt(row: Node, context: str) -> str:
 
 
 def means_no_answer(labels: object) -> bool:
-    """Whether a span's label, or one in a list, says that the question has no answer."""
+    """Tell whether a span's label, or one in a list, says that the question has no answer."""
     names = labels if isinstance(labels, list) else [labels]
     return any(isinstance(name, str) and _NO_ANSWER.fullmatch(name) for name in names)
 
 
 def studio_span(span: Node, context: str) -> Gold:
-    """Label Studio leaves the text out if a task's text is fetched from a URL, or if told to."""
+    """Read a Label Studio span. It has no text if a task's is fetched from a URL, or if so set."""
     if means_no_answer(span.value.get("labels")):
         return Gold("")
     if span.value.get("text"):
@@ -66,7 +66,7 @@ def studio_span(span: Node, context: str) -> Gold:
 
 
 def doccano_answers(row: Node, context: str) -> list[Gold] | None:
-    """None if the row is not doccano's. A span is [start, end, label], or else a record."""
+    """List a row's answers if it is doccano's. A span is [start, end, label] or a record."""
     key = next((key for key in ("label", "labels", "entities") if row.has(key)), None)
     if not key or not isinstance(row.value[key], list) or not (row.has("text") or row.has("data")):
         return None

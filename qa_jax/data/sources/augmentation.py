@@ -16,14 +16,14 @@ _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 def augment_some(examples: Sequence[Example], share: float) -> list[Example]:
     chance = random.Random(0)
     return [
-        example._replace(question=varied(example.question, chance))
+        example._replace(question=augment(example.question, chance))
         if chance.random() < share
         else example
         for example in examples
     ]
 
 
-def varied(question: str, chance: random.Random) -> str:
+def augment(question: str, chance: random.Random) -> str:
     if (draw := chance.random()) < 0.55:
         question = with_typo(question, chance)
     elif draw < 0.75:
@@ -34,7 +34,7 @@ def varied(question: str, chance: random.Random) -> str:
 
 
 def with_typo(question: str, chance: random.Random) -> str:
-    """One letter is left out, doubled, swapped with the next, or is the key beside it."""
+    """Leave out one letter, double it, swap it with the next, or type the key beside it."""
     if not (words := list(re.finditer(r"[^\W\d_]{4,}", question))):
         return question
     word = chance.choice(words)

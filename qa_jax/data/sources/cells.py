@@ -1,4 +1,4 @@
-"""Undoing what a spreadsheet or pandas does to an answer."""
+"""The repair of what a spreadsheet or pandas does to an answer."""
 
 import ast
 import contextlib
@@ -39,7 +39,7 @@ _LONGEST_STRUCTURE = 100_000
 
 
 def answer_as_written(value: Any, context: str, start: int) -> str:
-    """The answer as the context has it, where a cell holds 1998.0 for 1998, or 0.12 for 12%."""
+    """Return the answer as the context has it, where a cell has 1998.0 for 1998, 0.12 for 12%."""
     if value is None:
         return ""
     if isinstance(value, datetime.date | datetime.time):
@@ -67,7 +67,7 @@ def as_text(value: Any) -> str:
 
 
 def as_structure(cell: Any) -> Any:
-    """The list or record that JSON, Python or NumPy printed into a cell; or else the cell."""
+    """Parse the list or record that JSON, Python or NumPy printed into a cell, if it is one."""
     if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
         return cell
     with contextlib.suppress(ValueError, RecursionError):
@@ -81,7 +81,7 @@ def as_structure(cell: Any) -> Any:
 
 
 def _with_commas(cell: str) -> str:
-    """NumPy prints a list with spaces alone, and Python would join such strings into one."""
+    """Add the commas that NumPy does not print, or Python would join a list's strings into one."""
     item = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+"""
     if re.fullmatch(rf"\[\s*(?:(?:{item})\s+)+(?:{item})\s*\]", cell.strip()):
         return f"[{', '.join(re.findall(item, cell))}]"
@@ -105,14 +105,14 @@ def _dates_of(text: str) -> set[datetime.date]:
 
 
 def _date_in(context: str, date: datetime.date) -> str | None:
-    """With its year, and with its day unless that is the 1st, which a spreadsheet makes up."""
+    """Find a date with its year, and with its day unless that is the 1st, which Excel makes up."""
     forms = [form for form in _DATE_FORMS if "%Y" in form or "year" in form]
     spellings = (form.format(date) for form in forms if date.day == 1 or "d" in form)
     return next((one for one in spellings if occurs_as_words(one, context)), None)
 
 
 def _values_of(text: str) -> list[float]:
-    """With a point as the decimal mark, and with a comma. Empty if the text is no number."""
+    """Read a numeral with a point as the decimal mark, and with a comma. Other text has none."""
     text = text.strip().strip(_CURRENCY)
     if not _NUMERAL.fullmatch(text):
         return []

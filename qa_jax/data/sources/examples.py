@@ -23,5 +23,5 @@ class Example(NamedTuple):
 
     @property
     def gold_text(self) -> str:
-        """Its distinct answers, for one cell of a table."""
+        """The distinct answers, joined for one cell of a table."""
         return " | ".join(dict.fromkeys(gold.text for gold in self.answers))

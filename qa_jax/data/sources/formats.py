@@ -30,7 +30,7 @@ _OTHER_KINDS = (
 
 
 def open_records(path: str | Path) -> Iterator[Node | UserError]:
-    """Refuses a file of another kind at once. JSON is parsed only as the records are taken."""
+    """Open a file's records, or refuse its kind at once. JSON is parsed only as they are taken."""
     content, name = read_bytes(path), str(path)
     if content.startswith(_PARQUET):
         return tables.parquet_rows(content, name)
@@ -51,7 +51,7 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
 
 
 def has_questions(path: str | Path) -> bool:
-    """Whether it is a kind of file that holds questions, where it could also be a document."""
+    """Tell whether it is a kind of file that holds questions, where it could also be a document."""
     try:
         next(open_records(path), None)
     except UserError as error:
@@ -74,14 +74,14 @@ def read_examples(
 def read_rows(
     rows: Iterable[object], *, labelled: Labelled = True, needs_context: bool = True
 ) -> list[Example]:
-    """Rows from memory, in any form that a JSON file may have them."""
+    """Read rows from memory, in any form that a JSON file may have them."""
     nodes = (Node(_plain(row), f"row {number}") for number, row in enumerate(rows))
     contents = read_records(nodes, labelled=labelled, needs_context=needs_context)
     return _all_or_nothing(contents, "the data", "; there are")
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
-    """SQuAD's format: one object from question id to answer text."""
+    """Read SQuAD's format of predictions: one object from question id to answer text."""
     root, *more = _json_records(read_text(path), str(path))
     if isinstance(root, UserError):
         raise root
@@ -112,7 +112,7 @@ def _json_records(text: str, name: str) -> Iterator[Node | UserError]:
 
 
 def _plain(value: object) -> object:
-    """Mappings, tuples and NumPy's or pandas's values as the kinds that JSON has."""
+    """Convert mappings, tuples and NumPy's or pandas's values to the kinds that JSON has."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):

@@ -1,4 +1,4 @@
-"""What `data.train`, `data.dev` and `--data` may name: a file, SQuAD, or the demo's passages."""
+"""The sources that `data.train`, `data.dev` and `--data` may name: a file, SQuAD, or the demo."""
 
 import codecs
 import hashlib
@@ -17,7 +17,7 @@ from qa_jax.files import atomic_write, cache_folder, fingerprint
 
 
 def split_sources(sources: str | None) -> list[str]:
-    """The sources in a comma-separated list. A file's own name may hold a comma."""
+    """Split a comma-separated list of sources. A file's own name may hold a comma."""
     if sources and os.path.isfile(sources):  # noqa: PTH113 (Path raises on an overlong name)
         return [sources]
     return [source.strip() for source in (sources or "").split(",") if source.strip()]
@@ -34,12 +34,12 @@ def read_source(
 
 
 def read_without(source: str, contexts: Collection[str], labelled: Labelled) -> list[Example]:
-    """A source's examples, but for those on the contexts that are held out."""
+    """Read a source's examples, but for those on the contexts that are held out."""
     return [one for one in read_source(source, labelled=labelled) if one.context not in contexts]
 
 
 def identify(source: str) -> str:
-    """A fingerprint that follows a source's content, not its path."""
+    """Return a fingerprint that follows a source's content, not its path."""
     if source in squad.SPLITS:
         return source
     if source in synthetic.PASSAGES:
@@ -59,7 +59,7 @@ def require_known_kind(*sources: str) -> None:
 
 
 def as_source(data: str | Path | Iterable[Mapping[str, Any]], *, labelled: Labelled = True) -> str:
-    """Rows from memory become a file in the cache."""
+    """Name some data as a source. Rows from memory become a file in the cache."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
     return cached_file(read_rows(data, labelled=labelled), "rows.jsonl")
@@ -73,7 +73,7 @@ def cached_file(examples: Sequence[Example], name: str) -> str:
 
 
 def write_rows(path: Path, examples: Iterable[Example], **notes: str) -> None:
-    """As JSON Lines in Hugging Face's form, with the `notes` in every row."""
+    """Write examples as JSON Lines in Hugging Face's form, with the `notes` in every row."""
     with (
         atomic_write(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
@@ -87,7 +87,7 @@ def write_rows(path: Path, examples: Iterable[Example], **notes: str) -> None:
 
 
 def _fingerprint(examples: Iterable[Example]) -> str:
-    """Of the fields that the first release had, since stored runs know their data by it."""
+    """Hash the fields that the first release had, since stored runs know their data by them."""
     return fingerprint([example[:4] for example in examples])
 
 

@@ -64,7 +64,7 @@ class Node(NamedTuple):
         return [Node(value, self.source, f"{self.path}[{index}]") for index, value in values]
 
     def offset(self) -> int:
-        """Tables that pass through pandas or a spreadsheet write 12 as 12.0 or "12"."""
+        """Read an offset, which pandas or a spreadsheet may have written as 12.0 or "12"."""
         written = str(self.expect(int, float, str)).strip()
         if found := re.fullmatch(r"([-+]?[0-9]{1,15})([.,]0{1,2})?", written):
             return int(found[1])

@@ -1,4 +1,4 @@
-"""Finding a labelled answer in its context, when its offset is wrong or missing."""
+"""The search for a labelled answer in its context, when its offset is wrong or missing."""
 
 import bisect
 import functools
@@ -53,7 +53,7 @@ def locate_first(example: Example) -> Located | None:
 
 
 def locate_all(example: Example) -> list[Located]:
-    """The place of each of the example's answers that occurs in its context, in their order."""
+    """Locate each of the example's answers that occurs in its context, in their order."""
     places: list[Located] = []
     for gold in example.answers:
         found = locate(gold, example.context)
@@ -68,7 +68,7 @@ def locate_all(example: Example) -> list[Located]:
 
 
 def locate(gold: Gold, context: str) -> Located | None:
-    """Try the known causes of a wrong offset, then whole words, and last the nearest place."""
+    """Locate an answer by the known causes of a wrong offset, as whole words, or else nearby."""
     if not (text := gold.text.strip()):
         return None
     has_offset, stated = gold.start >= 0, gold.start + len(gold.text) - len(gold.text.lstrip())
@@ -93,7 +93,7 @@ def locate(gold: Gold, context: str) -> Located | None:
 
 
 def span_at(start: int, end: int, context: str, *, in_utf16: bool) -> Gold | None:
-    """The answer that offsets alone mark, or None if they mark no text.
+    """Return the answer that offsets alone mark, or None if they mark no text.
 
     Labelling tools differ, even between versions, in how they count an emoji and a CRLF. The
     tool's usual way is taken, unless it cuts a word where another way does not.
@@ -128,7 +128,7 @@ def occurs_as_words(text: str, context: str) -> bool:
 
 
 def _occurrences(text: str, context: str) -> list[_Occurrence]:
-    """In any wrapping and normal form; or else in any case, with any quotes and dashes."""
+    """Find a text in any wrapping and normal form, or else in any case, quotes and dashes."""
     # Label Studio writes a line break within an answer as a backslash and an n.
     spellings = {text, text.replace("\\n", " "), *(form(text) for form in _NORMAL_FORMS.values())}
 
@@ -147,7 +147,7 @@ def _occurrences(text: str, context: str) -> list[_Occurrence]:
 
 
 def _escape_in_any_form(word: str) -> str:
-    """Letter by letter, since a text that was pasted together may mix normal forms."""
+    """Match each letter in either normal form, as a text that was pasted together may mix them."""
     pairs = ((letter, unicodedata.normalize("NFD", letter)) for letter in word)
     return "".join(
         re.escape(whole) if whole == apart else f"(?:{re.escape(whole)}|{re.escape(apart)})"
@@ -163,7 +163,7 @@ def _escape_loosely(word: str) -> str:
 
 
 def _explain(stated: int, found: Sequence[_Occurrence], context: str) -> Located | None:
-    """The occurrence at `stated`, under the fewest changes to how offsets are counted."""
+    """Find the occurrence at `stated`, under the fewest changes to how offsets are counted."""
     ways = _ways_to_count(context[: found[-1].start])
     for _, equally_simple in itertools.groupby(ways, lambda way: len(way.causes)):
         hits: dict[_Occurrence, _WayToCount] = {}
@@ -196,7 +196,7 @@ class _WayToCount(NamedTuple):
 
 
 def _ways_to_count(text: str) -> list[_WayToCount]:
-    """Those that make a difference to `text`, the simplest first."""
+    """List the ways to count that make a difference to `text`, the simplest first."""
     spacings, forms = (
         [name for name, change in table.items() if not name or change(text) != text]
         for table in (_SPACINGS, _NORMAL_FORMS)

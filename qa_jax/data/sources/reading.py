@@ -1,4 +1,4 @@
-"""Users' files to text and JSON values, within stated limits."""
+"""Readers of users' files as text and JSON values, within stated limits."""
 
 import contextlib
 import gzip
@@ -21,7 +21,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 
 
 def read_text(path: str | Path) -> str:
-    """A UTF-8 file, gzipped or not, with its line ends as they are."""
+    """Read a UTF-8 file, gzipped or not, with its line ends as they are."""
     return decode(read_bytes(path), path)
 
 
@@ -51,7 +51,7 @@ def read_stream(stream: BinaryIO | gzip.GzipFile, name: str | Path) -> bytes:
 def decode(
     content: bytes, name: str | Path, encoding: str | None = None, remedy: str = "save it as UTF-8"
 ) -> str:
-    """`encoding` is for text that is not UTF-8, so that one folder may hold both."""
+    """Decode a file. `encoding` is for text that is not UTF-8, so that a folder may hold both."""
     if encoding and b"\0" not in content:
         with contextlib.suppress(UnicodeDecodeError):
             return content.decode("utf-8-sig")
@@ -68,7 +68,7 @@ def decode(
 
 
 def json_values(text: str, name: str) -> list[tuple[int, Any]]:
-    """Each top-level value and its first line: one for JSON, one a row for JSON Lines.
+    """Parse each top-level value, with its first line: one for JSON, one a row for JSON Lines.
 
     A value that does not parse is given as a UserError, and JSON Lines go on at the next line.
     """

@@ -1,4 +1,4 @@
-"""Records to examples: SQuAD's, Hugging Face's, MRQA's, labelling tools', and a table's rows."""
+"""The parser of records: SQuAD's, Hugging Face's, MRQA's, labelling tools', and a table's rows."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ Labelled: TypeAlias = bool | Literal["if given", "presumed"]
 
 @dataclass
 class Contents:
-    """All that one pass over a file found."""
+    """The examples and problems that one pass over a file found."""
 
     examples: list[Example] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # Of each example.
@@ -53,7 +53,7 @@ class Contents:
 def read_records(
     roots: Iterable[Node | UserError], *, labelled: Labelled, needs_context: bool = True
 ) -> Contents:
-    """A question without an id gets its number, from 0."""
+    """Turn records into examples. A question without an id gets its number, from 0."""
     contents, numbers = Contents(), dict[str, int]()  # Where each id is among the examples.
     for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
@@ -84,7 +84,7 @@ def read_records(
 def _questions(
     roots: Iterable[Node | UserError], contents: Contents, needs_context: bool
 ) -> Iterator[tuple[Node, Node, Node]]:
-    """The record with each question, its context, and the record with its id and answers."""
+    """Yield the record with each question, its context, and the record with its id and answers."""
     for root in roots:
         if isinstance(root, UserError):
             contents.problems.append(root)
@@ -126,7 +126,7 @@ def _id_of(row: Node) -> str:
 
 
 def _merged(earlier: Example, example: Example, row: Node) -> Example:
-    """Label Studio's flat exports repeat a task for each of its annotations."""
+    """Merge a repeat of a task, which Label Studio's flat exports have for each annotation."""
     if not row.has("annotation_id") or earlier[:3] != example[:3]:
         raise row.refuse(f"the id {example.id[:80]!r} is repeated")
     answers = tuple(dict.fromkeys(earlier.answers + example.answers))
@@ -134,7 +134,7 @@ def _merged(earlier: Example, example: Example, row: Node) -> Example:
 
 
 def _label(row: Node, context: str, labelled: Labelled) -> tuple[tuple[Gold, ...], str]:
-    """A row's answers, and any reason to doubt that it was labelled at all."""
+    """Return a row's answers, and any reason to doubt that it was labelled at all."""
     if not labelled:
         return (), ""
     if labelled == "if given" and _LABEL_KEYS.isdisjoint(row.value):
@@ -184,7 +184,7 @@ def _answers(row: Node, context: str) -> tuple[tuple[Gold, ...], str]:
 
 
 def _golds(answers: Node, holder: Node, context: str) -> list[Gold]:
-    """One answer or a list, each a record or a bare text whose offset `holder` may have."""
+    """Read one answer or a list, each a record or a bare text whose offset `holder` may have."""
     if isinstance(answers.value, dict):
         return _of_record(answers, context)
     texts = answers.items() if isinstance(answers.value, list) else [answers]
@@ -213,7 +213,7 @@ def _of_record(answer: Node, context: str) -> list[Gold]:
 
 
 def _detected(row: Node) -> list[Gold]:
-    """MRQA's answers that have a place in the context, and then its other accepted ones."""
+    """List MRQA's answers that have a place in the context, and then its other accepted ones."""
     golds = []
     for answer in row.field("detected_answers").items():
         firsts = [

@@ -15,7 +15,7 @@ SPLITS = {"squad:train": "train", "squad:dev": "validation"}
 
 
 def read_squad(source: str) -> list[Example]:
-    """One split, downloaded and checked on first use, in order of id."""
+    """Read one split in order of id. It is downloaded and checked on first use."""
     import tensorflow_datasets as tfds
 
     log.info("Reading %s through tensorflow-datasets", source)

@@ -42,7 +42,7 @@ _WORDINGS = {
 
 
 def generate(source: str) -> list[Example]:
-    """A set that is the same on every call. No person appears in both sets."""
+    """Generate a set that is the same on every call. No person appears in both sets."""
     rng = random.Random(source)
     held_out = source == "synthetic:dev"
     return [
@@ -53,7 +53,7 @@ def generate(source: str) -> list[Example]:
 
 
 def _passage(rng: random.Random, name: str, held_out: bool) -> list[Example]:
-    """Five facts about three people, so that most share a person or a kind with another."""
+    """Write five facts about three people, so that most share a person or a kind with another."""
     people: list[str] = []
     while len(people) < 3:
         person = _name(rng, 3)

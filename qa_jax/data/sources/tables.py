@@ -1,4 +1,4 @@
-"""Tables as people keep them, in CSV, TSV, Excel or Parquet, to one record for each row."""
+"""Tables as people keep them, in CSV, TSV, Excel or Parquet, read as one record for each row."""
 
 import codecs
 import csv
@@ -41,7 +41,7 @@ def decode_table(content: bytes, name: str) -> str:
 
 
 def separator_of(text: str) -> str | None:
-    """The one under which the text has a header; None if it is no table of questions."""
+    """Find the separator under which the text has a header, or None if it is no such table."""
     first = io.StringIO(text, newline=None).readline()
     bare = (one for one in _SEPARATORS if _is_bare_header(first.split(one)))
     return separator_for(text, _is_header) or next(bare, None)
@@ -63,7 +63,7 @@ def text_rows(text: str, separator: str, name: str) -> Rows:
 def text_cells(
     text: str, separator: str, name: str, is_header: Callable[[Sequence[str]], bool]
 ) -> list[list[str]]:
-    """Each line above the header is an empty row."""
+    """Split a text into rows of cells. Each line above the header is an empty row."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CONTEXT_CHARACTERS))
     lines = io.StringIO(text, newline="").readlines()
     above = next((n for n, line in enumerate(lines) if is_header(line.split(separator))), 0)
@@ -90,7 +90,7 @@ def text_cells(
 
 
 def workbook_rows(content: bytes, name: str) -> Rows | None:
-    """None if it is no workbook."""
+    """Read a workbook's records, or return None if the file is no workbook."""
     from qa_jax.data.sources.workbooks import read_sheet
 
     sheet = read_sheet(
@@ -112,7 +112,7 @@ def parquet_rows(content: bytes, name: str) -> Rows:
 
 
 def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1) -> Rows:
-    """Rows are numbered as a spreadsheet shows them."""
+    """Yield the record of each row, numbered as a spreadsheet shows it."""
     if (above := _header_number(rows := list(rows))) is None:
         raise UserError(f'{name} has no header row with a "question" and a "context" column')
     header, numbered = rows[above], enumerate(rows[above + 1 :], first + above + 1)
@@ -140,7 +140,7 @@ def _records(rows: Iterable[Sequence[Any]], name: str, first: int = 1) -> Rows:
 
 
 def _record(row: Sequence[Any], number: int, columns: dict[str, int], width: int) -> dict[str, Any]:
-    """An empty cell is None. So is a broken one, where its column is optional."""
+    """Name a row's cells. An empty one is None, and so is a broken one in an optional column."""
     record = {key: row[at] if at < len(row) else None for key, at in columns.items()}
     for key, cell in record.items():
         is_quoted = (
@@ -202,7 +202,7 @@ def _header_number(rows: Sequence[Sequence[Any]]) -> int | None:
 
 
 def _is_bare_header(row: Sequence[Any]) -> bool:
-    """Of a list of questions alone. It counts only where no row is a fuller header."""
+    """Tell whether it heads a list of questions alone. A fuller header in any row comes first."""
     titles = set(map(_plain, row)) - {"", *_HEADERS["id"]}
     return len(titles) == 1 and titles <= set(_HEADERS["question"])
 

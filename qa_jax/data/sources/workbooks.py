@@ -44,7 +44,7 @@ class _Area(NamedTuple):
 def read_sheet(
     content: bytes, name: str, has_header: Callable[[Sequence[Sequence[Any]]], bool]
 ) -> Sheet | None:
-    """The one that has a header. None if the file is no workbook."""
+    """Read the rows of the sheet that has a header, or return None if the file is no workbook."""
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
     except CalamineError:
@@ -134,7 +134,7 @@ def _xlsx_part(archive: zipfile.ZipFile, title: str) -> str:
 
 
 def _position(address: str) -> tuple[int, int]:
-    """B3 is row 2 and column 1."""
+    """Convert an address such as B3 to its row and column, here 2 and 1."""
     letters, digits = re.split(r"(?=\d)", address.upper().replace("$", ""), maxsplit=1)
     column = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[::-1]))
     return int(digits) - 1, column - 1
@@ -159,11 +159,11 @@ def _in_ods(archive: zipfile.ZipFile, title: str) -> Iterator[_Area]:
 def _repeated(
     elements: list[ElementTree.Element], count: str
 ) -> Iterator[tuple[range, ElementTree.Element]]:
-    """Each with the rows or columns that it stands for."""
+    """Pair each element with the rows or columns that it stands for."""
     edges = itertools.accumulate((int(_attributes(e).get(count, 1)) for e in elements), initial=0)
     return zip(itertools.starmap(range, itertools.pairwise(edges)), elements, strict=True)
 
 
 def _attributes(element: ElementTree.Element) -> dict[str, str]:
-    """Without their namespaces."""
+    """Return an element's attributes without their namespaces."""
     return {key.rpartition("}")[2]: value for key, value in element.attrib.items()}

@@ -1,1 +1,1 @@
-"""Text to tokens: the tokenizers, the taggers and the corpus."""
+"""The tokenizers, the taggers and the corpus."""

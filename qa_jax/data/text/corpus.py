@@ -48,17 +48,17 @@ class Corpus:
         return self.bounds[texts + 1] - self.bounds[texts]
 
     def sources(self) -> Int[np.ndarray, "example"]:
-        """The number of the source that each example is from."""
+        """Return the number of the source that each example is from."""
         return np.searchsorted(self.source_starts, np.arange(len(self)), "right") - 1
 
     def answers(self) -> Int[np.ndarray, "answer 3"]:
-        """Every answer's example, first token and last token, in order of example."""
+        """List every answer's example, first token and last token, in order of example."""
         firsts = np.column_stack([np.arange(len(self)), self.spans])[self.spans[:, 0] >= 0]
         answers = np.concatenate([firsts, self.other_spans])
         return answers[answers[:, 0].argsort(kind="stable")]
 
     def answers_of(self, example: int) -> list[tuple[int, int]]:
-        """The first and last token of each of one example's answers."""
+        """List the first and last token of each of one example's answers."""
         start, stop = self._other_bounds[example : example + 2]
         spans = [self.spans[example].tolist(), *self.other_spans[start:stop, 1:].tolist()]
         return [(first, last) for first, last in spans if first >= 0]
@@ -68,7 +68,7 @@ class Corpus:
         return self.other_spans[:, 0].searchsorted(np.arange(len(self) + 1))
 
     def from_answerable_sources(self) -> Bool[np.ndarray, "example"]:
-        """Whether each example's source has no unanswerable question."""
+        """Mark the examples whose source has no unanswerable question."""
         source = self.sources()
         return np.bincount(source, self.spans[:, 0] == UNANSWERABLE)[source] == 0
 
@@ -81,7 +81,7 @@ class Corpus:
         return self.offsets[self.bounds[text] : self.bounds[text + 1]]
 
     def characters(self, example: int, first: int, last: int) -> tuple[int, int]:
-        """The slice of an example's context that its tokens `first` to `last` cover."""
+        """Return the slice of an example's context that its tokens `first` to `last` cover."""
         offsets = self.context_offsets(example)
         return int(offsets[first, 0]), int(offsets[last, 1])
 
@@ -90,7 +90,7 @@ class Corpus:
         return fingerprint(*texts, self.spans, self.other_spans)
 
     def without_text(self) -> "Corpus":
-        """All that training needs, at a third of the size."""
+        """Keep only what training needs, which is a third of the size."""
         return dataclasses.replace(self, examples=[], offsets=self.offsets[:0])
 
     def save(self, path: Path) -> None:
@@ -170,7 +170,7 @@ def build_corpus(
 def _token_spans(
     places: Sequence[Located], offsets: Int[np.ndarray, "token 2"]
 ) -> list[tuple[int, int]]:
-    """The first and last token of each place, without repeats."""
+    """Return the first and last token of each place, without repeats."""
     starts, ends = offsets.T
     spans = ((ends.searchsorted(at.start + 1), starts.searchsorted(at.end) - 1) for at in places)
     # A subword tokenizer drops control characters, and with them any answer that has no other.
@@ -180,7 +180,7 @@ def _token_spans(
 def covering_tokens(
     offsets: Int[np.ndarray, "token 2"], starts: Int[np.ndarray, "*n"], ends: Int[np.ndarray, "*n"]
 ) -> tuple[Int[np.ndarray, "*n"], Int[np.ndarray, "*n"]]:
-    """The first and last of the fewest tokens that cover each range of characters."""
+    """Return the first and last of the fewest tokens that cover each range of characters."""
     firsts = offsets[:, 1].searchsorted(starts, "right").clip(max=len(offsets) - 1)
     return firsts, offsets[:, 0].searchsorted(ends) - 1
 

@@ -11,7 +11,7 @@ _SHORTEST = 3
 
 
 def corrections(corpus: Corpus, is_unknown: Bool[np.ndarray, "word"]) -> dict[int, dict[int, int]]:
-    """By example and then by position in its question: the word to read there."""
+    """Find the word to read in place of each typo, by example and then by question position."""
     lowered, bounds = [word.lower() for word in corpus.words], corpus.bounds
     is_suspect = is_unknown & np.array([w.isalpha() and len(w) >= _SHORTEST for w in lowered], bool)
     suspects = np.flatnonzero(is_suspect[corpus.tokens])
@@ -34,7 +34,7 @@ def corrections(corpus: Corpus, is_unknown: Bool[np.ndarray, "word"]) -> dict[in
 
 
 def _is_one_slip(typed: str, meant: str) -> bool:
-    """A letter is added, left out, changed, or swapped with the next. It is seldom the first."""
+    """Tell whether a letter after the first was added, lost, changed, or swapped with the next."""
     if typed[0] != meant[:1]:
         return False
     while typed and typed[0] == meant[:1]:

@@ -19,19 +19,19 @@ _PROBE = (
 
 @dataclass(frozen=True)
 class Subwords:
-    """All of an encoder but its weights. It is stored with the vocabulary."""
+    """An encoder's tokenizer and layout, which are stored with the vocabulary."""
 
     definition: str = field(repr=False)  # In the form of a tokenizer.json.
     layout: EncoderLayout
 
     @functools.cached_property
     def identity(self) -> str:
-        """By what it does, since files that tokenise alike are often written differently."""
+        """A hash of what it does, since files that tokenise alike are often written differently."""
         return fingerprint(self.words, list(self.split(_PROBE)))
 
     @functools.cached_property
     def words(self) -> list[str]:
-        """In order of their ids."""
+        """The tokens, in order of their ids."""
         return [self._tokenizer.id_to_token(id_) for id_ in range(self._tokenizer.get_vocab_size())]
 
     def split(self, text: str) -> Iterable[Token]:
@@ -41,14 +41,14 @@ class Subwords:
         return zip(words, starts.tolist(), ends.tolist(), strict=True)
 
     def word_offsets(self, text: str) -> Int[np.ndarray, "token 2"]:
-        """For each token, the characters of the whole word that it is a piece of."""
+        """Return, for each token, the characters of the whole word that it is a piece of."""
         encoding = self._encode(text)
         offsets, words = np.array(encoding.offsets, int).reshape(-1, 2), np.array(encoding.word_ids)
         first, last = words.searchsorted(words), words.searchsorted(words, "right") - 1
         return np.stack(_within_ink(text, np.stack([offsets[first, 0], offsets[last, 1]], 1)), 1)
 
     def stem(self, word: str) -> str:
-        """Without the mark of a word's start or continuation."""
+        """Strip the mark of a word's start or continuation."""
         return word.lstrip("#\u0121\u2581") or word
 
     def _encode(self, text: str) -> Any:
@@ -75,7 +75,7 @@ class Subwords:
 
 
 def _within_ink(text: str, offsets: Int[np.ndarray, "token 2"]) -> list[Int[np.ndarray, "token"]]:
-    """Starts and ends, moved inwards past white space, so that no answer starts or ends with any.
+    """Move starts and ends inwards past white space, so that no answer starts or ends with any.
 
     A token of white space alone then ends before it starts.
     """

@@ -26,7 +26,7 @@ _WORTH_PROCESSES = 200_000  # Fewer tokens are done before worker processes have
 
 
 def tag_corpus(corpus: Corpus, kind: str, ner_model: str) -> UInt8[np.ndarray, "token"]:
-    """The "pos" or "ner" tag of every token, read in its sentence, on all cores."""
+    """Give every token its "pos" or "ner" tag, read in its sentence, on all cores."""
     from joblib import Parallel, delayed
     from joblib.externals.loky import get_reusable_executor
 
@@ -91,7 +91,7 @@ def _pos_tagger() -> Any:
 
 @functools.cache
 def _entity_tagger(model: str) -> tuple[Any, dict[str, int]]:
-    """The pipeline with only what finds entities running, and its labels numbered from 1."""
+    """Load a pipeline with only what finds entities running, and number its labels from 1."""
     from thinc.api import NumpyOps
 
     pipeline = load_spacy_model(model, "data.ner_model")

@@ -1,4 +1,4 @@
-"""Text to words with character offsets. The text itself is never altered."""
+"""The word tokenizer, which gives character offsets. The text itself is never altered."""
 
 import functools
 import gc
@@ -43,12 +43,12 @@ WORDS = Words()
 
 
 def without_surrogates(text: str) -> str:
-    """No tokenizer can encode a lone surrogate. A stand-in of the same length keeps the offsets."""
+    """Replace lone surrogates, which no tokenizer can encode, with stand-ins of the same length."""
     return _SURROGATE.sub("\ufffd", text)
 
 
 def tokenize(text: str) -> list[tuple[str, int]]:
-    """Each word and its first character. White space is not a word."""
+    """List each word and its first character. White space is not a word."""
     if len(_spacy_tokenizer().vocab) > _MOST_REMEMBERED_WORDS:
         _spacy_tokenizer.cache_clear()
         gc.collect()

@@ -18,7 +18,7 @@ _SAME_AS_BERT = ("DistilBertTokenizer", "ElectraTokenizer")
 
 
 class PairTemplate(NamedTuple):
-    """opening, question, separators_between separators, context, separator."""
+    """The marks of a pair: opening, question, so many separators, context, separator."""
 
     opening: int
     separator: int
@@ -36,7 +36,7 @@ def pair_template(tokenizer: Any) -> PairTemplate:
 
 
 def read_tokenizer(folder: Path, usual: str) -> Any:
-    """`usual` is the class that Transformers takes for the model's family."""
+    """Read a tokenizer. `usual` is the class that Transformers takes for the model's family."""
     import tokenizers
 
     options = read_options(folder / "tokenizer_config.json")
@@ -51,7 +51,7 @@ def read_tokenizer(folder: Path, usual: str) -> Any:
 
 
 def _apply_options(tokenizer: Any, kind: str, options: dict[str, Any]) -> None:
-    """Transformers builds these steps from tokenizer_config.json, whatever tokenizer.json says."""
+    """Build the steps that Transformers takes from tokenizer_config.json over tokenizer.json."""
     from tokenizers import normalizers, pre_tokenizers
 
     spaced = options.get("add_prefix_space", kind != "RobertaTokenizer")

@@ -59,7 +59,7 @@ def download_glove() -> None:
 
 
 def _fetch_the_rest(url: str, path: Path) -> None:
-    """Asks again for as long as each cut connection brings more."""
+    """Fetch what a file lacks, asking again for as long as each cut connection brings more."""
     log.info("Downloading %s", url)
     path.touch()
     while True:
@@ -91,7 +91,7 @@ def _fetch_from(url: str, path: Path, offset: int) -> None:
 
 
 def _require_checksum(path: Path) -> None:
-    """Of the archive; or, since a mirror may have packed it again, of the text inside."""
+    """Check the archive's hash or, since a mirror may have packed it again, that of its text."""
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() == SHA256:
             return

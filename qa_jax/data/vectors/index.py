@@ -40,7 +40,7 @@ class VectorIndex:
     def look_up(
         self, words: Sequence[str]
     ) -> tuple[Bool[np.ndarray, "word"], Float[np.ndarray, "found width"]]:
-        """Which words have a vector, as written or else in lower case, and those vectors."""
+        """Find which words have a vector, as written or else in lower case, and those vectors."""
         rows = self._find(words)
         rows = np.where(rows >= 0, rows, self._find([word.lower() for word in words]))
         vectors = np.array(self._table[rows[rows >= 0]])
@@ -56,20 +56,20 @@ class VectorIndex:
 
 
 def absolute_source(source: str) -> str:
-    """The source in a form that means the same from any working directory."""
+    """Name the source in a form that means the same from any working directory."""
     path = Path(source).expanduser()
     return str(path.absolute()) if source != "glove" and path.exists() else source
 
 
 def portable_source(source: str) -> str:
-    """A spaCy model's package name, or a file's name without its folder."""
+    """Return a spaCy model's package name, or a file's name without its folder."""
     if (meta := Path(source, "meta.json")).is_file():
         return "{lang}_{name}".format_map(json.loads(meta.read_bytes()))
     return Path(source).name
 
 
 def source_identity(source: str) -> list[object]:
-    """Changes when the source does, without reading all of it."""
+    """Return a value that changes when the source does, without reading all of it."""
     if source == "glove":
         return [glove.SHA256]
     if (path := Path(source).expanduser()).is_file():
@@ -83,7 +83,7 @@ def open_vectors(source: str, *, download: bool = True) -> VectorIndex:
 
 
 def first_words(source: str, count: int) -> list[str]:
-    """Sources list their commonest words first."""
+    """List a source's first words, which are its commonest."""
     return [word for word, _ in itertools.islice(_entries(source, download=False), count)]
 
 

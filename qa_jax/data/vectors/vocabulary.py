@@ -36,7 +36,7 @@ SEVERAL_CONTEXTS = 3
 
 
 class WordFacts(NamedTuple):
-    """What a vocabulary knows of some words."""
+    """The ids, training counts and vectors of some words."""
 
     ids: Int[np.ndarray, "word"]
     counts: Int[np.ndarray, "word"]
@@ -103,7 +103,7 @@ class Vocabulary:
         return WordFacts(ids, counts, vectors)
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
-        """This with the other's new words. Counts stay, since the weights were trained on them."""
+        """Add the other's new words. Counts stay, since the weights were trained on them."""
         if not self.table.width or not other.table.width:
             return self
         new = [row for row, word in enumerate(other.words) if word not in self._rows]
@@ -247,7 +247,7 @@ class Vocabulary:
 def build_vocabulary(
     train: Corpus, scored: Iterable[Corpus], source: str | None, bits: int = 16
 ) -> Vocabulary:
-    """Counts from the training text alone; vectors for the words of every set."""
+    """Build a vocabulary with the training text's counts, and vectors for every set's words."""
     counts = count_words(train)
     if source is None:
         learned = [word for word, count in counts.most_common(MAX_LEARNED_WORDS) if count > 1]

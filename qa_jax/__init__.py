@@ -6,31 +6,17 @@ from typing import TYPE_CHECKING, Any
 from qa_jax.errors import UserError
 
 if TYPE_CHECKING:
-    from qa_jax.distilling.api import distill
-    from qa_jax.documents.collection import Collection
-    from qa_jax.documents.extraction.table import extract
-    from qa_jax.documents.passages import Passage
-    from qa_jax.inference.answers import Answer
-    from qa_jax.inference.pipelines import pipeline
-    from qa_jax.inference.reader import Reader
-    from qa_jax.report.results import write_report
-    from qa_jax.training.api import train
+    from qa_jax.distilling.api import distill as distill
+    from qa_jax.documents.collection import Collection as Collection
+    from qa_jax.documents.extraction.table import extract as extract
+    from qa_jax.documents.passages import Passage as Passage
+    from qa_jax.inference.answers import Answer as Answer
+    from qa_jax.inference.pipelines import pipeline as pipeline
+    from qa_jax.inference.reader import Reader as Reader
+    from qa_jax.report.results import write_report as write_report
+    from qa_jax.training.api import train as train
 
 __version__ = "0.4.0"
-__all__ = [
-    "Answer",
-    "Collection",
-    "Passage",
-    "Reader",
-    "UserError",
-    "__version__",
-    "distill",
-    "extract",
-    "pipeline",
-    "train",
-    "write_report",
-]
-
 # Imported on first use, so that `import qa_jax` does not wait for JAX.
 _HOMES = {
     "Answer": "qa_jax.inference.answers",
@@ -43,6 +29,7 @@ _HOMES = {
     "train": "qa_jax.training.api",
     "write_report": "qa_jax.report.results",
 }
+__all__ = ["UserError", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

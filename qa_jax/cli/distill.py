@@ -2,13 +2,10 @@
 
 import argparse
 import json
-import logging
 import sys
 
 from qa_jax.cli.arguments import add_encoding, add_include, add_settings, expanded_path, included
 from qa_jax.runtime import configure_jax
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,24 +38,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_include(parser)
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace) -> None:
     configure_jax()
     included(options)
 
     from qa_jax.distilling.api import REPORT, distill
-    from qa_jax.training.budget import InterruptedRunError
 
-    try:
-        distill(
-            *(options.teacher, options.student, options.workdir, options.sources),
-            questions=options.questions,
-            overrides=options.set,
-            encoding=options.encoding,
-            progress=sys.stderr.isatty(),
-        )
-    except InterruptedRunError as stop:
-        log.info("%s", stop)
-        return stop.exit_code
+    distill(
+        *(options.teacher, options.student, options.workdir, options.sources),
+        questions=options.questions,
+        overrides=options.set,
+        encoding=options.encoding,
+        progress=sys.stderr.isatty(),
+    )
     report = json.loads((options.workdir / REPORT).read_bytes())
     for role in ("teacher", "student"):
         size, speed = report[role]["parameters"], report[role]["milliseconds"]
@@ -68,4 +60,3 @@ def run(options: argparse.Namespace) -> int:
         f"On {report['questions_kept_aside']:,} generated questions about passages kept aside, "
         f"the student's F1 against the teacher's answers is {report['student']['f1']:.1f}{before}."
     )
-    return 0

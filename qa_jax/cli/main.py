@@ -27,6 +27,7 @@ from qa_jax.cli import (
 )
 from qa_jax.cli.terminal import printable, show_logs
 from qa_jax.errors import UserError, first_line, is_out_of_memory
+from qa_jax.training.budget import InterruptedRunError
 
 _COMMANDS = {
     "check": check,
@@ -70,6 +71,9 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     with show_logs(stream, logging.WARNING if module is ask else logging.INFO):
         try:
             return module.run(options) or 0
+        except InterruptedRunError as stop:
+            logging.getLogger(__name__).info("%s", stop)
+            return stop.exit_code
         except KeyboardInterrupt:
             return 130
         except BrokenPipeError:
@@ -104,10 +108,7 @@ def _explain(error: Exception, *, training: bool) -> str | None:
         return (
             f"a kernel does not fit on this card ({first_line(error)}); try train.kernels=reference"
         )
-    if isinstance(error, ModuleNotFoundError) and error.name in (
-        "spacy",
-        "nltk",
-        "tensorflow_datasets",
-    ):
+    for_text = "spacy", "nltk", "tensorflow_datasets"
+    if isinstance(error, ModuleNotFoundError) and error.name in for_text:
         return f"reading text needs {error.name}; without it, use data.prepared and its sets"
     return None

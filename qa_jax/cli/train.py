@@ -13,8 +13,6 @@ from qa_jax.config.values import parse_overrides
 from qa_jax.errors import UserError, first_line
 from qa_jax.runtime import configure_jax
 
-log = logging.getLogger(__name__)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recipe(parser)
@@ -31,29 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     hosts.add_argument("--host-id", type=int, metavar="I", help="which this is, from 0")
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace) -> None:
     changes = parse_overrides(options.overrides)
     require_known_kinds(changes)
     configure_jax(reserve_gpu_memory=True)
     included(options)
     recipe = load_recipe(options.config)
-    if (
-        distributed := options.distributed
-        or options.coordinator
-        or options.hosts
-        or options.host_id
-    ):
+    distributed = options.distributed or options.coordinator or options.hosts or options.host_id
+    if distributed:
         _join_hosts(options)
 
     from qa_jax.training.api import run_training
-    from qa_jax.training.budget import InterruptedRunError
 
     name = Path(options.config).stem
     try:
         run_training(recipe, changes, options.workdir or Path("runs") / name, name)
-    except InterruptedRunError as stop:
-        log.info("%s", stop)
-        return stop.exit_code
     except Exception as error:
         if distributed:
             # Or JAX would wait minutes at exit, for hosts that are dead or waiting for this one.
@@ -64,7 +54,6 @@ def run(options: argparse.Namespace) -> int:
                     "the same commands resume from the last checkpoint"
                 ) from error
         raise
-    return 0
 
 
 def _join_hosts(options: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from qa_jax.data.sources import squad, synthetic
 from qa_jax.data.sources.examples import Example
 from qa_jax.data.sources.formats import read_contents
 from qa_jax.data.sources.names import read_source
-from qa_jax.data.sources.offsets import locate_first
+from qa_jax.data.sources.offsets import locate_all
 from qa_jax.data.sources.records import Contents, Labelled
 from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
@@ -54,7 +54,7 @@ def _documents(sources: Sequence[str], labelled: Labelled) -> list[list[Example]
         contents = _contents(source, labelled)
         titles = contents.titles if len({*contents.titles.values()}) >= _FEWEST_TITLES else {}
         for one in contents.examples:
-            if one.is_labelled and (not one.answers or locate_first(one)):
+            if one.is_labelled and (not one.answers or locate_all(one)):
                 name = names.setdefault(one.context, titles.get(one.context, one.context))
                 id_ = f"{number}-{one.id}" if len(sources) > 1 else one.id
                 documents[name].append(one._replace(id=id_))

@@ -136,9 +136,8 @@ def training_corpus(
     """Load all that a resumed run needs beyond its own folder, less the contexts in `without`."""
     if data.prepared:
         return _load_prepared(data.prepared, tags, tokenizer).train
-    sources = split_sources(data.train)
     return load_corpus(
-        sources,
+        split_sources(data.train),
         tags,
         data.ner_model,
         tokenizer,

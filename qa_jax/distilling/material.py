@@ -1,6 +1,5 @@
 """The material for a student: passages, people's questions, and a part that is kept aside."""
 
-import dataclasses
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,19 +13,7 @@ from qa_jax.errors import UserError
 
 _ASIDE = 0.1
 # These are documents even if they open with the word "Questions".
-_PROSE = {
-    ".docx",
-    ".eml",
-    ".htm",
-    ".html",
-    ".markdown",
-    ".md",
-    ".pdf",
-    ".pptx",
-    ".rst",
-    ".text",
-    ".txt",
-}
+_PROSE = ".docx .eml .htm .html .markdown .md .pdf .pptx .rst .text .txt".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -67,7 +54,7 @@ class Material:
         def part(*, is_aside: bool) -> Material:
             files = ([e for e in file if (e.context in aside) == is_aside] for file in self.files)
             passages = [text for text in self.passages if (text in aside) == is_aside]
-            return dataclasses.replace(self, passages=passages, files=list(filter(None, files)))
+            return Material(passages, list(filter(None, files)))
 
         return part(is_aside=False), part(is_aside=True)
 

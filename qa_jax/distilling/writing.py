@@ -98,9 +98,6 @@ def _excerpt(passage: str, around: int, shares: _Shares, chance: random.Random) 
 
 @functools.lru_cache(maxsize=2)  # For a long passage, which goes on alone after the others end.
 def _sentences(passage: str) -> list[tuple[int, int]]:
-    edges = [
-        0,
-        *(at for gap in SENTENCE_BREAK.finditer(passage) for at in gap.span()),
-        len(passage),
-    ]
+    breaks = (at for gap in SENTENCE_BREAK.finditer(passage) for at in gap.span())
+    edges = [0, *breaks, len(passage)]
     return list(zip(edges[::2], edges[1::2], strict=True))

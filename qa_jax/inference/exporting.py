@@ -28,17 +28,12 @@ _BRIDGE = (
     "other colour could be bought in such an amount. Tolls paid off the loan in 1988. "
 )
 _SAMPLES = [
-    Example(str(number), question, context)
-    for number, (question, context) in enumerate(
-        [
-            ("When was the bridge finished?", _BRIDGE),
-            ("How long is the bridge?", _BRIDGE),
-            ("Why was it painted grey?", _BRIDGE),
-            ("Who won the chess tournament?", _BRIDGE),
-            ("What paid off the loan?", "Ferries stop at midnight. " * 25 + _BRIDGE),
-            ("When do ferries stop?", "Ferries stop at midnight."),
-        ]
-    )
+    Example("", "When was the bridge finished?", _BRIDGE),
+    Example("", "How long is the bridge?", _BRIDGE),
+    Example("", "Why was it painted grey?", _BRIDGE),
+    Example("", "Who won the chess tournament?", _BRIDGE),
+    Example("", "What paid off the loan?", "Ferries stop at midnight. " * 25 + _BRIDGE),
+    Example("", "When do ferries stop?", "Ferries stop at midnight."),
 ]
 # The mean share of the start's and the end's probability that may move to other positions.
 _TOLERATED = {False: 1e-3, True: 0.15}

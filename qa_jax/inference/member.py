@@ -1,7 +1,7 @@
 """One saved reader, ready to run. A `Reader` holds one of these, or several as an ensemble."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from qa_jax.config.resolve import for_inference
 from qa_jax.config.values import Changes
@@ -11,7 +11,6 @@ from qa_jax.data.sources.examples import Example
 from qa_jax.data.text.corpus import Corpus, build_corpus
 from qa_jax.data.text.tags import tag_corpus
 from qa_jax.errors import UserError
-from qa_jax.inference.answers import Candidates
 from qa_jax.inference.onnx_engine import OnnxEngine
 from qa_jax.inference.predictor import Engine, Predictor
 from qa_jax.storage.run import Run
@@ -49,9 +48,6 @@ class Member:
             saved.config.data.ner_model,
             saved.vocabulary.tokenizer,
         )
-
-    def candidates(self, features: Features) -> Iterator[Candidates]:
-        return self.predictor.candidates(features)
 
 
 def shared(saved: SavedReader) -> SavedReader:

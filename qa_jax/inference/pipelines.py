@@ -134,12 +134,8 @@ def _from_objects(model: Any, tokenizer: Any) -> SavedReader:
 def _rows(inputs: tuple[Any, ...], question: Any, context: Any) -> list[Any] | Iterator[Any]:
     if len(inputs) == 2 and all(isinstance(text, str) for text in inputs):
         (question, context), inputs = inputs, ()
-    if (
-        len(inputs) == 1
-        and isinstance(given := inputs[0], Iterable)
-        and not isinstance(given, Mapping)
-    ):
-        return given if isinstance(given, Iterator) else list(given)
+    if len(inputs) == 1 and isinstance(inputs[0], Iterable) and not isinstance(inputs[0], Mapping):
+        return inputs[0] if isinstance(inputs[0], Iterator) else list(inputs[0])
     if inputs:
         return list(inputs)
     if question is None or context is None:
@@ -167,11 +163,7 @@ def pipeline_result(reader: Reader, found: Candidates, options: PipelineOptions)
             answer = {"score": 0.0, "start": start, "end": end, "answer": text}
             answers.setdefault(text.lower(), answer)["score"] += math.exp(log_score)
     if options.handle_impossible_answer or not answers:
-        answers[""] = {
-            "score": math.exp(found.slots.min(initial=0)),
-            "start": 0,
-            "end": 0,
-            "answer": "",
-        }
+        no_answer = math.exp(found.slots.min(initial=0))
+        answers[""] = {"score": no_answer, "start": 0, "end": 0, "answer": ""}
     best = sorted(answers.values(), key=lambda answer: -answer["score"])[: options.top_k]
     return best[0] if len(best) == 1 else best

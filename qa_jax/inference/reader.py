@@ -12,7 +12,7 @@ from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.batching.features import Features
 from qa_jax.data.sources.examples import MAX_CONTEXT_CHARACTERS, MAX_QUESTION_CHARACTERS, Example
 from qa_jax.data.sources.formats import read_rows
-from qa_jax.data.sources.offsets import locate_first
+from qa_jax.data.sources.offsets import locate_all
 from qa_jax.data.vectors.vocabulary import COMMON_WORDS
 from qa_jax.errors import UserError
 from qa_jax.inference.answers import Answer, Candidates, Pooled
@@ -139,37 +139,13 @@ class Reader:
             saved = dataclasses.replace(saved, config=config)
         from qa_jax.inference.exporting import export
 
-        export(
-            saved, folder := Path(folder).expanduser(), format, common_words, vectors, int8, compact
-        )
+        folder = Path(folder).expanduser()
+        export(saved, folder, format, common_words, vectors, int8, compact)
         log.info("Exported %s to %s", _described(saved), folder)
 
-    def _score(self, data: LabelledData, threshold: float | None, tune_threshold: bool) -> Scored:
-        level = checked_threshold(threshold, self.threshold)
-        if data is None or isinstance(data, str | os.PathLike):
-            corpora = [
-                member.corpus_of(None if data is None else os.fspath(data))
-                for member in self._members
-            ]
-            if any(corpus.examples != corpora[0].examples for corpus in corpora):
-                raise UserError("these runs have different dev sets; give --data FILE")
-            features = [
-                m.predictor.features(c) for m, c in zip(self._members, corpora, strict=True)
-            ]
-        else:
-            examples = read_rows(data)
-            features = [member.features(examples) for member in self._members]
-        names = " and ".join(_described(member.saved) for member in self._members)
-        log.info("Scoring %s on %s questions", names, f"{len(features[0].corpus):,}")
-        _warn_of_absent_answers(features[0].corpus.examples)
-        evaluation = Evaluation.of(features[0].corpus.examples, self._combined(features))
-        level = evaluation.tuned_threshold() if tune_threshold else level
-        return Scored(evaluation, level, self._members, features[0])
-
     def _pooled(self, question: str, documents: Mapping | Sequence[str]) -> Pooled:
-        named = dict(documents if isinstance(documents, Mapping) else enumerate(documents)) or {
-            None: ""
-        }
+        given = documents if isinstance(documents, Mapping) else enumerate(documents)
+        named = dict(given) or {None: ""}
         found = self._candidates([_example(question, text) for text in named.values()])
         return Pooled(dict(zip(named, found, strict=True)))
 
@@ -177,15 +153,29 @@ class Reader:
         return self._combined([member.features(examples) for member in self._members])
 
     def _combined(self, features: Sequence[Features]) -> Iterator[Candidates]:
-        by_example = zip(*map(Member.candidates, self._members, features), strict=True)
-        return (combine(views, self._thresholds) for views in by_example)
+        found = (m.predictor.candidates(f) for m, f in zip(self._members, features, strict=True))
+        return (combine(views, self._thresholds) for views in zip(*found, strict=True))
 
 
 def score(
     reader: Reader, data: LabelledData, threshold: float | None = None, tune_threshold: bool = False
 ) -> Scored:
     """Answer a labelled set, for `Reader.evaluate` to sum up, and for reports and comparisons."""
-    return reader._score(data, threshold, tune_threshold)
+    level, members = checked_threshold(threshold, reader.threshold), reader._members
+    if data is None or isinstance(data, str | os.PathLike):
+        corpora = [m.corpus_of(None if data is None else os.fspath(data)) for m in members]
+        if any(corpus.examples != corpora[0].examples for corpus in corpora):
+            raise UserError("these runs have different dev sets; give --data FILE")
+        features = [m.predictor.features(c) for m, c in zip(members, corpora, strict=True)]
+    else:
+        examples = read_rows(data)
+        features = [member.features(examples) for member in members]
+    names = " and ".join(_described(member.saved) for member in members)
+    log.info("Scoring %s on %s questions", names, f"{len(features[0].corpus):,}")
+    _warn_of_absent_answers(features[0].corpus.examples)
+    evaluation = Evaluation.of(features[0].corpus.examples, reader._combined(features))
+    level = evaluation.tuned_threshold() if tune_threshold else level
+    return Scored(evaluation, level, members, features[0])
 
 
 def candidates(reader: Reader, pairs: Iterable[Pair]) -> Iterator[Candidates]:
@@ -213,7 +203,7 @@ def checked_threshold(given: float | None, stored: float) -> float:
 
 def _warn_of_absent_answers(examples: Sequence[Example]) -> None:
     """Warn of answers that are not in their context. The official script scores them, as we do."""
-    if absent := [example for example in examples if example.answers and not locate_first(example)]:
+    if absent := [example for example in examples if example.answers and not locate_all(example)]:
         log.warning(
             "%d of %d questions have an answer that is not in their context, such as %r, "
             "which lowers the scores; qa-jax check lists them",

@@ -14,7 +14,7 @@ _PAIRS = dict(
 )
 _OPENERS = {closer: opener for opener, closer in _PAIRS.items()}
 _MINUS = re.compile(r"(?<!\w)[-\u2013][$\u00a3\u20ac.]?\d")
-_MARKUP = "*_`|"
+_MARKUP = "*`|"  # But not the underscore, as in __init__.
 _SEPARATORS = ",;:!?\u2026\u2013\u2014\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f\u060c\u061b\u061f"
 # A full stop stays after an initial, a dotted abbreviation, or one of these.
 _ABBREVIATION = re.compile(
@@ -50,8 +50,6 @@ def _is_stray_at_start(span: str) -> bool:
         return _PAIRS[first] not in rest and first != "<"
     if first == '"':
         return first not in rest
-    if first == "_":  # As in __init__.
-        return False
     return (
         first.isspace()
         or first in _MARKUP + _SEPARATORS
@@ -71,8 +69,6 @@ def _is_stray_at_end(span: str) -> bool:
         return rest.count(last) % 2 == 0 and not rest[-1:].isdigit()
     if last in "-/":  # But not in O- or a URL.
         return rest[-1:].isspace()
-    if last == "_":
-        return False
     if last == "*" and len(rest) == 1:  # As in A*.
         return False
     return last.isspace() or last in _MARKUP + _SEPARATORS or last in _PAIRS

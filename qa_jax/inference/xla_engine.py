@@ -119,10 +119,8 @@ class XlaEngine:
             if not may_use_cudnn or is_out_of_memory(error):
                 raise
             log.warning("Using XLA's attention in place of cuDNN's: %s", first_line(error))
-            self._mode, self._fitting_sizes = (
-                dataclasses.replace(self._mode, kernels="reference"),
-                {},
-            )
+            self._mode = dataclasses.replace(self._mode, kernels="reference")
+            self._fitting_sizes = {}
             yield from self._logits(features)
 
     def attention(self, features: Features, row: int) -> Float[np.ndarray, "ctx qst"]:

@@ -19,9 +19,8 @@ from qa_jax.files import (
 )
 from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Arrays
-from qa_jax.storage.history import stages_of
 from qa_jax.storage.model_card import model_card
-from qa_jax.storage.saved import Provenance, SavedReader, describe
+from qa_jax.storage.saved import Provenance, SavedReader, Stage, describe
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +96,7 @@ def _record_of(saved: SavedReader) -> dict[str, Any]:
 
 def _provenance_in(record: dict[str, Any]) -> Provenance:
     facts = record["provenance"]
-    return Provenance(**facts | {"stages": stages_of(facts["stages"])})
+    return Provenance(**facts | {"stages": [Stage(**stage) for stage in facts["stages"]]})
 
 
 def _read_weights(folder: Path, *, is_verified: bool) -> Arrays:

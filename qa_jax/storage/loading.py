@@ -17,19 +17,14 @@ def load_saved(path: str | Path) -> SavedReader:
     run, name = Run(path), str(path)
     if is_export(run.folder):
         return load_export(run.folder, name)
-    if not run.exists() and (run.folder / "config.json").is_file():
-        return _load_published(name)
-    if isinstance(path, str) and not run.folder.exists():
-        if path in (folder.name for folder in PRETRAINED.glob("*")):
-            return load_export(PRETRAINED / path, name)
-        if is_hub_name(path):
-            return _load_published(path)
+    is_name = isinstance(path, str) and not run.folder.exists()
+    if is_name and name in (folder.name for folder in PRETRAINED.glob("*")):
+        return load_export(PRETRAINED / name, name)
+    is_published = not run.exists() and (run.folder / "config.json").is_file()
+    if is_published or (is_name and is_hub_name(name)):
+        from qa_jax.storage.published import load_published
+
+        return load_published(name)
     if not run.folder.exists():
         raise UserError(f"{run.folder} does not exist{did_you_mean(name)}")
     return run.best_reader()
-
-
-def _load_published(source: str) -> SavedReader:
-    from qa_jax.storage.published import load_published
-
-    return load_published(source)

@@ -4,8 +4,7 @@ import json
 import re
 
 from qa_jax.config.base_classes import SHIPPED_READERS
-from qa_jax.storage.history import Stage
-from qa_jax.storage.saved import SavedReader
+from qa_jax.storage.saved import SavedReader, Stage
 
 
 def model_card(saved: SavedReader, *, is_onnx: bool) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from qa_jax.config import Config
 from qa_jax.files import read_versioned_record, reading, write_record
 from qa_jax.storage import migrations
-from qa_jax.storage.history import Stage, stages_of
+from qa_jax.storage.saved import Stage
 
 
 @dataclass(frozen=True)
@@ -45,4 +45,4 @@ class RunRecord:
         version, stored = read_versioned_record(path)
         with reading(path):
             stored = migrations.run_record(version, stored)
-            return cls(inherited=stages_of(stored.pop("inherited")), **stored)
+            return cls(inherited=[Stage(**stage) for stage in stored.pop("inherited")], **stored)

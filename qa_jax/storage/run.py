@@ -19,13 +19,13 @@ from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError, remove_abandoned
 from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Checkpoints, Mark, Progress
-from qa_jax.storage.history import Stage
 from qa_jax.storage.record import RunRecord
 from qa_jax.storage.saved import (
     NEVER_ABSTAIN,
     UNTUNED_THRESHOLD,
     Provenance,
     SavedReader,
+    Stage,
     for_answering,
 )
 
@@ -177,6 +177,8 @@ def short_names(sources: str) -> list[str]:
 
 def _provenance(record: RunRecord, progress: Progress) -> Provenance:
     learned, stages = record.fixed_threshold != NEVER_ABSTAIN, stages_until(record, progress)
+    if record.first_format == 1:
+        learned = migrations.learned_to_abstain(progress)
     return Provenance(
         train_data=record.train_data,
         dev_data=record.sets[0][0],
@@ -185,7 +187,5 @@ def _provenance(record: RunRecord, progress: Progress) -> Provenance:
         stages=stages,
         device=record.device,
         scores=progress.scores,
-        learned_to_abstain=learned
-        if record.first_format > 1
-        else migrations.learned_to_abstain(progress),
+        learned_to_abstain=learned,
     )

@@ -16,7 +16,6 @@ from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
 from qa_jax.storage.checkpoints import Arrays
-from qa_jax.storage.history import Stage
 
 UNTUNED_THRESHOLD = 0.5
 NEVER_ABSTAIN = 1.0
@@ -28,6 +27,19 @@ class OnnxConfig(ModelConfig, name="ONNX"):
 
     width: ClassVar[int]  # type: ignore[misc]
     dropout: ClassVar[float]  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One stage of a recipe, or a whole run whose recipe has none."""
+
+    name: str
+    train_data: list[str]
+    steps: int
+    minutes: float  # With compiling and scoring.
+    device: str
+    changes: dict[str, Any] = field(default_factory=dict)  # To its recipe's settings.
+    teachers: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

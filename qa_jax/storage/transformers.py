@@ -65,12 +65,9 @@ def _tokenizer_options(subwords: Subwords, padding: int) -> dict[str, Any]:
     """Describe a tokenizer of the general class, for which tokenizer.json is taken as it is."""
     layout = subwords.layout
     marks = {"cls_token": layout.opening, "sep_token": layout.separator, "pad_token": padding}
+    inputs = ["input_ids", *["token_type_ids"] * layout.context_segment, "attention_mask"]
     return {key: subwords.words[id_] for key, id_ in marks.items()} | {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": layout.pair_positions,
-        "model_input_names": [
-            "input_ids",
-            *["token_type_ids"] * layout.context_segment,
-            "attention_mask",
-        ],
+        "model_input_names": inputs,
     }

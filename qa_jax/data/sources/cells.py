@@ -48,8 +48,7 @@ def answer_as_written(value: Any, context: str, start: int) -> str:
         spellings = [form.format(value, hour) for form in forms]
         return next((one for one in spellings if occurs_as_words(one, context)), spellings[0])
     text = as_text(value)
-    is_in_place = start >= 0 and context.startswith(text, start) and isinstance(value, str)
-    if is_in_place:
+    if start >= 0 and context.startswith(text, start) and isinstance(value, str):
         return text
     numbers, dates = _values_of(text), _dates_of(text.strip())
     if not (numbers or dates) or occurs_as_words(text.strip(), context):

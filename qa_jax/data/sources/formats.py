@@ -18,15 +18,8 @@ _KINDS = (
     'doccano), and from CSV, TSV, Excel or Parquet tables with "question" and "context" columns'
 )
 _PARQUET = b"PAR1"
-_OTHER_KINDS = (
-    b"%PDF",
-    b"\x89PNG",
-    b"\xff\xd8\xff",
-    b"GIF8",
-    b"SQLite format",
-    b"ARROW1",
-    b"\xff\xff\xff\xff",
-)
+_IMAGES = b"\x89PNG", b"\xff\xd8\xff", b"GIF8"
+_OTHER_KINDS = *_IMAGES, b"%PDF", b"SQLite format", b"ARROW1", b"\xff\xff\xff\xff"
 
 
 def open_records(path: str | Path) -> Iterator[Node | UserError]:

@@ -47,11 +47,6 @@ class _Occurrence(NamedTuple):
     end: int
 
 
-def locate_first(example: Example) -> Located | None:
-    """The place of the example's first answer that occurs in its context."""
-    return next(filter(None, (locate(gold, example.context) for gold in example.answers)), None)
-
-
 def locate_all(example: Example) -> list[Located]:
     """Locate each of the example's answers that occurs in its context, in their order."""
     places: list[Located] = []

@@ -57,7 +57,8 @@ def read_records(
     contents, numbers = Contents(), dict[str, int]()  # Where each id is among the examples.
     for row, context, labels in _questions(roots, contents, needs_context):
         with contents.noting_problems():
-            question, text = _question_of(row), context.text(MAX_CONTEXT_CHARACTERS)
+            question = row.field("question").text(MAX_QUESTION_CHARACTERS)
+            text = context.text(MAX_CONTEXT_CHARACTERS)
             answers, doubt = _label(labels, text, labelled)
             if doubt and labelled != "if given":
                 contents.unlabelled.append((labels.place, doubt))
@@ -113,10 +114,6 @@ def _questions(
 
 def _title_of(node: Node) -> str:
     return as_text(node.value.get("title") or node.title)
-
-
-def _question_of(row: Node) -> str:
-    return row.field("question").text(MAX_QUESTION_CHARACTERS)
 
 
 def _id_of(row: Node) -> str:

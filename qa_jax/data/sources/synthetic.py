@@ -7,22 +7,7 @@ from qa_jax.data.sources.examples import Example, Gold
 
 PASSAGES = {"synthetic:train": 3000, "synthetic:dev": 150}
 
-_SYLLABLES = [
-    "ba",
-    "dor",
-    "el",
-    "fi",
-    "gan",
-    "ho",
-    "ju",
-    "ka",
-    "lim",
-    "mo",
-    "nu",
-    "ra",
-    "sel",
-    "ti",
-]
+_SYLLABLES = "ba dor el fi gan ho ju ka lim mo nu ra sel ti".split()  # noqa: SIM905
 _TRADES = ["baker", "judge", "sailor", "nurse", "weaver", "pilot", "chemist", "mason", "tailor"]
 # Ways to state each kind of fact, and ways to ask for it.
 _WORDINGS = {

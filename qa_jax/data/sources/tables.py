@@ -93,10 +93,10 @@ def workbook_rows(content: bytes, name: str) -> Rows | None:
     """Read a workbook's records, or return None if the file is no workbook."""
     from qa_jax.data.sources.workbooks import read_sheet
 
-    sheet = read_sheet(
+    rows = read_sheet(
         content, name, lambda rows: _header_number(rows[:ROWS_TO_FIND_A_HEADER_IN]) is not None
     )
-    return sheet and _records(sheet.rows, name)
+    return None if rows is None else _records(rows, name)
 
 
 def parquet_rows(content: bytes, name: str) -> Rows:
@@ -223,9 +223,8 @@ def _column_letters(column: int) -> str:
 
 
 def _is_broken(cell: Any) -> bool:
-    return (
-        bool(_ERROR.fullmatch(cell.strip())) if isinstance(cell, str) else type(cell) is BrokenCell
-    )
+    shows_error = isinstance(cell, str) and _ERROR.fullmatch(cell.strip())
+    return bool(shows_error) or isinstance(cell, BrokenCell)
 
 
 def _is_blank(cell: Any) -> bool:

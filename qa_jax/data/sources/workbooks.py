@@ -31,10 +31,6 @@ _UNCALCULATED = BrokenCell("is a formula with no stored value; open the workbook
 _SIDEWAYS = BrokenCell("is merged with a cell to its left")
 
 
-class Sheet(NamedTuple):
-    rows: list[list[Any]]
-
-
 class _Area(NamedTuple):
     rows: range
     columns: range
@@ -43,7 +39,7 @@ class _Area(NamedTuple):
 
 def read_sheet(
     content: bytes, name: str, has_header: Callable[[Sequence[Sequence[Any]]], bool]
-) -> Sheet | None:
+) -> list[list[Any]] | None:
     """Read the rows of the sheet that has a header, or return None if the file is no workbook."""
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -58,7 +54,7 @@ def read_sheet(
             raise UserError(
                 f"{name} has questions on several sheets ({titles}); save each as a file"
             )
-        return _as_shown(content, *tables[0]) if tables else Sheet([])
+        return _as_shown(content, *tables[0]) if tables else []
 
 
 def _values(sheet: CalamineSheet) -> list[list[Any]]:
@@ -77,7 +73,7 @@ def _reading(name: str) -> Iterator[None]:
         raise UserError(f"{name} is a damaged workbook ({first_line(error)})") from error
 
 
-def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> Sheet:
+def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> list[list[Any]]:
     areas = []
     if content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -94,7 +90,7 @@ def _as_shown(content: bytes, sheet: CalamineSheet, rows: list[list[Any]]) -> Sh
     rows += [[""] * width for _ in range(height - len(rows))]
     for area in sorted(areas, key=lambda area: not area.broken):  # A merged cell may be broken.
         _fill(rows[area.rows.start : area.rows.stop], area)
-    return Sheet(rows)
+    return rows
 
 
 def _fill(rows: list[list[Any]], area: _Area) -> None:

@@ -109,7 +109,5 @@ def _entity_tagger(model: str) -> tuple[Any, dict[str, int]]:
     pipeline.select_pipes(enable=finders + feeders)
     for _, component in pipeline.pipeline:
         for layer in component.model.walk() if hasattr(component, "model") else ():
-            layer.ops = NumpyOps(
-                use_blis=False
-            )  # NumPy's matrix products are quicker than spaCy's.
+            layer.ops = NumpyOps(use_blis=False)  # NumPy multiplies sooner than spaCy's BLIS.
     return pipeline, {label: number for number, label in enumerate(labels, 1)}

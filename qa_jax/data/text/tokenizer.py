@@ -36,7 +36,7 @@ class Words:
         return ((word, start, start + len(word)) for word, start in tokenize(text))
 
     def stem(self, word: str) -> str:
-        return stem(word)
+        return _stemmer()(word)
 
 
 WORDS = Words()
@@ -58,11 +58,6 @@ def tokenize(text: str) -> list[tuple[str, int]]:
         for token in _spacy_tokenizer()(piece)
         if not (word := token.text).isspace()
     ]
-
-
-@functools.lru_cache(maxsize=_MOST_REMEMBERED_WORDS)
-def stem(word: str) -> str:
-    return _stemmer()(word)
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
@@ -87,4 +82,4 @@ def _spacy_tokenizer() -> Any:
 def _stemmer() -> Callable[[str], str]:
     from nltk.stem.snowball import EnglishStemmer
 
-    return EnglishStemmer().stem
+    return functools.lru_cache(maxsize=_MOST_REMEMBERED_WORDS)(EnglishStemmer().stem)

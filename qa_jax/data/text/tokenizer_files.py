@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tokenizers
+from tokenizers import normalizers, pre_tokenizers
+
 from qa_jax.data.hub import read_options
 
 TOKENIZER_FILES = (
@@ -37,8 +40,6 @@ def pair_template(tokenizer: Any) -> PairTemplate:
 
 def read_tokenizer(folder: Path, usual: str) -> Any:
     """Read a tokenizer. `usual` is the class that Transformers takes for the model's family."""
-    import tokenizers
-
     options = read_options(folder / "tokenizer_config.json")
     kind = (options.get("tokenizer_class") or usual).removesuffix("Fast")
     kind = "BertTokenizer" if kind in _SAME_AS_BERT else kind
@@ -52,8 +53,6 @@ def read_tokenizer(folder: Path, usual: str) -> Any:
 
 def _apply_options(tokenizer: Any, kind: str, options: dict[str, Any]) -> None:
     """Build the steps that Transformers takes from tokenizer_config.json over tokenizer.json."""
-    from tokenizers import normalizers, pre_tokenizers
-
     spaced = options.get("add_prefix_space", kind != "RobertaTokenizer")
     if kind == "BertTokenizer":
         tokenizer.normalizer = normalizers.BertNormalizer(
@@ -78,8 +77,6 @@ def _apply_options(tokenizer: Any, kind: str, options: dict[str, Any]) -> None:
 
 
 def _from_vocabulary_files(folder: Path, kind: str) -> Any:
-    import tokenizers
-
     names = {
         "BertTokenizer": ["vocab.txt"],
         "RobertaTokenizer": ["vocab.json", "merges.txt"],
@@ -106,8 +103,6 @@ def _from_vocabulary_files(folder: Path, kind: str) -> Any:
 
 
 def _from_sentencepiece(path: Path) -> Any:
-    import tokenizers
-
     try:
         from sentencepiece import sentencepiece_model_pb2
     except ImportError as error:
@@ -119,7 +114,7 @@ def _from_sentencepiece(path: Path) -> Any:
         tokenizers.models.Unigram(pieces, model.trainer_spec.unk_id)
     )
     table = model.normalizer_spec.precompiled_charsmap
-    tokenizer.normalizer = tokenizers.normalizers.Precompiled(table) if table else None
+    tokenizer.normalizer = normalizers.Precompiled(table) if table else None
     separator, opening = ((token, tokenizer.token_to_id(token)) for token in ("[SEP]", "[CLS]"))
     tokenizer.post_processor = tokenizers.processors.BertProcessing(separator, opening)
     return tokenizer

@@ -82,8 +82,7 @@ def table_rows(
     if (content := read_bytes(path)).startswith(WORKBOOKS):
         from qa_jax.data.sources.workbooks import read_sheet
 
-        sheet = read_sheet(content, str(path), lambda rows: header_in(rows) is not None)
-        rows = sheet.rows if sheet else []
+        rows = read_sheet(content, str(path), lambda rows: header_in(rows) is not None) or []
     else:
         text = decode_table(content, str(path))
         separator = separator_for(text, is_header)

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +49,19 @@ def rewrite_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
     if not chosen:  # An empty list would mean all of them.
         return
     import_onnx_runtime()
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
+    # Signed bytes are quicker, but `open_session` cannot convert a weight that is used twice.
+    uses = Counter(node.input[1] for node in model.graph.node if node.op_type == "MatMul")
+    kind = QuantType.QUInt8 if any(uses[name] > 1 for name in large) else QuantType.QInt8
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It advises optimising first, through the root logger.
     try:
         with tempfile.TemporaryDirectory() as scratch:
             wide = shutil.move(path, Path(scratch, "model.onnx"))
-            quantize_dynamic(wide, path, per_channel=True, nodes_to_quantize=chosen)
+            quantize_dynamic(
+                wide, path, per_channel=True, weight_type=kind, nodes_to_quantize=chosen
+            )
     finally:
         logging.disable(disabled)
 

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from qa_jax.onnx import runtime
 from qa_jax.onnx.readers import rewrite_in_8_bits
 from tests.samples import ROOT
 
@@ -41,6 +42,43 @@ def graph(tmp_path):
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((128, 128), "f"), "ones"))
     onnx.save(model, tmp_path / "model.onnx")
     return tmp_path / "model.onnx"
+
+
+def use_its_matrix_twice(graph):
+    model = onnx.load(graph)
+    model.graph.node[0].output[0] = "once"
+    model.graph.node.append(onnx.helper.make_node("MatMul", ["once", "ones"], ["y"], "again"))
+    onnx.save(model, graph)
+    return model
+
+
+def test_a_matrix_that_is_used_twice_is_exact_in_8_bits_without_vnni(graph, monkeypatch, caplog):
+    monkeypatch.setattr(runtime, "_saturates", lambda: True)
+    rewrite_in_8_bits(use_its_matrix_twice(graph), graph)
+    (sums,) = runtime.open_session(graph, 1).run(None, {"x": np.ones((4, 128), "f")})
+    np.testing.assert_allclose(sums, 128 * 128, rtol=1e-5)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("saturates", [False, True])
+def test_an_earlier_releases_graph_with_a_shared_matrix_opens(saturates, graph, monkeypatch):
+    monkeypatch.setattr(runtime, "_saturates", lambda: saturates)
+    use_its_matrix_twice(graph)
+    runtime.import_onnx_runtime()
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(graph, graph.with_name("old.onnx"), per_channel=True)
+    session = runtime.open_session(graph.with_name("old.onnx"), 1)
+    (sums,) = session.run(None, {"x": np.eye(4, 128, dtype="f")})
+    assert (sums > 0).all()
+
+
+def test_weights_are_converted_only_where_the_quick_product_is_wrong(graph):
+    rewrite_in_8_bits(onnx.load(graph), graph)
+    plain = runtime.import_onnx_runtime().InferenceSession(graph)
+    is_wrong = plain.run(None, {"x": np.ones((4, 128), "f")})[0].mean() < 100
+    options = runtime.open_session(graph, 1).get_session_options()
+    assert options.get_session_config_entry("session.x64quantprecision") == str(int(is_wrong))
 
 
 @pytest.mark.slow

@@ -5,29 +5,47 @@ import json
 import re
 from pathlib import Path
 
+import jax
 import numpy as np
 import safetensors
 from flax import nnx
+from jaxtyping import Float
 
 from qa_jax.config import Config, DataConfig, EmbeddingConfig, EncoderLayout, TrainConfig
+from qa_jax.data.batching.batch import Shape
+from qa_jax.data.batching.features import Features
+from qa_jax.data.cache import cached
 from qa_jax.data.hub import model_folder, read_options
+from qa_jax.data.sources.examples import Example
+from qa_jax.data.text.corpus import build_corpus
 from qa_jax.data.text.subwords import Subwords
 from qa_jax.data.text.tokenizer_files import TOKENIZER_FILES, pair_template, read_tokenizer
 from qa_jax.data.vectors.vocabulary import subword_vocabulary
 from qa_jax.errors import UserError, first_line
-from qa_jax.files import reading
+from qa_jax.files import read_record, reading, write_record
 from qa_jax.models import BertConfig
 from qa_jax.models.bert import Bert
+from qa_jax.models.contract import Mode
 from qa_jax.models.families import FAMILIES
 from qa_jax.models.families.family import Options, PretrainedEncoder, WeightNames
 from qa_jax.models.pure import PureReader
 from qa_jax.storage.checkpoints import Arrays
 from qa_jax.storage.export import SIDECAR, with_sidecar
-from qa_jax.storage.probing import has_learned_to_abstain
 from qa_jax.storage.saved import NEVER_ABSTAIN, UNTUNED_THRESHOLD, Provenance, SavedReader
 
 WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _LONGEST_ANSWER = 100  # In tokens. A quoted clause or sentence fits.
+# Each text holds a tempting answer of the right kind, as SQuAD 2.0's unanswerable questions do.
+_UNANSWERABLE = [
+    ("Who designed the castle?", "The bridge was designed by Maren Holt."),
+    ("When did the school close?", "The museum opened in 1932."),
+    ("How many cats live on the farm?", "The ship carried 240 passengers."),
+    ("Where was the painter born?", "The treaty was signed in Lisbon."),
+    ("What do the sailors eat?", "The roof is made of copper."),
+    ("Who lost the election?", "Ada Kimura founded the company."),
+    ("How long is the river?", "The tower is 41 metres tall."),
+    ("Why did the king resign?", "The match was cancelled because of rain."),
+]
 
 
 def load_published(source: str) -> SavedReader:
@@ -43,7 +61,7 @@ def load_published(source: str) -> SavedReader:
     # The hub's client warns of a request that matches no file.
     if ours := with_sidecar(saved, model_folder(source, [SIDECAR, "config.json"])):
         return ours
-    if has_learned_to_abstain(saved):
+    if _has_learned_to_abstain(saved):
         return saved
     provenance = Provenance(learned_to_abstain=False)
     return dataclasses.replace(saved, threshold=NEVER_ABSTAIN, provenance=provenance)
@@ -164,3 +182,30 @@ def _plain(name: str, prefix: str) -> str:
     """Name a weight without the family's prefix, and a norm's as Transformers does today."""
     name = re.sub(rf"^({prefix}|bert|roberta)\.", "", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+def _has_learned_to_abstain(saved: SavedReader) -> bool:
+    """Probe a model once, as its files do not say. It must abstain on most unanswerables."""
+
+    def write(folder: Path) -> None:
+        write_record(folder / "odds.json", {"log_odds": _best_log_odds(saved).tolist()})
+
+    inputs = [_UNANSWERABLE, saved.brief_fingerprint()]
+    record = cached("probes", inputs, write, lambda folder: read_record(folder / "odds.json"))
+    return bool(np.median(record["log_odds"]) < 0)
+
+
+def _best_log_odds(saved: SavedReader) -> Float[np.ndarray, "question"]:
+    """Measure each question's best span against the no-answer slot."""
+    config, vocabulary = saved.config, saved.vocabulary
+    reader = PureReader(config, vocabulary.table)
+    reader.require_fit(saved.weights, f"the weights of {saved.name} do not fit its settings")
+    corpus = build_corpus([Example("", *pair) for pair in _UNANSWERABLE], vocabulary.tokenizer)
+    features = Features(corpus, vocabulary, config.data, config.embedding)
+    shape = Shape(int(features.context_lengths.max()), int(features.question_lengths.max()))
+    batch = features.batch(np.arange(len(features)), shape).with_vectors(features.vectors)
+    logits = jax.jit(lambda weights, batch: reader(weights, batch, Mode(kernels="reference"))[:2])
+    start, end = (
+        side[:, 1:] - side[:, :1] for side in jax.device_get(logits(saved.weights, batch))
+    )
+    return (np.maximum.accumulate(start, 1) + end).max(1)

@@ -130,7 +130,7 @@ def test_a_reader_abstains_only_if_its_weights_have_learned_to(name, slot, thres
 
 def test_a_model_is_probed_once(model, own_cache, monkeypatch):
     expected = load_saved(model).threshold
-    monkeypatch.delattr("qa_jax.storage.probing._best_log_odds")
+    monkeypatch.delattr("qa_jax.storage.published._best_log_odds")
     assert load_saved(shutil.copytree(model, model.with_name("copy"))).threshold == expected
 
 

@@ -16,13 +16,8 @@ _NUMERAL = re.compile(
 _CURRENCY = "$\u20ac\u00a3\u00a5 "
 _DATE_FORMS = (
     *("{0:%Y-%m-%d}", "{0.day} {0:%B %Y}", "{0:%B} {0.day}, {0.year}", "{0:%B} {0.day} {0.year}"),
-    *(
-        "{0.day} {0:%b %Y}",
-        "{0:%b} {0.day}, {0.year}",
-        "{0:%d/%m/%Y}",
-        "{0:%m/%d/%Y}",
-        "{0:%d.%m.%Y}",
-    ),
+    *("{0.day} {0:%b %Y}", "{0:%b} {0.day}, {0.year}"),
+    *("{0:%d/%m/%Y}", "{0:%m/%d/%Y}", "{0:%d.%m.%Y}"),
     *("{0.day}/{0.month}/{0.year}", "{0.month}/{0.day}/{0.year}", "{0:%B %Y}", "{0:%b %Y}"),
     *("{0.day} {0:%B}", "{0:%B} {0.day}", "{0.month}/{0.day}", "{0.month}-{0.day}"),
     *("{0.day}/{0.month}", "{0.day}-{0.month}"),

@@ -1,13 +1,19 @@
 """Pretrained word vectors. A source is indexed once, so that look-ups read only their rows."""
 
+import contextlib
 import functools
+import gzip
 import hashlib
+import io
 import itertools
 import json
 import logging
 import shutil
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt64
@@ -16,11 +22,11 @@ from qa_jax.data.cache import cached
 from qa_jax.data.progress import progress_bar
 from qa_jax.data.spacy_models import load_spacy_model, spacy_model_identity
 from qa_jax.data.vectors import glove
-from qa_jax.data.vectors.text_files import read_vector_file
-from qa_jax.errors import UserError
+from qa_jax.errors import UserError, first_line
 from qa_jax.files import DamagedFileError, read_arrays, write_arrays
 
 log = logging.getLogger(__name__)
+_LARGEST = float(np.finfo(np.float16).max)
 
 
 class VectorIndex:
@@ -110,7 +116,7 @@ def _entries(source: str, download: bool) -> Iterator[tuple[str, Float[np.ndarra
             raise UserError("GloVe has not been downloaded on this machine")
         glove.download_glove()
     if path.is_file():
-        return read_vector_file(path)
+        return _read_text_file(path)
     vocabulary = load_spacy_model(source, "data.vectors").vocab
     return ((vocabulary.strings[key], vector) for key, vector in vocabulary.vectors.items())
 
@@ -122,3 +128,56 @@ def _checksums(vectors: Float[np.ndarray, "row width"]) -> np.ndarray:
 def _hash(words: Iterable[str]) -> UInt64[np.ndarray, "word"]:
     digests = (hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _read_text_file(path: Path) -> Iterator[tuple[str, Float[np.ndarray, "width"]]]:
+    """Read a GloVe or word2vec text file, plain or in a zip or gzip."""
+    try:
+        with _open(path) as stream:
+            # Real files have a few words that are not UTF-8. Those alone go unmatched.
+            yield from _parse(path, io.TextIOWrapper(stream, "utf-8-sig", "backslashreplace"))
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise UserError(f"{path} is cut or damaged ({first_line(error)})") from error
+
+
+def _parse(path: Path, file: IO[str]) -> Iterator[tuple[str, Float[np.ndarray, "width"]]]:
+    stripped = (line.rstrip("\n \t").replace("\t", " ") for line in file)
+    lines = ((number, line) for number, line in enumerate(stripped, 1) if line)
+    if (first := next(lines, None)) is None:
+        raise UserError(f"{path} is empty")
+    fields = first[1].split(" ")
+    if len(fields) == 2 and all(field.isdecimal() for field in fields):  # word2vec's header
+        promised, width, body = int(fields[0]), int(fields[1]), itertools.chain(lines)
+    else:
+        promised, width, body = 0, len(fields) - 1, itertools.chain([first], lines)
+    count = 0
+    for number, line in body:
+        count += 1
+        # From the right, since GloVe 840B has words that contain spaces.
+        word, *numbers = line.rsplit(" ", width)
+        try:
+            vector = np.array(numbers, np.float32)
+        except ValueError:
+            vector = np.empty(0, np.float32)
+        if not 0 < len(vector) == width or not np.abs(vector).max() <= _LARGEST:
+            raise UserError(
+                f"{path}, line {number}: expected a word and {width or 'some'} numbers, "
+                "as in a text file of vectors and not a binary one"
+            )
+        yield word, vector
+    if count < promised:
+        raise UserError(
+            f"{path} is cut: its first line promises {promised} vectors, and it has {count}"
+        )
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            if len(names := archive.namelist()) != 1:
+                raise UserError(f"{path} holds {len(names)} files; unpack the one that you want")
+            yield archive.open(names[0])
+    else:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            yield file

@@ -3,7 +3,6 @@
 import argparse
 
 from qa_jax.cli.terminal import printable
-from qa_jax.ops.autotuning.tuner import stored_verdicts, verdicts_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from qa_jax.ops.autotuning.tuner import stored_verdicts, verdicts_folder
+
     if options.retry:
         for path in (paths := list(verdicts_folder().glob("*.json"))):
             path.unlink()

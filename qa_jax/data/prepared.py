@@ -212,12 +212,9 @@ def _prepare_sources(
     if isinstance(tokenizer, Subwords) and (data.vectors or tags):
         unwanted = "data.vectors=none" if data.vectors else f"embedding.{tags[0]}=off"
         raise UserError(f"a pretrained encoder reads pieces of words, so it needs {unwanted}")
-    scored_sources = [
-        data.dev or cached_file(held_out, "held-out.jsonl"),
-        *split_sources(data.extra),
-    ]
+    sets = data.dev or cached_file(held_out, "held-out.jsonl"), *split_sources(data.extra)
     # A wrong path should be refused before the slow work, not after it.
-    names = {SetName(short_name(source), identify(source)): source for source in scored_sources}
+    names = {SetName(short_name(source), identify(source)): source for source in sets}
     vectors = data.vectors and source_identity(data.vectors)
 
     without = {example.context for example in held_out}

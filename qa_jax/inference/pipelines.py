@@ -95,12 +95,8 @@ class Pipeline:
                 raise ValueError("each input must be a dict with a question and a context")
             if not row[key]:
                 raise ValueError(f"`{key}` cannot be empty")
-        reader = self._reader(
-            options.max_seq_len,
-            options.doc_stride,
-            options.max_question_len,
-            options.max_answer_len,
-        )
+        windows = options.max_seq_len, options.doc_stride
+        reader = self._reader(*windows, options.max_question_len, options.max_answer_len)
         return [pipeline_result(reader, found, options) for found in candidates(reader, rows)]
 
     def _make_reader(

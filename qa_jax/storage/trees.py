@@ -17,9 +17,9 @@ def unflatten(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
     """Rebuild a tree as `like` is, or raise ValueError, naming a missing or misshapen array."""
     wanted = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(like)}
     found = {name: array.shape for name, array in arrays.items()}
-    for name in wanted:
-        if wanted.get(name) != found.get(name):
-            raise ValueError(f"{name} has shape {found.get(name)}, not {wanted.get(name)}")
+    for name, shape in wanted.items():
+        if found.get(name) != shape:
+            raise ValueError(f"{name} has shape {found.get(name)}, not {shape}")
     return jax.tree.map_with_path(lambda path, _: arrays[_name(path)], like)
 
 

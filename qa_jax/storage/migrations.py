@@ -77,7 +77,8 @@ def _run_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _export_in_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     """Convert an export of format 1, which held a run's whole record, and no checksums."""
-    run, progress = _run_in_format_2(stored["run"]), Progress(**stored["progress"])
+    run, facts = _run_in_format_2(stored["run"]), dict(stored["progress"])
+    progress = Progress(selection_metric=facts.pop("merit"), **facts)
     return {
         "settings": run["settings"],
         "threshold": progress.scores["threshold"] if progress.scores else UNTUNED_THRESHOLD,

@@ -83,10 +83,8 @@ def _findings(example: Example, places: list[Located | None]) -> Iterator[tuple[
     for gold, at in zip(example.answers, places, strict=True):
         answer = repr(gold.text[:60])
         if at is None:
-            yield (
-                "for scoring only" if any(places) else "left out",
-                f"{answer} is not in the context",
-            )
+            outcome = "for scoring only" if any(places) else "left out"
+            yield outcome, f"{answer} is not in the context"
         elif at.outcome in _OUTCOMES:
             stated = f"moves from {gold.start} to" if gold.start >= 0 else "is taken to start at"
             yield at.outcome, f"{answer} {stated} character {at.start} ({at.reason})"

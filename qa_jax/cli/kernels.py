@@ -19,10 +19,12 @@ def run(options: argparse.Namespace) -> None:
             path.unlink()
         print(f"Forgot {len(paths)} verdicts. The next run on a GPU tries its kernels again.")
         return
-    lines = [
-        f"{request['card']}, {request['cases'][0][0].replace('_', ' ')} kernel, "
-        f"{request['rows']} rows of {request['cases'][0][1][0]} tokens: "
-        f"{'used' if verdict.passed else 'not used'}, as {verdict.reason}"
-        for request, verdict in stored_verdicts()
-    ]
+    lines = []
+    for request, verdict in stored_verdicts():
+        op, (length, *_), *name = request["cases"][0]
+        kernel = " ".join([*name, "kernel for", op.replace("_", " ")])
+        outcome = f"{'used' if verdict.passed else 'not used'}, as {verdict.reason}"
+        lines.append(
+            f"{request['card']}, {kernel}, {request['rows']} rows of {length} tokens: {outcome}"
+        )
     print(*map(printable, lines or ["No trial has given a final verdict here."]), sep="\n")

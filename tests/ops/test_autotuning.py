@@ -176,7 +176,7 @@ def test_verdicts_are_listed_and_can_be_forgotten(cli, own_cache, monkeypatch):
     verdict_on(4, Hardware("H100"))
     assert (
         cli("kernels").out
-        == "H100, attention kernel, 4 rows of 16 tokens: not used, as it is wrong\n"
+        == "H100, triton kernel for attention, 4 rows of 16 tokens: not used, as it is wrong\n"
     )
     assert "Forgot 1 " in cli("kernels", "--retry").out
     answer_trials(monkeypatch, Verdict(True, "it is right", True))

@@ -45,6 +45,8 @@ def test_the_loss_falls_as_far(reader):
     model = config.with_settings({k: v for k, v in calm.items() if k in config.settings()}).model
     wide, narrow = (np.array(list(losses(model, name))) for name in ("float32", "bfloat16"))
     assert (narrow != wide).any()
-    # Step by step while the two are on one path, which rounding later parts.
-    np.testing.assert_allclose(narrow[:20], wide[:20], atol=0.02 * wide[0])
+    # Step by step at first, and at the end. In between, rounding decides where a spike comes.
+    np.testing.assert_allclose(narrow[:10], wide[:10], rtol=0.015)
     assert np.max([narrow[-10:], wide[-10:]]) < 0.05 * wide[0]
+    wide, narrow = np.minimum.accumulate([wide, narrow], axis=1)
+    assert narrow.mean() == pytest.approx(wide.mean(), rel=0.15)

@@ -1,6 +1,6 @@
 """Every shipped recipe builds, and one of each architecture, shrunk, trains and is restored."""
 
-import optax
+import jax
 import pytest
 
 from qa_jax import Reader
@@ -46,7 +46,8 @@ def test_every_stage_of_a_recipe_has_a_reader_and_an_optimiser(name):
         is_frozen = isinstance(config.model, BertBiDAFConfig)
         assert trained
         assert bool(reader.shapes.keys() - trained) == is_frozen
-        assert optax.tree.size(state.opt_state) >= optax.tree.size(state.params)
+        kept, weights = (jax.tree.leaves(part) for part in (state.opt_state, state.params))
+        assert sum(x.size for x in kept) >= sum(x.size for x in weights)
 
 
 def test_each_architecture_and_optimiser_is_among_those_trained():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jax._src.pallas.triton import lowering
 from jax.experimental import pallas as pl
+from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 
 from qa_jax.ops.autotuning.problems import problem_of
 from qa_jax.ops.dispatch import Backend
@@ -30,7 +31,9 @@ def triton_ir(monkeypatch):
         return result
 
     def read(function, *arguments):
-        jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
+        card = AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")  # Later JAX asks which it is.
+        with use_abstract_mesh(AbstractMesh((), (), abstract_device=card)):
+            jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
         return texts
 
     monkeypatch.setattr(lowering, "lower_jaxpr_to_triton_module", recording)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import functools
 import hashlib
 import io
@@ -27,6 +28,7 @@ FORMAT = 4
 PARTIAL = ".partial-"
 _SCRATCH_LETTERS = 8
 _CACHE_NAME = "qa_jax"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _WITH_USERS_TEXT = ("corpora", "extractions", "indexes", "rows", "vectors", "vocabularies")
 
 
@@ -90,6 +92,17 @@ def reading(path: Path) -> Iterator[None]:
         raise DamagedFileError(path, error) from error
 
 
+@contextlib.contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Put `path` in the error of a full disk, which names no file, or only a draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and (not error.filename or PARTIAL in str(error.filename)):
+            error.filename = str(path)
+        raise
+
+
 def checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
     return {name: zlib.crc32((folder / name).read_bytes()) for name in names}
 
@@ -115,7 +128,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(path.parent, "[a-z0-9_]" * _SCRATCH_LETTERS)
     scratch = path.with_name(PARTIAL + secrets.token_hex(_SCRATCH_LETTERS // 2))
-    with _owning(scratch):
+    with writing(path), _owning(scratch):
         scratch.mkdir()
         yield scratch / path.name
         (scratch / path.name).replace(path)

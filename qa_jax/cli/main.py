@@ -27,6 +27,7 @@ from qa_jax.cli import (
 )
 from qa_jax.cli.terminal import printable, show_logs
 from qa_jax.errors import UserError, first_line, is_out_of_memory
+from qa_jax.files import writing
 from qa_jax.training.budget import InterruptedRunError
 
 _COMMANDS = {
@@ -65,12 +66,13 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     options = parser.parse_intermixed_args(arguments)
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a user's letter.
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Training's messages are its output. Other commands keep standard output for their results.
     stream = sys.stdout if module is train else sys.stderr
     with show_logs(stream, logging.WARNING if module is ask else logging.INFO):
         try:
-            return module.run(options) or 0
+            with writing("standard output"):  # Each file that we write has been named by now.
+                return module.run(options) or 0
         except InterruptedRunError as stop:
             logging.getLogger(__name__).info("%s", stop)
             return stop.exit_code
@@ -82,6 +84,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         except Exception as error:
             if (message := _explain(error, training=module in (train, distill))) is None:
                 raise
+            if message.startswith("standard output:"):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             print(f"error: {printable(message)}", file=sys.stderr)
             return 1
 

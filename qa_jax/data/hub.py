@@ -9,6 +9,7 @@ from typing import Any
 
 from qa_jax.data.sources.reading import read_text
 from qa_jax.errors import UserError, first_line
+from qa_jax.files import writing
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 _commits: dict[str, str] = {}  # Where each name first led, so that no two files differ in age.
@@ -34,12 +35,13 @@ def model_folder(source: str, files: Sequence[str]) -> Path:
         if not (folder := Path(source).expanduser()).is_dir():
             raise UserError(f"{source} is not a folder here; a hub model is named as owner/name")
         return folder
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import constants, errors, snapshot_download
 
     name, _, revision = source.partition("@")
     try:
         commit = _commits.get(source, revision or None)
-        folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
+        with writing(constants.HF_HUB_CACHE):
+            folder = Path(snapshot_download(name, revision=commit, allow_patterns=list(files)))
     except errors.RevisionNotFoundError as error:
         raise UserError(f"{name} has no revision {revision!r} on the Hugging Face hub") from error
     except errors.GatedRepoError as error:

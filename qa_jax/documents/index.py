@@ -181,7 +181,10 @@ class Index:
                     contextlib.closing(sqlite3.connect(draft)) as database,
                 ):
                     draft.chmod(0o600)  # Its documents may be private.
-                    database.executescript(sql.SCHEMA)
+                    try:
+                        database.executescript(sql.SCHEMA)
+                    except sqlite3.OperationalError as error:  # Such as a full disk.
+                        raise OSError(errno.EIO, str(error), str(self._file)) from error
             with sql.connected(self._file) as database:
                 # Without spilling, a search waits only for a commit, and not for a whole file.
                 database.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_spill = OFF")

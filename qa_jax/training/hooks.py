@@ -13,10 +13,10 @@ from typing import TypeAlias
 
 import jax
 from tensorboard.compat.proto import event_pb2, summary_pb2
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 from tqdm import tqdm
 
-from qa_jax.files import atomic_write
+from qa_jax.files import atomic_write, writing
 from qa_jax.inference.evaluation import SPAN_F1
 from qa_jax.storage.run import Run
 from qa_jax.training.step import Metrics
@@ -123,9 +123,11 @@ class Logging(Hook):
             draft.write_text("".join(json.dumps(entry) + "\n" for entry in kept))
         self._lines = run.log_path.open("ab", buffering=0)
 
-        self._events = EventFileWriter(
-            str(run.folder / "tensorboard"), flush_secs=_SECONDS_PER_LINE
-        )
+        # TensorBoard's EventFileWriter would meet a full disk in a thread, with a traceback.
+        events = run.folder / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
+        events.parent.mkdir(exist_ok=True)
+        self._events = events.open("wb", buffering=0)
+        self._event(file_version="brain.Event:2")
         # Tells TensorBoard to forget the steps that are about to be taken again.
         self._event(step=step + 1, session_log=event_pb2.SessionLog(status="START"))
 
@@ -182,7 +184,8 @@ class Logging(Hook):
             log.info("%s", line)
 
     def _record(self, step: int, kind: str, values: Mapping[str, float]) -> None:
-        self._lines.write(json.dumps({"step": step, "kind": kind, **values}).encode() + b"\n")
+        with writing(self._lines.name):
+            self._lines.write(json.dumps({"step": step, "kind": kind, **values}).encode() + b"\n")
         named = {f"{kind}/{key}": value for key, value in values.items()}
         scalars = [summary_pb2.Summary.Value(tag=k, simple_value=v) for k, v in named.items()]
         self._event(step=step, summary=summary_pb2.Summary(value=scalars))
@@ -190,7 +193,9 @@ class Logging(Hook):
             self._on_entry(step, named)
 
     def _event(self, **fields: object) -> None:
-        self._events.add_event(event_pb2.Event(wall_time=time.time(), **fields))
+        event = event_pb2.Event(wall_time=time.time(), **fields)
+        with writing(self._events.name):
+            RecordWriter(self._events).write(event.SerializeToString())
 
 
 def format_scores(scores: Mapping[str, float]) -> str:

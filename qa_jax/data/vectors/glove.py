@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from qa_jax.data.progress import progress_bar
 from qa_jax.errors import UserError, first_line
-from qa_jax.files import cache_folder
+from qa_jax.files import cache_folder, writing
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,7 @@ def _fetch_from(url: str, path: Path, offset: int) -> None:
         raise
     with (
         response,
+        writing(path),
         path.open("ab" if response.status == http.client.PARTIAL_CONTENT else "wb") as file,
         progress_bar(None, "GloVe", total=response.length, unit="B", unit_scale=True) as bar,
     ):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from qa_jax.files import atomic_write, cache_folder, fingerprint
+from qa_jax.files import atomic_write, cache_folder, fingerprint, writing
 
 
 class Cell(NamedTuple):
@@ -46,7 +46,7 @@ class Journal:
         self._known.update(cells)
         if self._path and cells:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a") as file:
+            with writing(self._path), self._path.open("a") as file:
                 file.write(_lines(cells))
 
     def wrote_the_table(self) -> bool:

@@ -1,5 +1,6 @@
 """The table's columns, and its file as CSV, Excel or JSON Lines. Text stays text in each."""
 
+import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -46,7 +47,8 @@ def _write_json_lines(path: Path, rows: Rows) -> None:
 def _write_excel(path: Path, rows: Rows) -> None:
     import xlsxwriter
 
-    with atomic_write(path) as draft, xlsxwriter.Workbook(draft) as workbook:
+    # In memory, or it would write temporary files, and hide a full disk in an error of its own.
+    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as workbook:
         sheet, bold = workbook.add_worksheet(), workbook.add_format({"bold": True})
         doubtful = workbook.add_format({"bg_color": "#FFEB9C"})
         for column, name in enumerate(rows[0]):
@@ -60,3 +62,5 @@ def _write_excel(path: Path, rows: Rows) -> None:
         sheet.set_column(0, len(rows[0]) - 1, 18)
         sheet.freeze_panes(1, 1)
         sheet.autofilter(0, 0, len(rows), len(rows[0]) - 1)
+    with atomic_write(path) as draft:
+        draft.write_bytes(content.getvalue())

@@ -9,7 +9,8 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from statistics import fmean
+from typing import SupportsFloat, TypeAlias
 
 import jax
 from tensorboard.compat.proto import event_pb2, summary_pb2
@@ -112,13 +113,22 @@ class Forecast(Hook):
 
 
 class Logging(Hook):
-    """The hook that writes log.jsonl and TensorBoard's events, and shows a bar or plain lines."""
+    """The hook that writes log.jsonl and TensorBoard's events, and shows a bar or plain lines.
+
+    A loss is the mean since the last entry or planned checkpoint, so that resuming changes none.
+    A signal leaves an entry of the steps so far, which the resumed run takes back.
+    """
 
     def __init__(self, trainer: Trainer, wants_bar: bool | None, on_entry: Callback | None) -> None:
         run, step, done = trainer.run, trainer.progress.step, trainer.done
         self._on_entry = on_entry
         # Steps after the checkpoint are about to be taken again.
         kept = [entry for entry in run.read_log() if entry["step"] <= step]
+        self._losses: list[Mapping[str, SupportsFloat]] = []  # Of each step in the next entry.
+        is_between_entries = step % _STEPS_PER_ENTRY and step > 1
+        if is_between_entries and kept and (kept[-1]["step"], kept[-1]["kind"]) == (step, "train"):
+            so_far, planned = kept.pop(), step - step % trainer.config.train.checkpoint_every
+            self._losses = [so_far] * (step - max([planned, *(entry["step"] for entry in kept)]))
         with atomic_write(run.log_path) as draft:
             draft.write_text("".join(json.dumps(entry) + "\n" for entry in kept))
         self._lines = run.log_path.open("ab", buffering=0)
@@ -140,30 +150,33 @@ class Logging(Hook):
             bar_format="{percentage:3.0f}%|{bar}| {desc}",
         )
         self._began, self._done_before, self._last_line = time.monotonic(), done, -float("inf")
-        self._window: list[tuple[Metrics, float]] = []
+        self._rows = self._seconds = 0.0
 
     def on_metrics(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
-        self._window.append((metrics, seconds))
-        if step % _STEPS_PER_ENTRY and step > 1 and done < 1:
-            return
-        rows = sum(float(m.rows) for m, _ in self._window)
-        values = {
-            "loss": sum(float(m.loss * m.rows) for m, _ in self._window) / rows,
+        parts = {f"loss/{name}": part for name, part in metrics.loss_parts.items()}
+        self._losses.append(losses := {"loss": metrics.loss, **parts})
+        self._rows, self._seconds = self._rows + float(metrics.rows), self._seconds + seconds
+        self._entry = {
+            **{name: fmean(float(one[name]) for one in self._losses) for name in losses},
             "gradient_norm": float(metrics.gradient_norm),
             "learning_rate": float(metrics.learning_rate),
-            "questions_per_second": rows / sum(seconds for _, seconds in self._window),
+            "questions_per_second": self._rows / self._seconds,
         }
-        for name in metrics.loss_parts:
-            total = sum(float(m.loss_parts[name] * m.rows) for m, _ in self._window)
-            values[f"loss/{name}"] = total / rows
-        self._window.clear()
-        self._record(step, "train", values)
-        self._show(step, values, done)
+        if step % _STEPS_PER_ENTRY == 0 or step == 1 or done == 1:
+            self._losses, self._rows, self._seconds = [], 0.0, 0.0
+            self._record(step, "train", self._entry)
+            self._show(step, self._entry, done)
 
     def after_step(self, trainer: Trainer) -> None:
         if scores := trainer.progress.scores:
             self._record(trainer.progress.step, "dev", scores)
             log.info("step %d  dev %s", trainer.progress.step, format_scores(scores))
+        is_planned = scores or trainer.progress.step % trainer.config.train.checkpoint_every == 0
+        if is_planned or trainer.agreed.interrupt:
+            trainer.on_host()  # Brings in this step's metrics.
+            if self._losses and not is_planned:
+                self._record(trainer.progress.step, "train", self._entry)
+            self._losses.clear()
 
     def close(self) -> None:
         self._bar.close()

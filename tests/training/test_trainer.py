@@ -1,6 +1,7 @@
 import errno
 import re
 import shutil
+import signal
 import types
 
 import jax
@@ -251,3 +252,24 @@ def test_bad_input_gets_one_line(train, override, message):
     finished = train(override)
     assert message in finished.refusal()
     assert len(finished.err.splitlines()) == 1
+
+
+@pytest.mark.slow
+def test_a_resumed_run_logs_the_unbroken_runs_losses(train, run, tmp_path, monkeypatch):
+    def losses(run):
+        return {entry["step"]: entry["loss"] for entry in run.read_log() if "loss" in entry}
+
+    def interrupt(self, trainer):
+        if trainer.progress.step in (4, 14, 17):  # It stops two steps later.
+            signal.raise_signal(signal.SIGTERM)
+
+    settings = "train.steps=23", "train.checkpoint_every=13"
+    assert train(*settings, into="unbroken").code == 0
+    expected = pytest.approx(losses(unbroken := Run(tmp_path / "unbroken")), rel=1e-12)
+    shutil.rmtree(unbroken.folder / "checkpoints/23")
+    assert "Resuming from step 13" in train(*settings, into="unbroken").out
+    assert losses(unbroken) == expected
+
+    monkeypatch.setattr(hooks.Forecast, "after_step", interrupt)
+    assert [train(*settings).code for _ in range(4)] == [143, 143, 143, 0]
+    assert losses(run) == expected

@@ -33,7 +33,7 @@ def open_records(path: str | Path) -> Iterator[Node | UserError]:
     elif not content.startswith(_OTHER_KINDS):
         text = tables.decode_table(content, name)
         suffix = Path(name.lower().removesuffix(".gz")).suffix
-        if not text.strip():
+        if not text or text.isspace():
             raise UserError(f"{name} is empty")
         looks_like_json = text.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv")
         if not looks_like_json and (separator := tables.separator_of(text)):

@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import io
 import itertools
 import re
 import string
@@ -42,7 +41,7 @@ def decode_table(content: bytes, name: str) -> str:
 
 def separator_of(text: str) -> str | None:
     """Find the separator under which the text has a header, or None if it is no such table."""
-    first = io.StringIO(text, newline=None).readline()
+    first = next(_lines(text), "")
     bare = (one for one in _SEPARATORS if _is_bare_header(first.split(one)))
     return separator_for(text, _is_header) or next(bare, None)
 
@@ -50,7 +49,7 @@ def separator_of(text: str) -> str | None:
 def separator_for(text: str, is_header: Callable[[Sequence[str]], bool]) -> str | None:
     for separator in _SEPARATORS:
         # Line by line, so that a stray quote in a title cannot hide the header.
-        lines = itertools.islice(io.StringIO(text, newline=None), ROWS_TO_FIND_A_HEADER_IN)
+        lines = itertools.islice(_lines(text), ROWS_TO_FIND_A_HEADER_IN)
         if any(is_header(line.split(separator)) for line in lines):
             return separator
     return None
@@ -65,20 +64,22 @@ def text_cells(
 ) -> list[list[str]]:
     """Split a text into rows of cells. Each line above the header is an empty row."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CONTEXT_CHARACTERS))
-    lines = io.StringIO(text, newline="").readlines()
-    above = next((n for n, line in enumerate(lines) if is_header(line.split(separator))), 0)
+    headers = (n for n, line in enumerate(_lines(text)) if is_header(line.split(separator)))
+    above, seen = next(headers, 0), dict[str, str]()  # A context that repeats is held once.
 
     def parse(**dialect: Any) -> list[list[str]]:
         rows: list[list[str]] = [[]] * above
+        lines = itertools.islice(_lines(text), above, None)
         try:
-            rows += csv.reader(lines[above:], delimiter=separator, strict=True, **dialect)
+            for row in csv.reader(lines, delimiter=separator, strict=True, **dialect):
+                rows.append([seen.setdefault(cell, cell) for cell in row])
         except csv.Error as error:
             problem = f"its quotes do not pair up ({error}), so it may be cut"
             raise UserError(f"{name}, row {len(rows) + 1}: {problem}") from error
         return rows
 
     # A context's own leading spaces count towards offsets, unless the header has them too.
-    is_spaced = f"{separator} " in lines[above]
+    is_spaced = f"{separator} " in next(itertools.islice(_lines(text), above, None))
     try:
         rows = parse(skipinitialspace=is_spaced)
     except UserError:
@@ -87,6 +88,11 @@ def text_cells(
         if separator != "\t" or len({len(row) for row in rows if row}) > 1:
             raise
     return rows
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Yield lines with their ends. StringIO would first copy the text, at four bytes a letter."""
+    return (line[0] for line in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
 
 
 def workbook_rows(content: bytes, name: str) -> Rows | None:

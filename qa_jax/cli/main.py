@@ -1,6 +1,8 @@
 """The `qa-jax` command."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -55,16 +57,20 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None, command: str | None = None) -> int:
     """Run `command`, or the one that the arguments start with, and return the exit code."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
     program = None
     if command is None:
-        command = _command_parser().parse_args(arguments[:1]).command
-        program, arguments = f"qa-jax {command}", arguments[1:]
+        command = _command_parser().parse_args(words[:1]).command
+        program, words = f"qa-jax {command}", words[1:]
     module = _COMMANDS[command]
     parser = _Parser(program, description=module.__doc__, allow_abbrev=False)
     module.add_arguments(parser)
-    options = parser.parse_intermixed_args(arguments)
+    options = parser.parse_intermixed_args(words)
 
+    # Garbage collection, mostly among the libraries' objects, would be a third of a short command.
+    if arguments is None and module not in (train, distill, serve):
+        gc.set_threshold(10_000, 100)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a user's letter.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Training's messages are its output. Other commands keep standard output for their results.

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
-#include "call.h"
 #include "bfloat16.h"
+#include "call.h"
 
 struct Dense {
   Call& call;

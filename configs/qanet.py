@@ -5,8 +5,6 @@ from qa_jax.models import QANetConfig
 
 config = Config(
     data=DataConfig(buckets=4),  # Each bucket is a compilation, and QANet's are slow.
-    model=QANetConfig(end_sees_start=True, answerability=True),
-    train=TrainConfig(
-        epochs=6, optimizer="muon", learning_rate=4e-3, weight_decay=0.1, mask_no_answer=True
-    ),
+    model=QANetConfig(),
+    train=TrainConfig(optimizer="muon", learning_rate=4e-3, mask_no_answer=True),
 )

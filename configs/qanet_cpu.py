@@ -12,6 +12,9 @@ _SHORT = {"data.buckets": 1, "data.max_question": 24, "train.schedule": "constan
 config = replace(
     load_recipe("qanet").with_settings(
         {
+            "model.end_sees_start": True,
+            "model.answerability": True,
+            "train.weight_decay": 0.1,
             "train.batch_size": 64,
             "train.precision": "mixed",
             "train.learning_rate": 3e-3,

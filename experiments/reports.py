@@ -26,7 +26,7 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
 }
 # The README's rows: a plan, its run, the reader, and the reports' row for the same architecture.
 _SUMMARY = [
-    ("shipped", "qanet", "QANet at full size, the run behind `squad2-qanet`", "qanet_all"),
+    ("full_size", "qanet", "QANet at full size", "qanet_all"),
     ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
     ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),
     ("reports", "qanet_all", "QANet with all features, narrowed", "qanet_all"),

@@ -50,6 +50,7 @@ class DataConfig(Section):
     excerpt: Count | None = None
     empty_windows: Count | None = None
     mismatched: Fraction = 0.0
+    perturbed: Share = 0.0
     varied: Fraction = 0.0
     respell: Switch = False
     buckets: Count = 6

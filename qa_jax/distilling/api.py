@@ -16,9 +16,9 @@ from qa_jax.data.hub import public_name
 from qa_jax.data.sources.augmentation import augment_some
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.sources.names import read_source, split_sources, write_rows
+from qa_jax.data.text.english import STOP_WORDS
 from qa_jax.distilling.material import Material
 from qa_jax.distilling.writing import write_questions
-from qa_jax.documents.terms import STOP_WORDS
 from qa_jax.errors import UserError
 from qa_jax.files import FORMAT, atomic_write, fingerprint
 from qa_jax.inference.reader import Reader

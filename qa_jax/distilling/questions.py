@@ -9,21 +9,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-AUXILIARY = (
-    "is|are|was|were|has|have|had|can|could|will|would|may|might|must|shall|should|do|does|did"
-)
-NAME = r"(?<![\w'-])[A-Z][\w&-]*(?:(?: of| de| van| von)? [A-Z][\w&-]*)*"
-NUMBER = r"(?<![\w.,-])\d+(?:[.,]\d+)*"
+from qa_jax.data.text.english import AUXILIARY, NAME, NUMBER, is_name
 
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
 _YEAR = r"(?<![\d.,])(?:1\d|20)\d\d(?!\d|[.,]\d)"
 _DAY = rf"(?:\d\d? )?{_MONTH}(?: \d\d?(?!\d))?(?:,? {_YEAR})?|\b[A-Z][a-z]{{2,5}}day\b"
 _TIME = r"\b\d\d?(?::\d\d(?: ?[ap]m)?| ?[ap]m)\b"
 _PHRASE = r"[^\s,;:.()][^,;:()]{2,70}?(?=[,;:()]|\.?$| (?:and|but|that|which|in|for|with|when) )"
-_OPENERS = re.compile(
-    r"(?:The|An?|It|Its|In|On|At|By|For|As|If|This|These|That|Those|They|Their|There|We|Our|You|"
-    r"Your|He|She|His|Her|All|Each|Any|Some|Most|When|While|After|Before|However|Although)\b"
-)
 _CLAUSE_BREAK = re.compile(
     r"[,;:](?!\d)|\([^)]*\)|\[[^]]*\]| (?:but|which|while|although|because|that|and then) "
 )
@@ -70,11 +62,6 @@ def questions_about(sentence: str, chance: random.Random) -> list[str]:
     sentence = " ".join(sentence.split()).rstrip(".!")
     found = list(dict.fromkeys(_all_questions(sentence, chance)))
     return chance.sample(found, len(found))
-
-
-def is_name(text: str) -> bool:
-    """Tell whether capitalised words are more than a sentence's usual first one."""
-    return not _OPENERS.fullmatch(text)
 
 
 def _all_questions(sentence: str, chance: random.Random) -> Iterator[str]:

@@ -4,8 +4,7 @@ import random
 import re
 from collections.abc import Iterator
 
-from qa_jax.distilling.questions import AUXILIARY, is_name
-from qa_jax.documents.terms import STOP_WORDS
+from qa_jax.data.text.english import AUXILIARY, STOP_WORDS, is_name
 
 _NO_TOPIC = STOP_WORDS | set(
     """about after against all also although among any because before being between both but during

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from qa_jax.data.sources.examples import Example
-from qa_jax.distilling.perturbations import perturbed
+from qa_jax.data.text.perturbations import perturbed
 from qa_jax.distilling.questions import questions_about
 from qa_jax.distilling.topics import loose_questions_about
 from qa_jax.inference.sentences import SENTENCE_BREAK

@@ -10,10 +10,11 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from qa_jax.data.text.english import STOP_WORDS
 from qa_jax.data.text.tokenizer import without_surrogates
 from qa_jax.documents.passages import Passage
 from qa_jax.documents.rows import Cell, TableRow
-from qa_jax.documents.terms import STOP_WORDS, SYMBOLS, question_terms, terms
+from qa_jax.documents.terms import SYMBOLS, question_terms, terms
 from qa_jax.errors import UserError
 from qa_jax.files import DamagedFileError
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
+from qa_jax.data.text.english import STOP_WORDS
 from qa_jax.documents.passages import Passage
-from qa_jax.documents.terms import STOP_WORDS, terms
+from qa_jax.documents.terms import terms
 from qa_jax.inference.sentences import SENTENCE_BREAK
 
 _PREPOSITION = r"\b(?:for|of|from|with|in|on|under|to)\s+"

@@ -11,11 +11,6 @@ UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 )
 # They are in most passages, so they would make every search read most of the index.
-STOP_WORDS = frozenset(
-    """a an and are as at be been by can could did do does for from had has have how in is it its
-    many much of on or s should that the their there these they this to was were what when where
-    which who whom whose why will with would""".split()  # noqa: SIM905
-)
 SYMBOLS = "+#_"  # What a term may hold besides letters and digits.
 
 _AS_A_NOUN = "_"

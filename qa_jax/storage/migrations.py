@@ -27,6 +27,7 @@ ADDED_SETTINGS = {
     "data.pair_length": None,
     "data.excerpt": None,
     "data.mismatched": 0.0,
+    "data.perturbed": 0.0,
     "data.varied": 0.0,
     "data.respell": False,
     "train.teacher": None,

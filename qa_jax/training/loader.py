@@ -16,7 +16,7 @@ from qa_jax.data.batching.batch import Batch, Shape
 from qa_jax.data.batching.buckets import Sampler, fill, round_up
 from qa_jax.data.batching.excerpts import excerpts
 from qa_jax.data.batching.features import Features
-from qa_jax.data.batching.hard_negatives import with_hard_negatives
+from qa_jax.data.batching.hard_negatives import with_hard_negatives, with_perturbed_questions
 from qa_jax.data.batching.repeats import with_pooled_answers
 from qa_jax.data.batching.streams import CAPACITY_STREAM, DROPOUT_STREAM
 from qa_jax.data.sources.names import read_without, split_sources
@@ -152,6 +152,7 @@ def stage_loader(run: Run, config: Config, stage: int) -> Loader:
         teacher = Teacher(train.teacher, record.first_format)
         corpus, soft_targets = with_soft_targets(corpus, examples, teacher, train.teacher_weight)
     corpus = with_hard_negatives(corpus, data.mismatched, seed)
+    corpus = with_perturbed_questions(corpus, data.perturbed, seed)
     # An excerpt's size counts the no-answer slot, as a window's does.
     windows = excerpts(corpus, data.excerpt - 1, seed) if data.excerpt else None
     features = Features(corpus, run.vocabulary(), data, config.embedding, windows)

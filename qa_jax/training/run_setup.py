@@ -223,7 +223,8 @@ def starting_weights(reader: PureReader, config: Config, base: SavedReader | Non
 def fixed_threshold(prepared: Prepared, config: Config, base: SavedReader | None) -> float | None:
     """Choose the no-answer threshold, or None if both training and the dev set can tune one."""
     unanswerable = prepared.train.spans[:, 0] == UNANSWERABLE
-    teaches = unanswerable.any() or config.data.mismatched > 0 or bool(config.train.teacher)
+    makes_some = config.data.mismatched or config.data.perturbed or config.train.teacher
+    teaches = unanswerable.any() or bool(makes_some)
     has_both = teaches and (bool(config.train.teacher) or not unanswerable.all())
     dev_kinds = Counter(bool(example.answers) for example in prepared.dev.examples)
     fewest = min(dev_kinds[True], dev_kinds[False])

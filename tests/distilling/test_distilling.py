@@ -8,9 +8,9 @@ import pytest
 from qa_jax import Reader, UserError, distill
 from qa_jax.data.sources.augmentation import augment, with_typo
 from qa_jax.data.sources.names import read_source
+from qa_jax.data.text.perturbations import perturbed
 from qa_jax.distilling import questions as asking
 from qa_jax.distilling.material import Material
-from qa_jax.distilling.perturbations import perturbed
 from qa_jax.distilling.questions import questions_about
 from qa_jax.distilling.topics import loose_questions_about
 from qa_jax.distilling.writing import write_questions

@@ -3,9 +3,8 @@
 import random
 import re
 
-from qa_jax.distilling.contrasts import CONTRASTS
-from qa_jax.distilling.questions import AUXILIARY, NAME, NUMBER, is_name
-from qa_jax.documents.terms import STOP_WORDS
+from qa_jax.data.text.contrasts import CONTRASTS
+from qa_jax.data.text.english import AUXILIARY, NAME, NUMBER, STOP_WORDS, is_name
 
 _CONTENT_WORD = r"\b[a-z]{4,}\b"
 _SUBJECT = rf" (?:(?:the|an?) )?(?:{NAME}|[\w-]+)(?= [a-z])"

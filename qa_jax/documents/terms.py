@@ -6,11 +6,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from qa_jax.data.text.english import STOP_WORDS
+
 # The scripts that put no space between words: Thai and its neighbours, Japanese and Chinese.
 UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 )
-# They are in most passages, so they would make every search read most of the index.
 SYMBOLS = "+#_"  # What a term may hold besides letters and digits.
 
 _AS_A_NOUN = "_"
@@ -40,7 +41,10 @@ def terms(text: str) -> Iterator[str]:
 
 
 def question_terms(question: str) -> list[str]:
-    """Return each term once, without stop words unless there is nothing else."""
+    """Return each term once, without stop words unless there is nothing else.
+
+    They are in most passages, so they would make every search read most of the index.
+    """
     is_shouted = question.isupper() and " " in question
     found = dict.fromkeys(terms(question.lower() if is_shouted else question))
     return [t for t in found if t not in STOP_WORDS or t + _AS_A_NOUN in found] or list(found)

@@ -73,6 +73,8 @@ def resolve(
             f"the recipe's model is a {type(config.model).__name__}, which has no `build`; "
             "use a reader's own config, such as QANetConfig()"
         )
+    if config.model.pretrained and any(one.data.perturbed for one in config.by_stage()):
+        raise UserError("a pretrained encoder reads pieces of words, so it needs data.perturbed=0")
     if prepared:
         require_preparable(config)
     if prepared and any("data.train" in own for own in config.stages.values()):

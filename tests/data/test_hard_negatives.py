@@ -1,4 +1,8 @@
-from qa_jax.data.batching.hard_negatives import with_hard_negatives
+import dataclasses
+
+import numpy as np
+
+from qa_jax.data.batching.hard_negatives import with_hard_negatives, with_perturbed_questions
 from qa_jax.data.sources.examples import Example, Gold
 from qa_jax.data.text.corpus import UNANSWERABLE, build_corpus
 from tests.samples import passages
@@ -42,3 +46,37 @@ def test_a_question_that_every_document_is_asked_gets_no_second_label():
         for name in ("Ann", "Bob", "Cy")
     ]
     assert len(with_hard_negatives(build_corpus(examples), 0.999, 0)) == 3
+
+
+def perturbed_by_seed(corpus, seeds):
+    for seed in range(seeds):
+        grown = with_perturbed_questions(corpus, 1, seed)
+        texts = [*map(" ".join, grown.texts())]
+        yield grown, [texts[question] for question in grown.questions[len(corpus) :]]
+
+
+def test_a_perturbed_question_is_unanswerable_and_has_only_known_words_with_their_tags():
+    text = "In 1998 Ada opened the first shop. Bo closed the last."
+    corpus = build_corpus(
+        [Example("1", "When did Ada open the first shop?", text, (Gold("1998"),))]
+    )
+    corpus = dataclasses.replace(corpus, tags={"pos": corpus.tokens.astype(np.uint8) + 1})
+    found = set()
+    for grown, added in perturbed_by_seed(corpus, 60):
+        found.update(added)
+        assert grown.spans.tolist() == corpus.spans.tolist() + [[UNANSWERABLE] * 2] * len(added)
+        assert set(grown.contexts) == set(corpus.contexts)
+        assert (grown.tags["pos"] == grown.tokens + 1).all()
+    assert {"When did Bo open the first shop ?", "When did Ada open the last shop ?"} < found
+    assert "When did Ada open the first shop ?" not in found
+    assert {word for question in found for word in question.split()} <= set(corpus.words)
+
+
+def test_a_question_that_the_paragraph_answers_is_never_added_as_unanswerable():
+    text, asked = "Ada was first and Bo was last.", ["Who came first ?", "Who came last ?"]
+    corpus = build_corpus(
+        [Example(q, q, text, (Gold(name),)) for q, name in zip(asked, ["Ada", "Bo"], strict=True)]
+    )
+    found = {question for _, added in perturbed_by_seed(corpus, 40) for question in added}
+    assert found
+    assert found.isdisjoint(asked)

@@ -17,8 +17,8 @@ _LOGARITHMIC_WARMUP_STEPS = 1000
 def optimizer_at(config: Config, rate: Float[Array, ""]) -> optax.GradientTransformationExtraArgs:
     """Build the optimiser of `Stacked` weights in the step, as a schedule may follow the clock."""
     if config.optimizer:
-        clipping = optax.clip_by_global_norm(config.train.clip_norm)
-        return optax.chain(clipping, _one_by_one(config.optimizer.build(rate)))
+        rule = _one_by_one(config.optimizer.build(rate))
+        return optax.chain(_clipping(config.train.clip_norm), rule)
     ours = optax.with_extra_args_support(make_optimizer(config.train))
 
     def update(*arguments: Any, **extras: Any) -> tuple[Any, Any]:
@@ -51,7 +51,7 @@ def make_optimizer(config: TrainConfig) -> optax.GradientTransformation:
                 consistent_rms=0.2,  # Adam's size of update, so one learning rate suits both.
                 muon_weight_dimension_numbers=lambda weights: weights.label(last_two, None),
             )
-    return optax.chain(optax.clip_by_global_norm(config.clip_norm), rule)
+    return optax.chain(_clipping(config.clip_norm), rule)
 
 
 def learning_rate(
@@ -66,6 +66,13 @@ def learning_rate(
         decayed = jnp.clip((done - config.warmup) / (1 - config.warmup), 0, 1)
         factor *= (1 + jnp.cos(jnp.pi * decayed)) / 2
     return config.learning_rate * factor
+
+
+def _clipping(most: float) -> optax.GradientTransformation:
+    """Clip the global norm by one factor, which XLA fuses. Optax's own form costs a pass."""
+    return optax.stateless(
+        lambda tree, _: optax.tree.scale(most / jnp.maximum(optax.tree.norm(tree), most), tree)
+    )
 
 
 def _one_by_one(rule: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:

@@ -75,21 +75,23 @@ def make_step(reader: PureReader, config: Config, hardware: Hardware, plan: Plan
     def train_step(
         state: TrainState, vectors: Float[Array, "row width"], inputs: Inputs, signals: Signals
     ) -> tuple[TrainState, Metrics]:
+        rows = _sum_over_devices(inputs.labels.weight.sum())
+
         def loss_of(params: Weights, part: Inputs) -> tuple[Float[Array, ""], Any]:
             batch = part.batch.with_vectors(vectors)
             mode = training_mode(config.train, hardware, plan, part.seeds)
             logits, statistics = reader.with_statistics(state.untrained | params, batch, mode)
-            losses = summed_losses(logits, part.labels, config.loss)
-            return optax.tree.sum(losses), (losses, statistics)
+            # Divided here, since dividing the gradients would be another pass over them all.
+            losses = optax.tree.scale(1 / rows, summed_losses(logits, part.labels, config.loss))
+            share = part.labels.weight.sum() / rows
+            return optax.tree.sum(losses), (losses, optax.tree.scale(share, statistics))
 
         def sums_of(part: Inputs) -> Any:
             differentiate = jax.grad(loss_of, has_aux=True)
             gradients, (losses, statistics) = differentiate(state.params.unstack(), part)
-            rows, gradients = part.labels.weight.sum(), state.params.restack(gradients)
-            return rows, (losses, gradients, optax.tree.scale(rows, statistics))
+            return losses, state.params.restack(gradients), statistics
 
-        rows, totals = jax.lax.psum(_sum_over_micro_batches(sums_of, inputs), AXIS)
-        losses, gradients, statistics = jax.tree.map(lambda total: total / rows, totals)
+        losses, gradients, statistics = _sum_over_devices(_sum_over_micro_batches(sums_of, inputs))
         loss, signals = optax.tree.sum(losses), jax.lax.pmax(signals, AXIS)
 
         step = state.step + 1
@@ -109,6 +111,11 @@ def make_step(reader: PureReader, config: Config, hardware: Hardware, plan: Plan
         return TrainState(step, params, ema_params, untrained, opt_state), metrics
 
     return train_step
+
+
+def _sum_over_devices(tree: Any) -> Any:
+    """Sum a tree over the devices. On a lone CPU, `psum` would copy it."""
+    return tree if jax.lax.axis_size(AXIS) == 1 else jax.lax.psum(tree, AXIS)
 
 
 def _sum_over_micro_batches(function: Callable[[Inputs], Any], inputs: Inputs) -> Any:

@@ -35,6 +35,8 @@ def forms(model: ModelConfig, *, on_gpu: bool) -> dict[str, Form]:
         found["compiled, CUDA graph"] = Form(shifted, compiled=True, graphed=True)
     else:
         found["eager, bfloat16"] = Form(native, narrow=True)
+        if model.pretrained:
+            found["compiled, bfloat16"] = Form(native, compiled=True, narrow=True)
     return found
 
 

@@ -18,5 +18,6 @@ config = Config(
         clip_norm=1.0,
         evaluations=4,
         checkpoint_every=2000,
+        precision="mixed",
     ),
 )

@@ -8,10 +8,11 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.cpu.dense import fused_affine
+from qa_jax.ops.cpu.large_dense import PANEL, rounded_affine
 from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
 from qa_jax.ops.hardware import Hardware
 
-# The CPU kernel keeps a matrix and its gradient in a core's cache. XLA is as quick on larger ones.
+# The weights that `fused_affine` can keep in a core's cache, or twice as many in bfloat16.
 _LARGEST_CACHED = 2**19
 
 
@@ -25,7 +26,8 @@ def dense(
     """Compute `x @ kernel + bias`. With `lengths`, what it gives on padding means nothing."""
     if x.ndim != 3:
         return affine(x, kernel, bias, backend.hardware)
-    multiply = DENSE.choose(backend, x.dtype, x.shape[1], *kernel.shape)
+    op = ROUNDED_DENSE if backend.rounds_products else DENSE
+    multiply = op.choose(backend, x.dtype, x.shape[1], *kernel.shape)
     return multiply(x, kernel, bias, lengths, backend)
 
 
@@ -96,4 +98,10 @@ DENSE = Op(
     "dense",
     [cpp_kernel(fused_affine, fits=lambda inputs, outputs: inputs * outputs <= _LARGEST_CACHED)],
     lambda x, kernel, bias, _, backend: affine(x, kernel, bias, backend.hardware),
+)
+ROUNDED_DENSE = DENSE._replace(
+    implementations=[
+        cpp_kernel(fused_affine, fits=lambda *sizes: math.prod(sizes) <= 2 * _LARGEST_CACHED),
+        cpp_kernel(rounded_affine, fits=lambda *sizes: math.gcd(*sizes) % PANEL == 0),
+    ]
 )

@@ -105,25 +105,41 @@ def test_a_macs_wheel_is_tagged_for_what_was_compiled(machine, tmp_path, monkeyp
     assert building.wheel_platform() == f"macosx_11_0_{machine}"
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(16, 48), (80, 128), (67, 2)])
-def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, outputs):
-    rng = np.random.default_rng(0)
-    x, kernel, d_y = (
-        rng.standard_normal(shape, np.float32)
-        for shape in ((5, 23, inputs), (inputs, outputs), (5, 23, outputs))
-    )
-    lengths = np.int32([23, 1, 0, 8, 22])
-    d_y = np.asarray(zero_padding(d_y, lengths))
-    # With an odd last bit, no number lies halfway between two of bfloat16's.
-    x, kernel, d_y = (np.where(a, (a.view("i") | 1).view("f"), 0) for a in (x, kernel, d_y))
-    a, w, d = (array.astype(jax.numpy.bfloat16).astype(float) for array in (x, kernel, d_y))
-    expected = zero_padding(a @ w, lengths), d @ w.T, np.einsum("bli,blo->io", a, d)
+def rounding_backends():
+    widest = widest_lanes() if has_quick_bfloat16_products() else min(8, widest_lanes())
+    return [Backend(Hardware(cores=2, lanes=n), rounds_products=True) for n in {4, widest}]
 
-    for lanes in {4, widest_lanes() if has_quick_bfloat16_products() else min(8, widest_lanes())}:
-        backend = Backend(Hardware(cores=2, lanes=lanes), rounds_products=True)
-        product = functools.partial(dense, bias=None, backend=backend, lengths=lengths)
-        y, pull_back = jax.vjp(product, x, kernel)
-        assert np.max(relative_errors((y, *pull_back(d_y)), expected)) < 1e-5
+
+@pytest.mark.parametrize("lengths", [[23, 1, 0, 8, 22], [0]])
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(16, 48), (80, 128), (67, 2), (64, 16448), (1088, 1024)]
+)
+def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, outputs, lengths):
+    rng, lengths = np.random.default_rng(0), np.int32(lengths)
+    shapes = (len(lengths), 23, inputs), (inputs, outputs), outputs, (len(lengths), 23, outputs)
+    x, kernel, bias, d_y = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    # With an odd last bit, no number lies halfway between two of bfloat16's.
+    x, kernel, d_y = ((array.view("i") | 1).view("f") for array in (x, kernel, d_y))
+    real = np.asarray(zero_padding(d_y, lengths))
+    a, w, d = (array.astype(jax.numpy.bfloat16).astype(float) for array in (x, kernel, real))
+    d_kernel = a.reshape(-1, inputs).T @ d.reshape(-1, outputs)
+    expected = zero_padding(a @ w + bias, lengths), d @ w.T, d_kernel, real.sum((0, 1))
+
+    for backend in rounding_backends():
+        product = functools.partial(dense, backend=backend, lengths=lengths)
+        y, pull_back = jax.vjp(product, x, kernel, bias)
+        for found, wanted in zip((y, *pull_back(d_y)), expected, strict=True):
+            assert np.linalg.norm(found - wanted) <= 1e-5 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize("sizes", [(50, 2, 32), (97, 1, 64), (33, 2, 48)], ids=str)
+def test_rounded_attention_is_as_near_its_reference_as_bfloat16_allows(sizes):
+    problem = problem_of(Case("attention", sizes), rows=9)
+    problem.lengths[1:] = 0, 1, 2, 15, 16, 17, 31, 32
+    expected = jax.jit(problem.function(REFERENCE))(*problem.arguments)
+    for backend in rounding_backends():
+        found = jax.jit(problem.function(backend))(*problem.arguments)
+        assert 1e-4 < np.max(relative_errors(found, expected)) < 2**-6
 
 
 def test_only_mixed_precision_rounds_products_and_only_where_that_is_quicker():

@@ -5,9 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import norm
 
 from qa_jax.models import Mode
 from qa_jax.ops import linear
+from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.attention import reference_attention
 from qa_jax.ops.convolution import depthwise_convolution, full_convolution
 from qa_jax.ops.dispatch import Backend
@@ -72,6 +74,13 @@ def test_the_cpu_and_gpu_forms_of_a_product_and_a_look_up_agree():
         results.append(jax.tree.leaves(jax.jit(jax.value_and_grad(total, (0, 1)))(table, kernel)))
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_gelu_and_its_slope_follow_the_normal_distribution():
+    x = np.linspace(-12, 12, 401)
+    values, slopes = jax.vmap(jax.value_and_grad(exact_gelu))(x)
+    np.testing.assert_allclose(values, x * norm.cdf(x), atol=2e-6)
+    np.testing.assert_allclose(slopes, norm.cdf(x) + x * norm.pdf(x), atol=2e-6)
 
 
 def test_the_norm_runs_over_each_token_alone():

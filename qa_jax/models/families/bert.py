@@ -38,11 +38,15 @@ class BertLayer(nnx.Module):
         self.dropout = dropout
 
     def __call__(
-        self, x: Float[Array, "batch len dim"], attended: Float[Array, "batch len dim"], mode: Mode
+        self,
+        x: Float[Array, "batch len dim"],
+        attended: Float[Array, "batch len dim"],
+        lengths: Int[Array, "batch"],
+        mode: Mode,
     ) -> Float[Array, "batch len dim"]:
-        update = mode.at("attention").dropout(self.output(attended, mode), self.dropout)
+        update = mode.at("attention").dropout(self.output(attended, mode, lengths), self.dropout)
         x = self.attention_norm(x + update)
-        fed = self.contract(exact_gelu(self.expand(x, mode)), mode)
+        fed = self.contract(exact_gelu(self.expand(x, mode, lengths)), mode, lengths)
         return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout))
 
 
@@ -70,8 +74,9 @@ class BertEncoder(PretrainedEncoder):
         x = mode.at("embedding").dropout(self.norm(x).astype(mode.dtype), self.dropout)
         x = self.widen(x, mode) if self.widen else x
         for number, layer in enumerate(self.layers):
-            qkv = layer.qkv(x, mode)
-            x = layer(x, self_attention(qkv, lengths, heads, mode.backend), mode.at(number))
+            qkv = layer.qkv(x, mode, lengths)
+            attended = self_attention(qkv, lengths, heads, mode.backend)
+            x = layer(x, attended, lengths, mode.at(number))
         return x, qkv
 
 

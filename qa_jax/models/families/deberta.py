@@ -117,9 +117,9 @@ class DebertaEncoder(PretrainedEncoder):
             used, rows = used[:, rows.min() : rows.max() + 1], rows - rows.min()
         distances = self.distance_norm(used).astype(mode.dtype)
         for number, layer in enumerate(self.layers):
-            qkv, distance_qkv = layer.qkv(x, mode), layer.qkv(distances, mode)
+            qkv, distance_qkv = layer.qkv(x, mode, lengths), layer.qkv(distances, mode)
             attended = disentangled_attention(qkv, distance_qkv, rows, lengths, heads)
-            output = layer(x, attended, mode.at(number))
+            output = layer(x, attended, lengths, mode.at(number))
             x = self.convolution(x, output, mode) if self.convolution and not number else output
         return x, qkv
 

@@ -110,15 +110,16 @@ class ModernLayer(nnx.Module):
         mode: Mode,
     ) -> tuple[Float[Array, "batch len dim"], Float[Array, "batch len 3*dim"]]:
         normed, reach = self.attention_norm(x) if self.attention_norm else x, self.reach.tokens
-        qkv = rotate(self.qkv(normed, mode), self.heads, self.reach.rotary_base)
+        qkv = rotate(self.qkv(normed, mode, lengths), self.heads, self.reach.rotary_base)
         if reach is None:
             attended = self_attention(qkv, lengths, self.heads, mode.backend)
         else:
             attended = local_attention(qkv, lengths, self.heads, reach)
-        x += mode.at("attention").dropout(self.output(attended, mode), dropout)
-        inputs, gate = jnp.split(self.expand(self.feed_forward_norm(x), mode), 2, axis=-1)
+        x += mode.at("attention").dropout(self.output(attended, mode, lengths), dropout)
+        expanded = self.expand(self.feed_forward_norm(x), mode, lengths)
+        inputs, gate = jnp.split(expanded, 2, axis=-1)
         hidden = mode.at("feed_forward").dropout(exact_gelu(inputs) * gate, dropout)
-        return x + self.contract(hidden, mode), qkv
+        return x + self.contract(hidden, mode, lengths), qkv
 
 
 class ModernEncoder(PretrainedEncoder):

@@ -4,10 +4,11 @@
 
 #include <cmath>
 
+#include "bfloat16.h"
 #include "call.h"
 
 struct Attention {
-  static constexpr int kQueries = 24;
+  static constexpr int kQueries = 48;
 
   Call& call;
   Array qkv = call.input(), lengths = call.input();
@@ -16,6 +17,8 @@ struct Attention {
   int heads = call.setting<int32_t>("heads"), dim = qkv.size(-1) / 3, width = dim / heads;
   int segment = call.setting<int32_t>("segment"), memory = call.setting<int32_t>("memory");
   float scale = call.setting<float>("scale");
+  // A head of one vector has no two halves to pair.
+  bool rounds = call.setting<bool>("rounds") && width > kLanes;
 
   // One head of one text, copied so that its rows lie together.
   struct Head {
@@ -94,8 +97,8 @@ struct Attention {
       by_key = block.by_key(by_distance);
     }
     const Matrix scores = scratch[1](block.queries, block.keys);
-    multiply(scores, head.queries.some_rows(block.query, block.queries),
-             head.transposed_keys.some_columns(block.key, block.keys), by_key);
+    Factor(head.transposed_keys.some_columns(block.key, block.keys), rounds)
+        .multiply_into(scores, head.queries.some_rows(block.query, block.queries), by_key);
     const int last = whole_vectors(block.keys) - kLanes;
     const auto is_key = lane_numbers() < static_cast<uint32_t>(block.keys - last);
     for (int i = 0; i < scores.rows; i++) {
@@ -121,7 +124,7 @@ struct Attention {
     });
   }
 
-  static void attend(Matrix out, float* log_totals, Matrix scores, Matrix values) {
+  void attend(Matrix out, float* log_totals, Matrix scores, Matrix values) const {
     float tops[kQueries], totals[kQueries];
     for (int i = 0; i < scores.rows; i++) {
       Floats top = scores.at(i, 0);
@@ -138,7 +141,7 @@ struct Attention {
       totals[i] = sum(total);
     }
     for (int i = 0; i < scores.rows; i++) log_totals[i] = tops[i] + std::log(totals[i]);
-    multiply(out, scores, values);
+    Factor(values, rounds).multiply_into(out, scores);
     out.for_each_vector([&](int i, int j) { out.put(i, j, out.at(i, j) * (1 / totals[i])); });
   }
 
@@ -179,7 +182,8 @@ struct Attention {
     for_each_block(text.rows, [&](const Block& block) {
       const auto of_block = [&](Matrix all) { return all.some_rows(block.query, block.queries); };
       const Matrix weights = scores(head, block), d_scores = scratch[3](block.queries, block.keys);
-      multiply(d_scores, of_block(d_out), transposed_values.some_columns(block.key, block.keys));
+      Factor(transposed_values.some_columns(block.key, block.keys), rounds)
+          .multiply_into(d_scores, of_block(d_out));
       for (int i = 0, query = block.query; i < block.queries; i++, query++) {
         Floats terms{};
         for (int j = 0; j < width; j += kLanes) {
@@ -195,9 +199,9 @@ struct Attention {
 
       const auto add_for_keys = [&](Matrix packed, int first, int count) {
         add_transposed_product(of_head(packed, number, 1).some_rows(block.key + first, count),
-                               d_scores.some_columns(first, count), of_block(head.queries));
+                               d_scores.some_columns(first, count), of_block(head.queries), rounds);
         add_transposed_product(of_head(packed, number, 2).some_rows(block.key + first, count),
-                               weights.some_columns(first, count), of_block(d_out));
+                               weights.some_columns(first, count), of_block(d_out), rounds);
       };
       if (block.remembered) add_for_keys(d.remembered, 0, block.remembered);
       add_for_keys(d.qkv, block.remembered, block.keys - block.remembered);
@@ -205,7 +209,7 @@ struct Attention {
       const auto add_for_queries = [&](int bias, Matrix d_product, Matrix others) {
         const Matrix term = scratch[4](block.queries, width);
         const Matrix total = of_block(of_head(d.qkv, number));
-        multiply(term, d_product, others);
+        Factor(others, rounds).multiply_into(term, d_product);
         term.for_each_vector([&](int i, int j) {
           term.put(i, j, term.at(i, j) * scale);
           total.add(i, j, term.at(i, j));

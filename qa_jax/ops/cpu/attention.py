@@ -28,13 +28,14 @@ class _Options(NamedTuple):
     segment: int
     memory: int
     scale: float
+    rounds: bool
 
 
 def blocked_attention(
     qkv: Float[Array, "batch len 3*dim"], lengths: Int[Array, "batch"], heads: int, backend: Backend
 ) -> Float[Array, "batch len dim"]:
     """Compute full attention, which is one segment with no memory and no distances."""
-    return _blocked(qkv, lengths, heads, backend.hardware, Relative(), Segments(qkv.shape[1], 0))
+    return _blocked(qkv, lengths, heads, backend, Relative(), Segments(qkv.shape[1], 0))
 
 
 def blocked_segment_attention(
@@ -49,14 +50,14 @@ def blocked_segment_attention(
     segments = segments.within(qkv.shape[1])
     encodings = sinusoids(segments.distances(), len(distances)) @ distances
     relative = Relative(remembered if segments.memory else None, encodings, biases.reshape(2, -1))
-    return _blocked(qkv, lengths, biases.shape[1], backend.hardware, relative, segments)
+    return _blocked(qkv, lengths, biases.shape[1], backend, relative, segments)
 
 
 def _blocked(
     qkv: Array,
     lengths: Array,
     heads: int,
-    hardware: Hardware,
+    backend: Backend,
     relative: Relative,
     segments: Segments,
 ) -> Array:
@@ -65,7 +66,8 @@ def _blocked(
     def by_whole_vectors(x: Array) -> Array:
         return widened(x.reshape(*x.shape[:-1], -1, width), -1).reshape(*x.shape[:-1], -1)
 
-    options = _Options(hardware, heads, *segments, width**-0.5)
+    rounds = backend.rounds_products and relative.encodings is None
+    options = _Options(backend.hardware, heads, *segments, width**-0.5, rounds)
     qkv, relative = jax.tree.map(by_whole_vectors, (qkv, relative))
     attended = _attention(options, qkv, relative, lengths.astype(jnp.int32))
     return attended.reshape(batch, length, heads, -1)[..., :width].reshape(batch, -1, packed // 3)
@@ -108,5 +110,6 @@ def _call(options: _Options, inputs: Any, outputs: Any, *, backward: bool) -> li
         heads=np.int32(options.heads),
         segment=np.int32(options.segment),
         memory=np.int32(options.memory),
+        rounds=options.rounds,
         scale=np.float32(options.scale),
     )

@@ -19,8 +19,7 @@ struct AddPairs {
 };
 
 // Each number of `first`, beside that of `second` or, where `second` is too small, beside zero.
-inline Matrix paired(Scratch& scratch, Matrix first, Matrix second) {
-  const Matrix pairs = scratch(first.rows, first.columns);
+inline void pair(Matrix pairs, Matrix first, Matrix second) {
   const auto rounded = [](Floats x) { return reinterpret_cast<Bits>(x) + 0x8000u; };
   pairs.for_each_vector([&](int i, int j) {
     const Floats other = i < second.rows && j < second.columns ? second.at(i, j) : Floats{};
@@ -28,31 +27,42 @@ inline Matrix paired(Scratch& scratch, Matrix first, Matrix second) {
         i, j,
         reinterpret_cast<Floats>(rounded(first.at(i, j)) >> 16 | (rounded(other) & 0xFFFF0000u)));
   });
+}
+
+// The rows that `pairs` has no room for go beside the first ones.
+inline void pair_rows(Matrix pairs, Matrix all) {
+  pair(pairs, all, all.some_rows(pairs.rows, all.rows - pairs.rows));
+}
+
+inline void pair_columns(Matrix pairs, Matrix all) {
+  pair(pairs, all, all.some_columns(pairs.columns, all.columns - pairs.columns));
+}
+
+inline Matrix paired_rows(Scratch& scratch, Matrix all, int half) {
+  const Matrix pairs = scratch(half, all.columns);
+  pair_rows(pairs, all);
   return pairs;
 }
 
-// The rows from `half` on go beside those before it.
-inline Matrix paired_rows(Scratch& scratch, Matrix all, int half) {
-  return paired(scratch, all.some_rows(0, half), all.some_rows(half, all.rows - half));
-}
-
-// A matrix of weights, as the right side of many products. Rounded ones lie in the scratch of the
-// thread that made it, so a thread may hold one at a time, which other threads only read.
+// The right side of some products. A rounded one lies in the scratch of the thread that made it,
+// so a thread may hold one at a time, which other threads only read.
 class Factor {
  public:
   Factor(Matrix weights, bool rounds) : weights_(weights), rounds_(rounds) {
     thread_local Scratch scratch;
-    if (rounds) weights_ = paired_rows(scratch, weights, whole_vectors(weights.rows / 2));
+    // Only a left side in scratch memory has part of a vector, and room to be read past its end.
+    const int half = (weights.rows + 1) / 2;
+    const bool is_whole = weights.rows % kLanes == 0;
+    if (rounds) weights_ = paired_rows(scratch, weights, is_whole ? whole_vectors(half) : half);
   }
 
   // out = left @ weights + addend
   void multiply_into(Matrix out, Matrix left, Matrix addend = {}) const {
     if (!rounds_) return multiply(out, left, weights_, addend);
     thread_local Scratch scratch;
-    const int half = weights_.rows;
-    left =
-        paired(scratch, left.some_columns(0, half), left.some_columns(half, left.columns - half));
-    Product<false, AddPairs>{out, left, weights_, addend}.columns_from(0);
+    const Matrix pairs = scratch(left.rows, weights_.rows);
+    pair_columns(pairs, left);
+    Product<false, AddPairs>{out, pairs, weights_, addend}.columns_from(0);
   }
 
  private:
@@ -60,7 +70,9 @@ class Factor {
   bool rounds_;
 };
 
-inline void add_rounded_transposed_product(Matrix out, Matrix left, Matrix right) {
+// out += left.T @ right
+inline void add_transposed_product(Matrix out, Matrix left, Matrix right, bool rounds) {
+  if (!rounds) return add_transposed_product(out, left, right);
   thread_local Scratch scratch[2];
   const int half = (left.rows + 1) / 2;
   left = paired_rows(scratch[0], left, half);

@@ -53,6 +53,8 @@ class Call {
     return settings_.get<Value>(name).value();
   }
 
+  int threads() const { return std::max(1, static_cast<int>(pool_.num_threads())); }
+
   // Runs task(0) to task(count - 1). This thread takes its share, and then waits only for tasks
   // that are under way, so a busy pool cannot deadlock it.
   template <typename Task>
@@ -64,7 +66,7 @@ class Call {
       for (int index; (index = progress->taken++) < count; progress->finished++) task(index);
       while (waits && progress->finished < count) std::this_thread::yield();
     };
-    for (int64_t helper = 1; helper < std::min<int64_t>(count, pool_.num_threads()); helper++) {
+    for (int helper = 1; helper < std::min(count, threads()); helper++) {
       pool_.Schedule([work] { work(false); });
     }
     work(true);

@@ -115,7 +115,6 @@ struct Dense {
     const Array d_inputs = call.output(), d_kernel = call.output(), d_bias = call.output();
     const Array d_scale = call.output(), d_shift = call.output(), d_taps = call.output();
     const int shares = d_kernel.size(-3);
-    const auto add_gradient = rounds ? add_rounded_transposed_product : add_transposed_product;
     call.parallel_for(shares, [&](int share) {
       const Gradients d{d_kernel[share], d_bias[share], d_scale[share], d_shift[share],
                         d_taps[share]};
@@ -125,7 +124,7 @@ struct Dense {
         const Matrix d_product = undo_finish(row, outputs[row], d_outputs[row]);
         const Stages stages = prepare(x[row].some_rows(0, d_x.rows));
         if (bias) d.bias.add_column_sums(d_product);
-        add_gradient(d.kernel, stages.mixed, d_product);
+        add_transposed_product(d.kernel, stages.mixed, d_product, rounds);
         if (scale) {
           undo_prepare(d_x, d_bypass[row], d_product, transposed, stages, d);
         } else {

@@ -1,6 +1,7 @@
 // What library.py loads. The build compiles this file once for each width of vector.
 #include "attention.h"
 #include "dense.h"
+#include "large_dense.h"
 #include "lstm.h"
 
 namespace {
@@ -23,6 +24,7 @@ auto binding() {
 #pragma GCC visibility push(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(attention, run<Attention>, binding());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(dense, run<Dense>, binding());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(large_dense, run<LargeDense>, binding());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(lstm, run<Lstm>, binding());
 
 // The floats in this processor's widest vector. It is asked of the narrowest build.

@@ -1,0 +1,99 @@
+// x @ kernel + bias in bfloat16, for a kernel too large for a core's cache. Padding is skipped.
+// The cores share out the kernel's columns, where those of dense.h share out the texts.
+#pragma once
+
+#include "bfloat16.h"
+#include "call.h"
+
+struct LargeDense {
+  static constexpr int kPanel = 64;  // Columns. Both sizes of the kernel are multiples of this.
+
+  Call& call;
+  Array x = call.input(), lengths = call.input();
+  Matrix kernel = call.input()[0], bias = call.input()[0];
+  int texts = x.size(-3);
+
+  int length(int text) const { return std::clamp(lengths.values<int32_t>()[text], 0, x.size(-2)); }
+
+  // Where each text starts once they lie end to end, `together` tokens to a row; then their end.
+  std::vector<int> starts(int together) const {
+    std::vector<int> rows{0};
+    for (int text = 0; text < texts; text++) {
+      rows.push_back(rows.back() + (length(text) + together - 1) / together);
+    }
+    return rows;
+  }
+
+  // out = left @ right + addend, where `panel_at` rounds the panel of `right` at a column.
+  template <typename Function>
+  void multiply_texts(const Array& out, const Array& left, Matrix addend, Function panel_at) const {
+    thread_local Scratch scratch;
+    const std::vector<int> start = starts(1);
+    const Matrix pairs = scratch(start.back(), left.size(-1) / 2);
+    const auto pairs_of = [&](int text) { return pairs.some_rows(start[text], length(text)); };
+    call.parallel_for(texts, [&](int text) {
+      pair_columns(pairs_of(text), left[text]);
+      out[text].some_rows(length(text), out.size(-2) - length(text)).clear();
+    });
+    const int panels = out.size(-1) / kPanel;
+    const int shares = std::min(texts, (2 * call.threads() + panels - 1) / panels);
+    call.parallel_for(panels * shares, [&](int task) {
+      const int column = task / shares * kPanel;
+      const Matrix panel = panel_at(column);
+      const Matrix added = addend ? addend.some_columns(column, kPanel).repeated() : addend;
+      for (int text = task % shares; text < texts; text += shares) {
+        const Matrix part = out[text].some_rows(0, length(text)).some_columns(column, kPanel);
+        Product<false, AddPairs>{part, pairs_of(text), panel, added}.columns_from(0);
+      }
+    });
+  }
+
+  void forward() const {
+    multiply_texts(call.output(), x, bias, [&](int column) {
+      thread_local Scratch scratch;
+      return paired_rows(scratch, kernel.some_columns(column, kPanel), kernel.rows / 2);
+    });
+  }
+
+  void backward() const {
+    const Array d_y = call.input(), d_x = call.output();
+    const Matrix d_kernel = call.output()[0];
+    const Array d_bias = call.output();  // One for each text.
+    multiply_texts(d_x, d_y, {}, [&](int row) {
+      thread_local Scratch scratch[2];
+      const Matrix pairs = scratch[0](kPanel, kernel.columns / 2);
+      const Matrix panel = scratch[1](kernel.columns / 2, kPanel);
+      pair_columns(pairs, kernel.some_rows(row, kPanel));
+      panel.set_transposed(pairs);
+      return panel;
+    });
+
+    // Both factors of the kernel's gradient are copied panel by panel, each with all its tokens.
+    thread_local Scratch scratch[2];
+    const std::vector<int> start = starts(2);
+    const Matrix lefts = scratch[0](kernel.rows / kPanel * start.back(), kPanel);
+    const Matrix rights = scratch[1](kernel.columns / kPanel * start.back(), kPanel);
+    const auto panel_at = [&](Matrix panels, int column) {
+      return panels.some_rows(column / kPanel * start.back(), start.back());
+    };
+    call.parallel_for(texts, [&](int text) {
+      const int half = start[text + 1] - start[text];
+      for (const auto& [panels, all] : {std::pair{lefts, x[text]}, std::pair{rights, d_y[text]}}) {
+        for (int column = 0; column < all.columns; column += kPanel) {
+          pair_rows(panel_at(panels, column).some_rows(start[text], half),
+                    all.some_rows(0, length(text)).some_columns(column, kPanel));
+        }
+      }
+      if (!bias) return;
+      d_bias[text].clear();
+      d_bias[text].add_column_sums(d_y[text].some_rows(0, length(text)));
+    });
+    const int down = kernel.rows / kPanel;
+    call.parallel_for(kernel.columns / kPanel * down, [&](int task) {
+      const int row = task % down * kPanel, column = task / down * kPanel;
+      const Matrix part = d_kernel.some_rows(row, kPanel).some_columns(column, kPanel);
+      Product<true, AddPairs>{part, panel_at(lefts, row), panel_at(rights, column), {}}
+          .columns_from(0);
+    });
+  }
+};

@@ -13,7 +13,7 @@ from qa_jax.models.contract import Mode
 from qa_jax.ops.linear import affine, dense
 from qa_jax.ops.lstm import bilstm
 from qa_jax.ops.masking import MASKED, length_mask
-from qa_jax.ops.norm import EPSILON, layer_norm
+from qa_jax.ops.norm import EPSILON, by_row, normalise
 
 
 def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:
@@ -46,8 +46,13 @@ class LayerNorm(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(width))
         self.epsilon = epsilon
 
-    def __call__(self, x: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
-        return layer_norm(x, self.scale[...], self.bias[...], self.epsilon)
+    def __call__(
+        self, x: Float[Array, "*batch dim"], mode: Mode | None = None
+    ) -> Float[Array, "*batch dim"]:
+        """Normalise. With a mode, `x` has three axes, and the form suits the mode's hardware."""
+        vectors = self.scale[...], self.bias[...]
+        scale, bias = by_row(x, mode.hardware, *vectors) if mode else vectors
+        return normalise(x, scale, bias, self.epsilon)
 
 
 class Highway(nnx.Module):

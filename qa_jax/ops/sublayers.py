@@ -6,8 +6,6 @@ What they give on padding means nothing, and a CPU's kernels skip it where they 
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 from qa_jax.ops.convolution import depthwise_convolution
@@ -15,10 +13,9 @@ from qa_jax.ops.cpu import dense as cpu
 from qa_jax.ops.cpu.library import VECTOR
 from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
 from qa_jax.ops.dropout import Dropout
-from qa_jax.ops.hardware import Hardware
 from qa_jax.ops.linear import affine
 from qa_jax.ops.masking import zero_padding
-from qa_jax.ops.norm import layer_norm, layer_norm_by_row
+from qa_jax.ops.norm import by_row, normalise
 from qa_jax.ops.triton import WIDEST_ON_CHIP, fits_on_chip, triton_kernel
 from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForwardWeights
 
@@ -78,10 +75,10 @@ def _feed_forward(
     backend: Backend,
 ) -> Array:
     hardware = backend.hardware
-    scale, bias, inner_bias, outer_bias = _by_row(
+    scale, bias, inner_bias, outer_bias = by_row(
         x, hardware, w.norm_scale, w.norm_bias, w.inner_bias, w.outer_bias
     )
-    hidden = affine(_norm(x, scale, bias), w.inner, inner_bias, hardware)
+    hidden = affine(normalise(x, scale, bias), w.inner, inner_bias, hardware)
     update = affine(jax.nn.relu(hidden), w.outer, outer_bias, hardware)
     return x + (dropout(update, rate) if dropout else update)
 
@@ -94,10 +91,10 @@ def _convolution(
     rate: float,
     backend: Backend,
 ) -> Array:
-    scale, bias, pointwise_bias, *taps = _by_row(
+    scale, bias, pointwise_bias, *taps = by_row(
         x, backend.hardware, w.norm_scale, w.norm_bias, w.pointwise_bias, *w.taps
     )
-    normed = zero_padding(_norm(x, scale, bias), lengths)
+    normed = zero_padding(normalise(x, scale, bias), lengths)
     mixed = depthwise_convolution(normed, [tap.astype(x.dtype) for tap in taps])
     update = jax.nn.relu(affine(mixed, w.pointwise, pointwise_bias, backend.hardware))
     return x + (dropout(update, rate) if dropout else update)
@@ -114,31 +111,12 @@ def _projections(
     backend: Backend,
 ) -> Array:
     hardware = backend.hardware
-    scale, bias, output_bias = _by_row(x, hardware, w.norm_scale, w.norm_bias, w.output_bias)
+    scale, bias, output_bias = by_row(x, hardware, w.norm_scale, w.norm_bias, w.output_bias)
     sources = [x, jax.lax.stop_gradient(x)] if with_memory else [x]
-    normed = (_norm(source, scale, bias) for source in sources)
+    normed = (normalise(source, scale, bias) for source in sources)
     attended = attend(*(affine(inputs, w.qkv, None, hardware) for inputs in normed))
     update = affine(attended, w.output, output_bias, hardware)
     return x + (dropout(update, rate) if dropout else update)
-
-
-def _by_row(
-    x: Float[Array, "batch len dim"], hardware: Hardware, *vectors: Float[Array, "_"]
-) -> list[Float[Array, "_"] | Float[Array, "batch 1 _"]]:
-    """On a GPU, copy each vector for each row.
-
-    XLA sums a vector's gradient in two launches: within each row, and then over the rows. As
-    slices of one array, all of a sublayer's vectors share the second.
-    """
-    if not hardware.pays_by_launch:
-        return list(vectors)
-    joined = jnp.concatenate(vectors)
-    ends = np.cumsum([len(vector) for vector in vectors])
-    return jnp.split(jnp.broadcast_to(joined, (len(x), 1, len(joined))), ends[:-1], axis=-1)
-
-
-def _norm(x: Float[Array, "batch len dim"], scale: Array, bias: Array) -> Array:
-    return layer_norm(x, scale, bias) if scale.ndim == 1 else layer_norm_by_row(x, scale, bias)
 
 
 # Each `shared_memory` is what the gradient's kernel needs. A narrower one fits on any card.

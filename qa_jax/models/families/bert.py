@@ -45,9 +45,9 @@ class BertLayer(nnx.Module):
         mode: Mode,
     ) -> Float[Array, "batch len dim"]:
         update = mode.at("attention").dropout(self.output(attended, mode, lengths), self.dropout)
-        x = self.attention_norm(x + update)
+        x = self.attention_norm(x + update, mode)
         fed = self.contract(exact_gelu(self.expand(x, mode, lengths)), mode, lengths)
-        return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout))
+        return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout), mode)
 
 
 class BertEncoder(PretrainedEncoder):

@@ -1,5 +1,6 @@
 import functools
 import importlib
+import json
 import os
 import sys
 import time
@@ -189,3 +190,14 @@ def test_two_kernels_for_one_op_are_left_out_one_at_a_time():
 def test_xla_knows_every_flag_that_is_timed():
     script = "import jax; jax.jit(jax.lax.exp)(1.0)"
     finish(start(script, program=["-c"], flags=" ".join(FLAGS)))
+
+
+@pytest.mark.slow
+def test_the_commands_are_timed_and_a_failing_one_is_named():
+    program, data = ("-m", "benchmarks.commands"), "--data=examples/labels/dev.csv"
+    output = finish(start(data, "--only=check", "--only=index", program=program))
+    costs = json.loads(output[output.index("{\n") :])["costs"]
+    assert {command: len(found) for command, found in costs.items()} == {"check": 4, "index": 4}
+    assert all(cost["peak_megabytes"] > 10 for cost in costs["index"].values())
+    failure = finish(start(data, "--only=ask", "--checkpoint=./absent", program=program), code=1)
+    assert failure.startswith("error: qa_jax ask")

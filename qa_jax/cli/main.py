@@ -48,6 +48,8 @@ _COMMANDS = {
     "export": export,
     "kernels": kernels,
 }
+# These run no code of the user's, unless with --include.
+_ANSWERING = (ask, compare, evaluate, extract, predict, serve)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,6 +68,9 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     parser = _Parser(program, description=module.__doc__, allow_abbrev=False)
     module.add_arguments(parser)
     options = parser.parse_intermixed_args(words)
+    if arguments is None and module in _ANSWERING and not options.include:
+        # NLTK would spend a quarter of the start on importing this, for measures that we never use.
+        sys.modules.setdefault("scipy.stats", None)  # type: ignore[arg-type]
 
     # Garbage collection, mostly among the libraries' objects, would be a third of a short command.
     if arguments is None and module not in (train, distill, serve):

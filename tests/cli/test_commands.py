@@ -219,19 +219,20 @@ def test_a_gpu_plugin_without_a_driver_gives_its_reason_and_no_traceback(tmp_pat
 
 
 COUNTING_COLLECTIONS = """
-import atexit, gc
+import atexit, gc, sys
 from qa_jax.cli import main
 atexit.register(lambda: print("left to search at exit:", len(gc.get_objects()) > 10_000))
 before = gc.get_stats()[2]["collections"]
 main()
+print("imported:", [name for name in ("nltk", "scipy.stats") if sys.modules.get(name)])
 print("full collections:", gc.get_stats()[2]["collections"] - before)
 """
 
 
 @pytest.mark.slow
-def test_ask_does_not_search_the_libraries_for_garbage(tmp_path):
+def test_ask_neither_imports_statistics_nor_searches_the_libraries_for_garbage(tmp_path):
     (text := tmp_path / "a.txt").write_text("The bridge was designed by Maren Holt.")
     command = ["ask", text, "--checkpoint", "squad2-small", "-q", "Who designed the bridge?"]
     output = finish(start(*command, program=("-c", COUNTING_COLLECTIONS)))
     assert "[Maren Holt]" in output
-    assert "full collections: 0\nleft to search at exit: False\n" in output
+    assert "imported: ['nltk']\nfull collections: 0\nleft to search at exit: False\n" in output

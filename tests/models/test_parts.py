@@ -13,8 +13,10 @@ from qa_jax.models import Mode, QANetConfig
 from qa_jax.models.attention_flow import AttentionFlow
 from qa_jax.models.embedding import Characters, TokenFeatures, exact_match
 from qa_jax.models.encoder import Encoder
+from qa_jax.models.layers import LayerNorm
 from qa_jax.models.pure import PureReader
 from qa_jax.ops.dropout import Dropout, salt_of
+from qa_jax.ops.hardware import Hardware
 from qa_jax.storage.saved import count_parameters
 from tests.samples import features_of, passages
 
@@ -115,3 +117,18 @@ def test_characters_once_for_each_distinct_word_give_the_same_outputs_and_gradie
     both = map(outputs_and_gradients, (text, features.with_distinct_words(text, 64, seed=0)))
     for each_token, each_word in zip(*map(jax.tree.leaves, both), strict=True):
         np.testing.assert_allclose(each_word, each_token, rtol=1e-4, atol=1e-4)
+
+
+def test_a_norm_in_its_form_for_a_gpu_keeps_its_epsilon_and_its_gradients():
+    x, d_y = np.random.default_rng(0).standard_normal((2, 3, 5, 8), np.float32)
+    norm = LayerNorm(8, epsilon=0.3)
+    norm.scale[...], norm.bias[...] = x[0, :2]
+
+    @jax.jit
+    def both_ways(norm, mode):
+        y, pull_back = jax.vjp(lambda norm, x: norm(x, mode), norm, x)
+        return jax.tree.leaves((y, pull_back(d_y)))
+
+    found, expected = (both_ways(norm, Mode(hardware=h)) for h in (Hardware("H100"), Hardware()))
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-5)

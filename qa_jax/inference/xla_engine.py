@@ -41,6 +41,7 @@ _CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
 _LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether it is a CPU, where filler costs as rows do.
+_MANY_BATCHES = 8
 _BATCHES_IN_FLIGHT = 2
 
 
@@ -163,9 +164,10 @@ class XlaEngine:
             with ThreadPoolExecutor() as pool:  # Finding what fits compiles it.
                 list(pool.map(lambda job: self._size_that_fits(features, *job), new))
         for shape, rows in rows_of.items():
+            # On an accelerator or in a long job, filler costs less than compiling a smaller batch.
+            is_short = self._hardware.is_cpu and len(rows) < _MANY_BATCHES * wanted[shape]
             while len(rows):
-                # On an accelerator, filler costs far less than compiling a smaller batch.
-                size = self._size_for(shape, len(rows)) if self._hardware.is_cpu else wanted[shape]
+                size = self._size_for(shape, len(rows)) if is_short else wanted[shape]
                 size = self._size_that_fits(features, shape, size)
                 yield rows[:size], shape, size
                 rows = rows[size:]

@@ -6,10 +6,12 @@ import jax
 import pytest
 
 from qa_jax import Reader
+from qa_jax.config import WordTable, load_recipe
+from qa_jax.data.sources.examples import Example
 from qa_jax.inference import xla_engine
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training import compilation, trainer
-from tests.samples import assert_same_state, passages
+from tests.samples import assert_same_state, features_of, passages
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +70,12 @@ def test_scoring_takes_smaller_batches_when_compiling_runs_out_of_memory(demo_ru
     found = Reader.load(demo_run).answer_many(pairs)
     assert sizes[:3] == [32, 16, 8]
     assert [a.score for a in found] == pytest.approx([a.score for a in expected], abs=1e-4)
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(33, {32, 1}), (8 * 32 + 1, {32})])
+def test_only_a_short_job_compiles_a_program_for_its_last_rows(count, sizes):
+    features = features_of([Example(str(n), "Who?", "Ada did.") for n in range(count)])
+    engine = xla_engine.XlaEngine(load_recipe("demo"), WordTable(10, 0), Hardware())
+    batches = list(engine._batches(features))
+    assert {size for _, _, size in batches} == sizes
+    assert [row for rows, _, _ in batches for row in rows] == list(range(count))

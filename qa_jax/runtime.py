@@ -32,7 +32,7 @@ _UNREADABLE_ENTRY = re.compile(r"Error reading persistent compilation cache entr
 
 
 def configure_jax(*, reserve_gpu_memory: bool = False) -> None:
-    """Set JAX up, before it first touches a device. Settings that the user has made are kept.
+    """Set JAX up, before it first touches a device. The user's flags and cache are kept.
 
     JAX reserves 75% of a card, which spares training from fragmentation but is rude otherwise.
     """

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from qa_jax.config.base_classes import ModelConfig
@@ -36,7 +37,7 @@ _FREE_SETTINGS = (
     "train.teacher",
 )
 _BATCH_SETTINGS = ("train.batch_size", "train.accumulate")
-_LENGTH_SETTINGS = ("train.epochs", "train.steps", "train.time_limit")
+_LENGTH_SETTINGS = ("train.epochs", "train.steps", "train.time_limit")  # Each overrides the last.
 
 
 class Begun(NamedTuple):
@@ -65,7 +66,8 @@ def resolve(
         return _resumed(recipe, changes, begun)
     if base:
         _require_same_reader(recipe, base, changes)
-    config = (_inheriting(recipe, base) if base else recipe).with_settings(changes)
+    config = _inheriting(recipe, base) if base else recipe
+    config = config.with_settings({**_displaced_lengths(changes), **changes})
     if base and config.model.pretrained != base.model.pretrained:
         raise UserError("train.init_from brings its own encoder; leave out model.encoder")
     if type(config.model).build is ModelConfig.build:
@@ -82,6 +84,11 @@ def resolve(
     if "data.dev" not in changes and _lacks_dev_set(config):
         config = config.with_settings({"data.dev": None})
     return config.with_settings(prepared or {})
+
+
+def _displaced_lengths(changes: Changes) -> dict[str, None]:
+    """Unset the recipe's measures of a run's length that would override the user's own."""
+    return dict.fromkeys(list(dropwhile(lambda key: key not in changes, _LENGTH_SETTINGS))[1:])
 
 
 def _lacks_dev_set(config: Config) -> bool:

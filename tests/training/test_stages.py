@@ -13,6 +13,7 @@ from qa_jax.config.resolve import Begun, own_settings, resolve
 from qa_jax.models import BiDAFConfig, QANetConfig
 from qa_jax.storage.loading import load_saved
 from qa_jax.storage.run import Run
+from qa_jax.training.budget import Budget
 from qa_jax.training.run_setup import start_run
 from tests.samples import assert_same_state, passages, tiny_training, write_squad
 
@@ -153,3 +154,22 @@ def test_fine_tuning_goes_on_respelling_unless_it_is_told_not_to():
     base = recipe.with_settings({"data.respell": True})
     assert resolve(recipe, {}, base=base).data.respell
     assert not resolve(recipe, {"data.respell": False}, base=base).data.respell
+
+
+@pytest.mark.parametrize(
+    ("changes", "length"),
+    [
+        ({}, "60 seconds"),
+        ({"train.epochs": 3}, "30 steps"),
+        ({"train.steps": 7}, "7 steps"),
+        ({"train.epochs": 3, "train.steps": 7}, "7 steps"),
+        ({"train.steps": 7, "train.time_limit": 5}, "5 seconds"),
+    ],
+)
+def test_a_length_that_the_user_gives_replaces_the_recipes(changes, length):
+    recipe = load_recipe("demo").with_settings({"train.steps": 99, "train.time_limit": 60})
+    config = resolve(recipe, changes)
+    assert str(Budget.of(config.train, steps_per_epoch=10)) == length
+    assert (
+        resolve(recipe, changes, begun=Begun("run", config, None, own_settings(recipe))) == config
+    )

@@ -76,12 +76,16 @@ class PassagePool:
 
     def add(self, found: Iterable[Candidates]) -> None:
         """Add the reader's candidates for the texts of `next_to_read`."""
-        self._found += map(_below_heading, self.passages[len(self._found) :], found)
+        self._found += map(below_heading, self.passages[len(self._found) :], found)
         self._pooled = Pooled(dict(enumerate(self._found)))
 
     def ranked(self) -> Iterator[PassageAnswer]:
         """Yield the answers, best first. None overlaps or repeats an earlier one."""
         return map(self._placed, self._pooled.ranked())
+
+    def listed(self, threshold: float) -> list[PassageAnswer]:
+        """List every answer that passes `threshold`, each once and best first."""
+        return list(map(self._placed, self._pooled.listed(threshold)))
 
     def best(self, threshold: float = 1.0) -> PassageAnswer:
         """Return the best answer, or abstain above `threshold`. If nothing was read, score 0."""
@@ -108,7 +112,7 @@ class PassagePool:
         )
 
 
-def _below_heading(passage: Passage, found: Candidates) -> Candidates:
+def below_heading(passage: Passage, found: Candidates) -> Candidates:
     """Return the candidates without the spans that start before the passage's own text."""
     starts = found.corpus.context_offsets(found.example)[:, 0]
     odds = found.odds.copy()

@@ -83,6 +83,13 @@ class Collection:
             raise UserError(f"k must be at least 1; got {k}")
         return list(islice(next(self._pools([question], files, None)).ranked(), k))
 
+    def all_answers(
+        self, question: str, *, threshold: float | None = None, files: Patterns = None
+    ) -> list[PassageAnswer]:
+        """Return every answer that the passages give, which may be several or none."""
+        level = checked_threshold(threshold, self.reader.threshold)
+        return next(self._pools([question], files, None)).listed(level)
+
     def evaluate(
         self, data: LabelledData, *, threshold: float | None = None, tune_threshold: bool = False
     ) -> dict[str, float]:

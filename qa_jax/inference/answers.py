@@ -1,11 +1,12 @@
 """Answers, as slices of the original text, and their ranking across documents."""
 
+import dataclasses
 import functools
 import heapq
 import html
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +14,17 @@ import numpy as np
 from jaxtyping import Float
 
 from qa_jax.data.text.corpus import Corpus
-from qa_jax.inference.decoder import best_spans, log_total, no_answer_probability
+from qa_jax.inference.decoder import (
+    Span,
+    best_spans,
+    listed_spans,
+    log_total,
+    no_answer_probability,
+)
 from qa_jax.inference.sentences import sentence_around
-from qa_jax.inference.span_cleanup import clean_span
+from qa_jax.inference.span_cleanup import clean_span, items_of
+
+LIST_SPREAD = 7.0  # In log-odds, below its context's best span. An item lies within it.
 
 
 @dataclass(frozen=True)
@@ -84,14 +93,34 @@ class Candidates:
 
     def found(self) -> Iterator[Found]:
         """Yield spans, best first. None overlaps an earlier one, and none is punctuation alone."""
-        context = self.context
-        for first, last, log_odds in best_spans(self.odds):
-            start, end = clean_span(context, *self.corpus.characters(self.example, first, last))
-            if start < end:
-                yield Found(log_odds, context[start:end], start, end)
+        return self._cleaned(best_spans(self.odds))
+
+    def listed(self, *, split: bool = True) -> Iterator[Found]:
+        """Yield, best first, the spans that are likely enough to be the items of one list.
+
+        Unless it has learned otherwise, a reader gives "A, B and C" as one, which is then `split`.
+        """
+        best = float(self.odds.max(initial=-np.inf))
+        offsets, whole = self.corpus.context_offsets(self.example), list[Span]()
+        for span in listed_spans(self.odds, best - LIST_SPREAD):
+            # What only a space parts is one name.
+            if whole and self.context[offsets[whole[-1].last, 1] : offsets[span.first, 0]] in " ":
+                before = whole.pop()
+                span = Span(before.first, span.last, max(before.log_odds, span.log_odds))
+            whole.append(span)
+        for one in self._cleaned(sorted(whole, key=lambda span: -span.log_odds)):
+            items = items_of(self.context, one.start, one.end) if split else [(one.start, one.end)]
+            yield from (Found(one.log_odds, self.context[a:b], a, b) for a, b in items)
 
     def best(self, threshold: float = 1.0) -> Answer:
         return Pooled({None: self}).best(threshold)
+
+    def _cleaned(self, spans: Iterable[Span]) -> Iterator[Found]:
+        context = self.context
+        for first, last, log_odds in spans:
+            start, end = clean_span(context, *self.corpus.characters(self.example, first, last))
+            if start < end:
+                yield Found(log_odds, context[start:end], start, end)
 
 
 @dataclass(frozen=True)
@@ -105,11 +134,20 @@ class Pooled:
 
     def ranked(self) -> Iterator[Answer]:
         """Yield answers, best first. None overlaps or repeats an earlier one."""
-        streams = (zip(c.found(), itertools.repeat(name)) for name, c in self.documents.items())
-        seen, score, no_answer = set[tuple[str, ...]](), 1.0, 1.0
+        no_answer = None
+        for answer in self._merged(Candidates.found):
+            no_answer = answer.no_answer_probability if no_answer is None else no_answer
+            yield dataclasses.replace(answer, no_answer_probability=no_answer)
+
+    def listed(self, threshold: float) -> list[Answer]:
+        """List every answer that passes `threshold` on its own, each once and best first."""
+        answers = self._merged(Candidates.listed)
+        return list(itertools.takewhile(lambda a: a.no_answer_probability <= threshold, answers))
+
+    def _merged(self, spans: Callable[[Candidates], Iterator[Found]]) -> Iterator[Answer]:
+        streams = (zip(spans(c), itertools.repeat(name)) for name, c in self.documents.items())
+        seen, score = set[tuple[str, ...]](), 1.0
         for found, name in heapq.merge(*streams, key=lambda pair: -pair[0].log_odds):
-            if not seen:
-                no_answer = no_answer_probability(found.log_odds)
             if found.key not in seen:
                 seen.add(found.key)
                 rivals = self._groups.get(found.key, {}) | {name: found.log_odds}
@@ -118,6 +156,7 @@ class Pooled:
                 context = self.documents[name].context
                 first, last = sentence_around(context, found.start, found.end)
                 sentence = context[first:last], first
+                no_answer = no_answer_probability(found.log_odds)
                 yield Answer(found.text, found.start, found.end, score, no_answer, name, *sentence)
 
     def best(self, threshold: float = 1.0) -> Answer:

@@ -4,6 +4,7 @@ A span is measured by its log-odds against the no-answer slot of its own window.
 window's softmax, so spans from different windows and documents can be compared.
 """
 
+import bisect
 import heapq
 import itertools
 from collections.abc import Iterator, Sequence
@@ -83,6 +84,25 @@ def best_spans(odds: Float[np.ndarray, "token length"]) -> Iterator[Span]:
         else:
             taken[first : first + extra + 1] = True
             yield Span(first, first + extra, log_odds)
+
+
+def listed_spans(odds: Float[np.ndarray, "token length"], least: float) -> list[Span]:
+    """Choose the spans, none overlapping, whose log-odds exceed `least` by the most in all.
+
+    A reader that sees two answers likes the span from one to the other as well as either. The two
+    together beat it.
+    """
+    firsts, extras = np.nonzero(odds > least)
+    spans = map(Span, firsts.tolist(), (firsts + extras).tolist(), odds[firsts, extras].tolist())
+    # Each entry is the best choice that ends by some token, and gains more than the one before.
+    lasts, gains, choices = [-1], [0.0], [list[Span]()]
+    for span in sorted(spans, key=lambda span: span.last):
+        before = bisect.bisect_left(lasts, span.first) - 1
+        if (gain := gains[before] + span.log_odds - least) > gains[-1]:
+            lasts.append(span.last)
+            gains.append(gain)
+            choices.append([*choices[before], span])
+    return choices[-1]
 
 
 def log_total(odds: Float[np.ndarray, "token length"]) -> float:

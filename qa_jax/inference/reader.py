@@ -95,6 +95,17 @@ class Reader:
         documents = {None: text} if isinstance(text, str) else text
         return list(itertools.islice(self._pooled(question, documents).ranked(), k))
 
+    def all_answers(
+        self,
+        question: str,
+        text: str | Mapping[Any, str] | Sequence[str],
+        *,
+        threshold: float | None = None,
+    ) -> list[Answer]:
+        """List every answer to a question that may have several or none, each once, best first."""
+        level = checked_threshold(threshold, self.threshold)
+        return self._pooled(question, {None: text} if isinstance(text, str) else text).listed(level)
+
     def evaluate(
         self,
         data: LabelledData = None,

@@ -20,6 +20,20 @@ _SEPARATORS = ",;:!?\u2026\u2013\u2014\u3001\u3002\uff0c\uff1b\uff1a\uff01\uff1f
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[^\W\d_]{1,2}\.)+[^\W\d_]|(?<![\w\u00b0])[A-Z]|\b(?:Inc|Ltd|Co|Corp|Bros|Jr|Sr|St|Mt|Dr|etc|al))\.$"
 )
+_ENDING = r"(?i:Inc|Ltd|Co|Corp|Jr|Sr|L\.?L\.?[CP]|L\.?P|plc|N\.A|S\.A)\b"  # Of a name.
+_BETWEEN_ITEMS = re.compile(
+    rf"(?:,?\s+and\s|;\s|,\s+(?!\d{{4}}\b|{_ENDING})|\n\s*[-*\u2022]\s)(?![^(]*\))"
+)
+_MOST_WORDS_IN_AN_ITEM = 8
+
+
+def items_of(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    """Split a span that is a plain list, such as "A, B and C". "Paris, France" is none."""
+    gaps = list(_BETWEEN_ITEMS.finditer(text, start, end))
+    edges = [start, *(edge for gap in gaps for edge in gap.span()), end]
+    items = [clean_span(text, *pair) for pair in zip(edges[::2], edges[1::2], strict=True)]
+    is_plain = all(0 < len(text[a:b].split()) <= _MOST_WORDS_IN_AN_ITEM for a, b in items)
+    return items if is_plain and [gap[0].strip() for gap in gaps] != [","] else [(start, end)]
 
 
 def clean_span(text: str, start: int, end: int) -> tuple[int, int]:

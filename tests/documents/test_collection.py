@@ -57,6 +57,17 @@ def test_a_search_function_of_ones_own(demo_run):
     assert [passage.file for passage in collection.search("Who?", files="fact*")] == ["facts"]
 
 
+def test_all_answers_are_those_of_every_passage_or_none(demo_run):
+    reader, texts = Reader.load(demo_run), [FACTS, OTHERS, FACTS.replace("1931", "1944"), FACTS]
+    collection = Collection(reader, lambda *_: texts)
+    for question, years in [
+        ("When was Dorfiju born?", ["1931", "1944"]),
+        ("Where does Dorfiju live?", []),
+    ]:
+        for answers in (collection.all_answers(question), reader.all_answers(question, texts)):
+            assert sorted(answer.text for answer in answers) == years
+
+
 def test_reading_stops_at_the_first_passage_that_the_reader_is_sure_of(demo_run):
     reader, texts = Reader.load(demo_run), [OTHERS, OTHERS, OTHERS, FACTS, OTHERS]
     collection = Collection(reader, lambda *_: texts)

@@ -7,7 +7,7 @@ from qa_jax.data.sources.examples import Example
 from qa_jax.data.text.corpus import build_corpus
 from qa_jax.inference import decoder
 from qa_jax.inference.answers import Candidates, Pooled
-from qa_jax.inference.span_cleanup import clean_span
+from qa_jax.inference.span_cleanup import clean_span, items_of
 
 
 def offering(text, odds_by_token):
@@ -77,3 +77,25 @@ def test_ranking_every_span_of_a_repetitive_text_takes_linear_work(monkeypatch):
     odds = np.tile(np.random.default_rng(0).normal(size=(10, 8)), (300, 1))
     assert len(list(decoder.best_spans(odds))) > 300
     assert len(pops) < 3 * len(odds)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("apples, pears, and plums", "apples|pears|plums"),
+        ("Ada, Inc. (a firm, and more) and Bo, LLC", "Ada, Inc. (a firm, and more)|Bo, LLC"),
+        ("oak\n- ash; May 5, 2031", "oak|ash|May 5, 2031"),
+        ("Paris, France", "Paris, France"),
+    ],
+)
+def test_a_span_that_is_a_plain_list_is_split(text, expected):
+    assert "|".join(text[a:b] for a, b in items_of(text, 0, len(text))) == expected
+
+
+def test_a_list_has_each_answer_that_passes_the_threshold_once():
+    first = offering("Ada met Bo and Cy", {0: 3.0, 2: 1.0, 4: -1.0})
+    pooled = Pooled({"a": first, "b": offering("ADA met Di", {0: 2.0, 2: 0.5})})
+    listed = [(one.text, one.document) for one in pooled.listed(0.5)]
+    assert listed == [("Ada", "a"), ("Bo", "a"), ("Di", "b")]
+    assert pooled.listed(0.9)[-1].no_answer_probability == pytest.approx(1 / (1 + np.exp(-1)))
+    assert pooled.listed(0.01) == []

@@ -9,6 +9,7 @@ from qa_jax.inference.answers import Candidates
 from qa_jax.inference.decoder import (
     WindowLogits,
     best_spans,
+    listed_spans,
     log_total,
     no_answer_probability,
     span_odds,
@@ -45,6 +46,19 @@ def test_the_decoder_equals_brute_force(seed):
     assert [span[:2] for span in best_spans(odds)] == expected
     assert np.exp(log_total(odds)) == pytest.approx(sum(ratios.values()))
     assert no_answer_probability(odds.max()) == pytest.approx(1 / (1 + max(ratios.values())))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_lists_spans_equal_brute_force(seed):
+    odds = np.random.default_rng(seed).normal(0, 2, (7, 3))
+
+    def choices(first):
+        yield from [[]] if first >= len(odds) else choices(first + 1)
+        for extra in range(3) if first < len(odds) else ():
+            yield from ([(first, first + extra), *rest] for rest in choices(first + extra + 1))
+
+    expected = max(choices(0), key=lambda spans: sum(odds[s, e - s] - 0.5 for s, e in spans))
+    assert sorted(span[:2] for span in listed_spans(odds, 0.5)) == expected
 
 
 def test_gold_spans_come_back_through_the_featuriser_and_decoder():

@@ -19,6 +19,7 @@ from qa_jax.files import (
 )
 from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Arrays
+from qa_jax.storage.fields import as_records, fields_in
 from qa_jax.storage.model_card import model_card
 from qa_jax.storage.saved import Provenance, SavedReader, Stage, describe
 
@@ -53,7 +54,7 @@ def load_export(folder: Path, name: str) -> SavedReader:
         record = migrations.export_record(*read_versioned_record(folder / _RECORD))
         graph = folder / GRAPH if GRAPH in record["checksums"] else None
         config = migrations.stored_config(record["settings"], with_reader=not graph)
-        provenance = _provenance_in(record)
+        provenance, fields = _provenance_in(record), fields_in(record)
         verify(folder, record["checksums"])
     weights = {} if graph else _read_weights(folder, is_verified=bool(record["checksums"]))
     vocabulary, threshold = Vocabulary.load(folder / _VOCABULARY), record["threshold"]
@@ -61,6 +62,7 @@ def load_export(folder: Path, name: str) -> SavedReader:
         *(config, vocabulary, weights, threshold, provenance, name),
         graph=graph,
         graph_parameters=record["parameters"] if graph else 0,
+        fields=fields,
     )
 
 
@@ -80,8 +82,9 @@ def with_sidecar(saved: SavedReader, folder: Path) -> SavedReader | None:
             log.warning("Ignoring %s, which was written for other weights", path)
             return None
         config, provenance = migrations.stored_config(record["settings"]), _provenance_in(record)
+        threshold, fields = record["threshold"], fields_in(record)
         return dataclasses.replace(
-            saved, config=config, threshold=record["threshold"], provenance=provenance
+            saved, config=config, threshold=threshold, provenance=provenance, fields=fields
         )
 
 
@@ -91,6 +94,7 @@ def _record_of(saved: SavedReader) -> dict[str, Any]:
         "threshold": saved.threshold,
         "provenance": dataclasses.asdict(saved.provenance),
         "parameters": saved.parameters,
+        **as_records(saved.fields),
     }
 
 

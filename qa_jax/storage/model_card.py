@@ -22,6 +22,8 @@ def model_card(saved: SavedReader, *, is_onnx: bool) -> str:
     }
     if teachers := dict.fromkeys(name for stage in provenance.stages for name in stage.teachers):
         facts["Taught by"] = ", ".join(map(_as_text, teachers))
+    if saved.fields:
+        facts["Fitted to the fields"] = ", ".join(_as_text(field.name) for field in saved.fields)
     if is_onnx:
         facts["Engine"] = "ONNX Runtime"
     elif name not in SHIPPED_READERS:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ from qa_jax.data.sources.names import identify, short_name, split_sources
 from qa_jax.data.text.corpus import Corpus
 from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
-from qa_jax.files import DamagedFileError, remove_abandoned
+from qa_jax.files import DamagedFileError, read_record, reading, remove_abandoned, write_record
 from qa_jax.storage import migrations
 from qa_jax.storage.checkpoints import Checkpoints, Mark, Progress
+from qa_jax.storage.fields import FittedField, as_records, fields_in
 from qa_jax.storage.record import RunRecord
 from qa_jax.storage.saved import (
     NEVER_ABSTAIN,
@@ -40,6 +41,7 @@ class Run:
         self.checkpoints = Checkpoints(self.folder / "checkpoints")
         self.log_path = self.folder / "log.jsonl"
         self._record_path = self.folder / "run.json"
+        self._fields_path = self.folder / "fields.json"
 
     def exists(self) -> bool:
         return self._record_path.is_file()
@@ -71,9 +73,18 @@ class Run:
             threshold, provenance = _threshold(record, progress), _provenance(record, progress)
             name, config = str(self.folder), configs[progress.stage]
             return SavedReader(
-                config, self.vocabulary(), weights, threshold, provenance, name, self.folder
+                *(config, self.vocabulary(), weights, threshold, provenance, name, self.folder),
+                fields=self.fields(),
             )
         raise UserError(f"{self.folder} has no checkpoint to load")
+
+    def fields(self) -> list[FittedField]:
+        """Read what `fit` has learned. Any other run has no fields."""
+        with reading(self._fields_path):
+            return fields_in(read_record(self._fields_path)) if self._fields_path.exists() else []
+
+    def save_fields(self, fields: Iterable[FittedField]) -> None:
+        write_record(self._fields_path, as_records(fields))
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.load(self.folder / "vocabulary.npz")

@@ -1,7 +1,7 @@
 """A trained reader as data, wherever it was loaded from."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +16,7 @@ from qa_jax.data.vectors.vocabulary import Vocabulary
 from qa_jax.errors import UserError
 from qa_jax.files import fingerprint
 from qa_jax.storage.checkpoints import Arrays
+from qa_jax.storage.fields import FittedField
 
 UNTUNED_THRESHOLD = 0.5
 NEVER_ABSTAIN = 1.0
@@ -67,6 +68,7 @@ class SavedReader:
     run_folder: Path | None = None  # Where its dev set and log are, if it is from a run.
     graph: Path | None = None  # An ONNX graph, which takes the place of `weights`.
     graph_parameters: int = 0
+    fields: Sequence[FittedField] = ()
 
     @property
     def parameters(self) -> int:

@@ -13,7 +13,7 @@ import pytest
 
 from qa_jax.data.hub import model_folder
 from qa_jax.data.vectors import glove
-from qa_jax.documents.extraction.journal import Cell, Journal
+from qa_jax.documents.extraction.journal import Journal
 from qa_jax.documents.extraction.outputs import writer_for
 from qa_jax.errors import UserError
 from qa_jax.files import atomic_write, write_record
@@ -37,8 +37,8 @@ def no_room():
 def test_a_table_is_named_and_the_earlier_one_stays(tmp_path, name):
     (table := tmp_path / name).write_text("earlier")
     write = writer_for(table)
-    with pytest.raises(OSError) as caught, no_room():
-        write(table, [{"file": "lease.pdf", "landlord": "Maren Holt"}])
+    with pytest.raises(OSError) as caught, no_room(), Journal(None).recording(table) as draft:
+        write(draft, [{"file": "lease.pdf", "landlord": "Maren Holt", "problem": ""}], {})
     assert caught.value.filename == str(table)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
@@ -52,7 +52,7 @@ def test_a_folder_is_named_and_not_its_draft(tmp_path):
 def test_a_journal_is_named(tmp_path, own_cache):
     journal = Journal(tmp_path / "table.csv")
     with pytest.raises(OSError) as caught, no_room():
-        journal.add({"key": Cell("Maren Holt")})
+        journal.add({"key": ["Maren Holt"]})
     assert Path(caught.value.filename).parent == own_cache / "extractions"
 
 

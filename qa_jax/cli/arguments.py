@@ -146,6 +146,22 @@ def add_search(parser: argparse.ArgumentParser) -> None:
     add_encoding(parser)
 
 
+def add_fields(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("documents", nargs="+", metavar="PATH", help="files and folders")
+    parser.add_argument(
+        "--fields",
+        required=True,
+        metavar="FILE",
+        help="a table with columns name, question and, optionally, type",
+    )
+
+
+def add_workdir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workdir", required=True, type=expanded_path, metavar="DIR", help="the run's folder"
+    )
+
+
 def load_collection(
     options: argparse.Namespace, documents: Sequence[str], overrides: Sequence[str]
 ) -> Collection:

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from qa_jax.cli.arguments import add_encoding, add_include, add_settings, expanded_path, included
+from qa_jax.cli.arguments import add_encoding, add_include, add_settings, add_workdir, included
 from qa_jax.runtime import configure_jax
 
 
@@ -23,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="any reader that --checkpoint takes; repeat it for an ensemble",
     )
     parser.add_argument("--student", required=True, help="a reader to fine-tune, or a recipe")
-    parser.add_argument(
-        "--workdir", required=True, type=expanded_path, metavar="DIR", help="the run's folder"
-    )
+    add_workdir(parser)
     parser.add_argument(
         "--questions",
         type=int,

@@ -4,6 +4,7 @@ import argparse
 
 from qa_jax.cli.arguments import (
     add_checkpoints,
+    add_fields,
     add_search,
     add_settings,
     add_threshold,
@@ -17,10 +18,7 @@ from qa_jax.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_checkpoints(parser)
-    parser.add_argument("documents", nargs="+", metavar="PATH", help="files and folders")
-    parser.add_argument(
-        "--fields", required=True, metavar="FILE", help="a table with columns name and question"
-    )
+    add_fields(parser)
     parser.add_argument(
         "--out",
         required=True,
@@ -35,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reviewing.add_argument(
         "--labels",
         metavar="FILE",
-        help="right values to choose a cut-off by, in a table like the one that is written",
+        help="right values to score by and choose a cut-off by, in a table like the one written",
     )
     parser.add_argument(
         "--precision",
@@ -51,11 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.precision is not None and options.labels is None:
         raise UserError("--precision needs --labels")
-    precision = 0.95 if options.precision is None else options.precision
     extraction = Extraction(
-        options.documents, options.fields, options.out, options.labels, precision, options.cut_off
+        *(options.documents, options.fields, options.out, options.labels),
+        *(options.precision, options.cut_off, options.encoding),
     )
     reader = load_reader(options, options.set)
-    table = extraction.run(reader, options.passages, options.threshold, options.encoding)
+    table = extraction.run(reader, options.passages, options.threshold)
+    for name, share in table.accuracy.items():
+        print(printable(f"{share:4.0%} right: {name}"))
+    if options.labels is not None:
+        print(printable(f"Mismatches in {extraction.mismatches}: {len(table.mismatches):,}."))
     marked = "" if table.review is None else f" Cells marked for review: {table.review:.0%}."
     print(printable(f"Rows in {options.out}: {len(table.rows):,}.{marked}"))

@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
 from qa_jax.errors import UserError
@@ -64,6 +64,9 @@ class PathFinder:
         alike = self._by_last_part.get(parts[-1], [])
         found = [name for name in alike if Path(name).absolute() == Path(file).absolute()]
         found = found or [n for n in alike if _parts(Path(n).absolute())[-len(parts) :] == parts]
+        # A path from a drive is another machine's, so only its end can match.
+        for length in range(len(parts), 0, -1) if PureWindowsPath(file).drive else ():
+            found = found or [n for n in alike if _parts(n)[-length:] == parts[-length:]]
         if len(found) != 1:
             count = "several" if found else "none"
             raise UserError(f"{place}: {file!r} is {count} of the documents")

@@ -13,7 +13,6 @@ from qa_jax.documents.terms import UNSPACED
 from qa_jax.inference.sentences import SENTENCE_BREAK
 
 PASSAGE_WORDS = 200
-_MOST_SHARED_WORDS = 50
 _MOST_HEADING_CHARACTERS = 100
 _LONGEST_WHOLE_ROW = 2000  # In characters. A passage keeps only its own part of a longer one.
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]{{1,50}}")  # Longer runs count as several.
@@ -47,7 +46,9 @@ class _Part(NamedTuple):
     cells: Sequence[Cell] = ()  # If it stands for a table's row.
 
 
-def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Passage]:
+def make_passages(
+    blocks: Iterable[Block], title: str, file: str, size: int = PASSAGE_WORDS
+) -> Iterator[Passage]:
     """Cut blocks into passages. Prose runs through headings, and a row with a header is alone."""
     trail = [Heading(title, 0)]
     prose: list[_Part] = []
@@ -61,36 +62,36 @@ def make_passages(blocks: Iterable[Block], title: str, file: str) -> Iterator[Pa
             text, cells = as_sentences(block) if block.columns else as_labelled(block.cells)
             part = _Part(Paragraph(text, block.page), _joined(trail), cells)
             if block.columns:
-                yield from _cut([part], file)
+                yield from _cut([part], file, size)
             else:
                 prose.append(part)
         else:
             prose.append(_Part(block, _joined(trail)))
-    yield from _cut(prose, file)
+    yield from _cut(prose, file, size)
 
 
-def passage_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yield the passages' spans, which overlap by a sentence or two so that no answer is cut."""
+def passage_spans(text: str, size: int = PASSAGE_WORDS) -> Iterator[tuple[int, int]]:
+    """Yield spans of `size` words, which overlap by a sentence or two so that no answer is cut."""
     at = 0
-    while words := list(itertools.islice(_WORD.finditer(text, at), PASSAGE_WORDS + 1)):
+    while words := list(itertools.islice(_WORD.finditer(text, at), size + 1)):
         starts = [word.start() for word in words]
-        if len(words) <= PASSAGE_WORDS:
+        if len(words) <= size:
             yield starts[0], words[-1].end()
             return
         gaps = SENTENCE_BREAK.finditer(text, starts[0], words[-1].end())
         openings = [bisect.bisect_left(starts, gap.end()) for gap in gaps]
-        late = (word for word in openings if PASSAGE_WORDS // 2 < word <= PASSAGE_WORDS)
-        stop = max(late, default=PASSAGE_WORDS)
+        late = (word for word in openings if size // 2 < word <= size)
+        stop = max(late, default=size)
         yield starts[0], words[stop - 1].end()
-        earliest = stop - _MOST_SHARED_WORDS
+        earliest = stop - size // 4
         at = starts[min((word for word in openings if earliest <= word <= stop), default=earliest)]
 
 
-def _cut(parts: Sequence[_Part], file: str) -> Iterator[Passage]:
+def _cut(parts: Sequence[_Part], file: str, size: int) -> Iterator[Passage]:
     paragraphs = [part.paragraph for part in parts]
     text = "".join(paragraph.gap + paragraph.text for paragraph in paragraphs)
     ends = list(itertools.accumulate(len(p.gap) + len(p.text) for p in paragraphs))
-    for start, end in passage_spans(text):
+    for start, end in passage_spans(text, size):
         first, last = bisect.bisect(ends, start), bisect.bisect(ends, end - 1)
         turns = tuple(
             (ends[at] - start, page)

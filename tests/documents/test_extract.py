@@ -1,60 +1,33 @@
 """Fields to a table. A stand-in reads the passages, except in the command's own test."""
 
 import csv
-import datetime
 import json
 import math
 import os
 import random
-import re
-from types import SimpleNamespace
 
 import openpyxl
 import pytest
 from scipy.stats import binomtest
 
 from qa_jax import Reader, UserError, extract
-from qa_jax.documents.answers import PassageAnswer
-from qa_jax.documents.extraction import cells
+from qa_jax.documents.extraction import cells, journal
+from qa_jax.documents.extraction.fields import Field
 from qa_jax.documents.extraction.inputs import read_fields
-from qa_jax.documents.extraction.review import CutOff, choose_cut_off, is_right
+from qa_jax.documents.extraction.review import CutOff, choose_cut_off
 from qa_jax.documents.extraction.table import Extraction
+from qa_jax.storage.fields import FittedField
 from tests.documents.samples import write, write_pdf
+from tests.documents.stand_in import StandIn
 from tests.inference.test_reader import FACTS
 
 FIELDS = {"total": "Total", "seller": "Seller"}
 FORMULA = '=HYPERLINK("x")'
 
 
-class StandIn:
-    """Answers "Total" from "Total is 5 at 0.9.", with that score."""
-
-    threshold, name = 0.5, "one"
-
-    def __init__(self):
-        self.read, self.patience = [], math.inf
-
-    def pools(self, searched):
-        if searched and len(self.read) >= self.patience:
-            raise KeyboardInterrupt
-        self.read += [(question, passages[0].file) for question, passages in searched]
-        return [SimpleNamespace(best=lambda _, pair=pair: self.answer(*pair)) for pair in searched]
-
-    def answer(self, question, passages):
-        for passage in passages:
-            if found := re.search(rf"{question} is (.*?) at (0\.\d+)\.", passage.text):
-                place = {"sentence_start": found.start(), "page": passage.page_at(found.start())}
-                return PassageAnswer(
-                    found[1], *found.span(1), float(found[2]), 0, sentence=found[0], **place
-                )
-        return PassageAnswer("", 0, 0, 0.99, 1)
-
-
 @pytest.fixture
 def reader(monkeypatch):
-    monkeypatch.setattr(cells, "read_passages", StandIn.pools)
-    monkeypatch.setattr(cells, "_identify", lambda reader: reader.name)
-    return StandIn()
+    return StandIn.installed(monkeypatch)
 
 
 @pytest.fixture
@@ -150,8 +123,169 @@ def test_a_table_that_is_edited_during_a_run_is_kept(reader, docs, tmp_path):
     extraction = Extraction(docs, FIELDS, "table.csv", None, 0.95, None)
     write(tmp_path, {"table.csv": "mine"})
     with pytest.raises(UserError, match="move it away"):
-        extraction.run(reader, 10, None, None)
+        extraction.run(reader, 10, None)
     assert (tmp_path / "table.csv").read_text() == "mine"
+
+
+def test_another_threshold_or_cut_off_parses_and_reads_nothing(reader, docs, monkeypatch):
+    first = extract(reader, docs, FIELDS, "t.csv").rows
+    monkeypatch.setattr(cells, "read_document", None)
+    reader.patience = 0
+    assert extract(reader, docs, FIELDS, "t.csv").rows == first
+    rows = extract(reader, docs, FIELDS, "t.csv", threshold=0.2, cut_off=0.8).rows
+    assert [(row["total"], row["total_review"]) for row in rows[:2]] == [("5", False), ("", True)]
+
+
+def test_another_encoding_reads_only_the_files_that_it_changes(reader, docs, tmp_path):
+    write(tmp_path, {"docs/d.txt": "Total is 9 € at 0.9.".encode("cp1252")})
+    extract(reader, docs, FIELDS, "t.csv")
+    reader.read = []
+    assert extract(reader, docs, FIELDS, "t.csv", encoding="cp1252").rows[3]["total"] == "9 €"
+    assert len(reader.read) == 2
+
+
+def test_a_table_is_still_ours_after_its_folder_is_renamed(reader, tmp_path, monkeypatch):
+    old = write(tmp_path / "old", {"a.txt": "Total is 5 at 0.9.", "b.txt": " "})
+    extract(reader, old, FIELDS, old / "t.csv")
+    new, reader.patience = old.rename(tmp_path / "new"), 0
+    monkeypatch.setattr(cells, "read_document", None)
+    first, second = extract(reader, new, FIELDS, new / "t.csv").rows
+    assert (first["total"], second["problem"]) == ("5", f"{new}/b.txt has no text")
+
+
+def test_a_table_is_ours_after_a_kill_just_as_it_appears(reader, docs, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(journal.Journal, "close", None)
+        with pytest.raises(TypeError):
+            extract(reader, docs, FIELDS, "t.xlsx")
+    reader.patience = 0
+    assert os.path.exists("t.xlsx")  # noqa: PTH110
+    assert extract(reader, docs, FIELDS, "t.xlsx").rows[0]["total"] == "5"
+
+
+def test_a_file_that_could_not_be_opened_is_tried_again(reader, docs, monkeypatch):
+    def refuse(path, *_):
+        raise cells.UnreadableForNowError(f"cannot read {path}")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cells, "read_document", refuse)
+        with pytest.raises(UserError, match="none of the documents could be read"):
+            extract(reader, docs, FIELDS, "t.csv")
+    assert extract(reader, docs, FIELDS, "t.csv").rows[0]["total"] == "5"
+
+
+def test_the_opening_is_read_whatever_the_search_finds(reader, tmp_path):
+    table = "| A | B |\n|---|---|\n" + "| Seller | of things |\n" * 5
+    write(tmp_path, {"a.md": f"Dear Ada.\n\n{table}\n" + "A word. " * 99 + "A seller. " * 300})
+    extract(reader, tmp_path, {"seller": "Seller"}, passages=2)
+    assert [text.startswith("Dear Ada") for _, text in reader.read] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("type", "text", "expected"),
+    [
+        ("date", "It is the 1st day of October, 2019 at 0.8.", "2019-10-01"),
+        ("date", "It is soon at 0.9. It is 5 May 2031 at 0.6.", "2031-05-05"),
+        ("date", "It is 4/1/20 at 0.8. We met on 25/12/19.", "2020-01-04"),
+        ("date", "It is 4/1/20 at 0.8. We met on 12/25/19.", "2020-04-01"),
+        ("duration", "It is for two (2) more years at 0.8.", "2 years"),
+        ("duration", "It is long at 0.9. We waited 3 days.", ""),
+        ("number", "It is EUR 1.488 at 0.8. Postage was 4,50.", "1488"),
+        ("list", "It is Ada at 0.7. It is Bo and Cy at 0.9. It is ADA at 0.6.", "Bo; Cy; Ada"),
+        ("text", "It is TERMS OF USE These Terms of Use at 0.9.", "Terms of Use"),
+        ("yes/no", "It is so at 0.9.", "Yes"),
+        ("yes/no", "Nothing is said.", "No"),
+    ],
+)
+def test_a_cell_is_a_value_of_its_type(type, text, expected, reader, tmp_path):
+    (row,) = extract(reader, write(tmp_path, {"a.txt": text}), {"x": ("It", type)}).rows
+    assert (row["x"], row["problem"]) == (expected, "")
+    assert bool(row["x_sentence"]) == (expected not in ("", "No"))
+
+
+@pytest.mark.parametrize(
+    ("clause", "expected"),
+    [
+        ("The deposit is refundable", "Yes"),
+        ("The deposit is not refundable", "No"),
+        ("The deposit is non-refundable", "No"),
+        ("The deposit is refundable: no", "No"),
+        ("The deposit is not refundable without a receipt", "Yes"),
+    ],
+)
+def test_a_clause_may_show_that_the_answer_is_no(clause, expected, reader, tmp_path):
+    reader.subject = "The deposit"
+    write(tmp_path, {"a.txt": f"{clause} at 0.9."})
+    (row,) = extract(reader, tmp_path, {"x": ("Is the deposit refundable?", "yes/no")}).rows
+    assert (row["x"], row["x_sentence"]) == (expected, f"{clause} at 0.9.")
+
+
+def test_a_date_that_nothing_settles_is_left_as_written_and_marked(reader, tmp_path):
+    write(tmp_path, {"a.txt": "It is 4/1/20 at 0.9."})
+    (row,) = extract(reader, tmp_path, {"x": ("It", "date")}, cut_off=0.1).rows
+    assert (row["x"], row["x_review"]) == ("4/1/20", True)
+    assert row["problem"] == "x is unsure: 4/1/20 may be 2020-04-01 or 2020-01-04"
+
+
+def test_a_workbook_has_numbers_and_dates_as_such(reader, tmp_path):
+    docs = write(tmp_path / "docs", {"a.txt": "Sum is $1,200.50 at 0.9. Day is 5 May 2031 at 0.9."})
+    fields = {"sum": ("Sum", "number"), "day": ("Day", "date"), "text": "Sum"}
+    extract(reader, docs, fields, tmp_path / "t.xlsx")
+    row = list(openpyxl.load_workbook(tmp_path / "t.xlsx").active.values)[1]
+    assert (row[1], f"{row[5]:%F}", row[9]) == (1200.5, "2031-05-05", "$1,200.50")
+
+
+@pytest.mark.parametrize(("other", "right"), [("25/12/19", 1), ("12/25/19", 0), ("1/2/19", 1)])
+def test_a_sheets_other_dates_settle_its_own(other, right, reader, tmp_path, caplog):
+    write(tmp_path, {"a.txt": "It is 4 January 2020 at 0.9."})
+    labels = [{"file": "a.txt", "x": "4/1/20", "y": other}]
+    table = extract(reader, tmp_path, {"x": ("It", "date"), "y": ("Not", "date")}, labels=labels)
+    assert table.accuracy["x"] == right
+    assert ("4/1/20 may be 2020-04-01 or 2020-01-04" in caplog.text) == (other == "1/2/19")
+
+
+def test_labels_from_windows_give_accuracy_and_mismatches(reader, docs, tmp_path, caplog):
+    sheet = "file;total;seller;Notes\r\nC:\\Me\\docs\\a.txt;5;Zoë;x\r\ndocs\\b.pdf;7;;\r\n"
+    write(tmp_path, {"labels.csv": sheet.encode("cp1252")})
+    for _ in range(2):  # The mismatches lie among the documents, and are not one.
+        table = extract(reader, docs, FIELDS, "docs/t.csv", labels="labels.csv", encoding="cp1252")
+    assert (len(table.rows), table.accuracy) == (3, {"total": 1, "seller": 0.5})
+    written = tmp_path / "docs/t.mismatches.csv"
+    (row,) = csv.DictReader(written.read_text("utf-8-sig").splitlines())
+    assert list(row.values())[:4] == ["docs/a.txt", "seller", "Zoë", f"'{FORMULA}"]
+    assert "label columns: 'notes'" in caplog.text
+    written.write_text("my notes")
+    with pytest.raises(UserError, match=r"mismatches\.csv exists"):
+        extract(reader, docs, FIELDS, "docs/t.csv", labels="labels.csv", encoding="cp1252")
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [
+        ("a.txt,Yes\ndocs/a.txt,No", "row 3: docs/a.txt is labelled in row 2 too"),
+        ("a.txt,#DIV/0!", "row 2: the cell under 'paid' .*#DIV/0!"),
+        ("a.txt,Perhaps", "row 2: 'paid' must be Yes or No; got 'Perhaps'"),
+    ],
+)
+def test_a_faulty_sheet_is_refused(rows, problem, reader, docs, tmp_path):
+    write(tmp_path, {"labels.csv": f"file,paid\n{rows}"})
+    with pytest.raises(UserError, match=problem):
+        extract(reader, docs, {"paid": ("Paid?", "yes/no")}, labels="labels.csv")
+
+
+def test_a_fitted_field_has_its_own_search_threshold_and_cut_off(reader, tmp_path, caplog):
+    text = "Total is 1 at 0.9. " + "Nothing is said here. " * 99 + "In all, Total is 2 at 0.3."
+    write(tmp_path, {"a.txt": text})
+    reader.fields = [FittedField("sum", "Total", "text", {"": -9, "in all": 9}, 0.8, 0.25)]
+    (row,) = extract(reader, tmp_path, FIELDS).rows
+    assert (row["total"], row["total_review"], "seller_review" in row) == ("2", False, False)
+    assert [question for question, _ in reader.read].count("Total") == 1
+    assert "not fitted to the question and type of 'seller'" in caplog.text
+    (row,) = extract(reader, tmp_path, FIELDS, threshold=0.5, cut_off=0.9).rows
+    assert (row["total"], row["total_review"]) == ("", True)
+    labels = [{"file": "a.txt", "total": 3}]
+    assert extract(reader, tmp_path, {"total": "Total"}, labels=labels).review == 0
+    assert extract(reader, tmp_path, {"total": "Total"}, labels=labels, precision=0.9).review == 1
 
 
 def test_labels_choose_the_cut_off(reader, docs, tmp_path, caplog):
@@ -187,23 +321,6 @@ def test_the_least_precision_is_wilsons_bound():
 
 
 @pytest.mark.parametrize(
-    ("text", "label", "expected"),
-    [
-        ("€1,488.00", 1488, True),
-        ("5 June 2031", datetime.datetime(2031, 6, 5), True),
-        ("the Warden", "warden.", True),
-        ("", "", True),
-        ("1.5", "15", False),
-        ("-5", "5", False),
-        ("€5 or €6", 5, False),
-        ("A", "", False),
-    ],
-)
-def test_a_cell_is_right_whatever_a_spreadsheet_did_to_its_label(text, label, expected):
-    assert is_right(text, label) == expected
-
-
-@pytest.mark.parametrize(
     ("content", "problem"),
     [
         ("field,question\na,Who?", "no header row with 'name' and 'question'"),
@@ -213,6 +330,7 @@ def test_a_cell_is_right_whatever_a_spreadsheet_did_to_its_label(text, label, ex
         ('name,question\na,"Who', "quotes do not pair up"),
         ("name,question\na,Who?\nA,Why?", "two columns called 'a'"),
         ("name,question\na,Who?\na_page,Why?", "two columns called 'a_page'"),
+        ("name,question,type\na,Who?,person", "row 2: the type must be one of text, list"),
         ("name,question\nfile,Who?", "two columns called 'file'"),
     ],
 )
@@ -235,7 +353,7 @@ def test_fields_may_be_saved_as_a_spreadsheet_saves_them(tmp_path):
     workbook.save(tmp_path / "a.xlsx")
     for name, separator, codec in (("b.csv", ";", "utf-8-sig"), ("c.txt", "\t", "utf-16")):
         write(tmp_path, {name: "\r\n".join(map(separator.join, rows)).encode(codec)})
-    assert [read_fields(path) for path in tmp_path.iterdir()] == [{"Zoë": "Who, then?"}] * 3
+    assert [read_fields(path) for path in tmp_path.iterdir()] == [{"Zoë": Field("Who, then?")}] * 3
 
 
 def test_the_command(demo_run, cli, tmp_path):
@@ -251,6 +369,7 @@ def test_the_command(demo_run, cli, tmp_path):
     assert "must end in .csv" in cli(*command, docs / "table.txt").refusal()
     finished = cli(*command, docs / "table.jsonl", "--labels", docs / "labels.csv")
     assert "1 of 1 labelled cells are right" in finished.err
+    assert finished.out.startswith("100% right: born\nMismatches in ")
     rows = list(map(json.loads, (docs / "table.jsonl").read_text().splitlines()))
     assert [row["born_sentence"] for row in rows] == [
         f"Dorfiju was born in {y}." for y in (1931, 1944)

@@ -19,21 +19,24 @@ CELL = '\n["c8c7e95ffa4bc61a8bec", "1931", 0.0541, null, "Dorfiju was born in 19
 SEAL = '\n["2834af77e44623e3d4b87c4ce1a8157ea6cae855af319f05f247865563e95823", "", null, null, ""]'
 
 
-@pytest.mark.parametrize("is_finished", [True, False])
+@pytest.mark.parametrize(
+    ("is_finished", "was"), [(True, "table.csv"), (False, "table.csv"), (True, "before/table.csv")]
+)
 def test_a_stored_table_resumes_without_reading_again(
-    is_finished, tmp_path, own_cache, monkeypatch
+    is_finished, was, tmp_path, own_cache, monkeypatch
 ):
     with tarfile.open(Path(__file__).with_name("9617cf8-qanet.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     table = Path("table.csv").resolve()
-    name = hashlib.sha256(json.dumps(str(table)).encode()).hexdigest()[:20]
+    name = hashlib.sha256(json.dumps(str(Path(was).resolve())).encode()).hexdigest()[:20]
     write(own_cache, {f"extractions/{name}.jsonl": CELL + SEAL * is_finished})
     write(tmp_path, {"a.txt": "Dorfiju was born in 1931."})
     if is_finished:
         table.write_bytes(TABLE)
     read = []
-    monkeypatch.setattr(cells, "read_passages", lambda _, asked: read.extend(asked) or [])
+    monkeypatch.setattr(cells, "candidates", lambda _, asked: read.extend(asked) or [])
     fields = {"born": "When was Dorfiju born?"}
-    extract(Reader.load("qanet/export"), "a.txt", fields, table, threshold=1)
-    assert (read, table.read_bytes()) == ([], TABLE)
+    for _ in range(2):  # The second time, from the journal as it was migrated.
+        extract(Reader.load("qanet/export"), "a.txt", fields, table, threshold=1)
+        assert (read, table.read_bytes()) == ([], TABLE)

@@ -30,13 +30,13 @@ _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode Text" st
 _SEPARATORS = ",;\t|"
 ROWS_TO_FIND_A_HEADER_IN = 50
 # As a spreadsheet writes it into a text file, in English or another language.
-_ERROR = re.compile(r"#(N/[ABD]|NV|[\u00a1\u00bf]?[A-Z][A-Z/0]+[!?])|Err:\d{3}")
+SHOWN_ERROR = re.compile(r"#(N/[ABD]|NV|[\u00a1\u00bf]?[A-Z][A-Z/0]+[!?])|Err:\d{3}")
 
 Rows = Iterator[Node | UserError]
 
 
-def decode_table(content: bytes, name: str) -> str:
-    return decode(content, name, "UTF-16" if content.startswith(_UTF16) else None)
+def decode_table(content: bytes, name: str, encoding: str | None = None) -> str:
+    return decode(content, name, "UTF-16" if content.startswith(_UTF16) else encoding)
 
 
 def separator_of(text: str) -> str | None:
@@ -229,7 +229,7 @@ def _column_letters(column: int) -> str:
 
 
 def _is_broken(cell: Any) -> bool:
-    shows_error = isinstance(cell, str) and _ERROR.fullmatch(cell.strip())
+    shows_error = isinstance(cell, str) and SHOWN_ERROR.fullmatch(cell.strip())
     return bool(shows_error) or isinstance(cell, BrokenCell)
 
 

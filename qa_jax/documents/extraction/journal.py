@@ -1,68 +1,91 @@
-"""The cells found so far, kept in the cache so that a stopped run can resume."""
+"""What has been found for a table so far, kept in the cache so that nothing is read twice."""
 
 import contextlib
+import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 from qa_jax.files import atomic_write, cache_folder, fingerprint, writing
 
-
-class Cell(NamedTuple):
-    text: str = ""  # Empty where the reader abstains. The score is then that of abstaining.
-    score: float | None = None  # None if the document could not be read.
-    page: int | None = None
-    sentence: str = ""
-
-
-class Filled(NamedTuple):
-    file: str
-    cells: Mapping[str, Cell]
-    problem: str = ""  # Why it was not read, or not in full.
+Entries: TypeAlias = Mapping[str, Sequence[Any]]
 
 
 class Journal:
-    """One table's cells, each under a fingerprint of all that decided it, and the table's own."""
+    """One table's entries, each under a fingerprint of all that decided it.
+
+    Each file that we wrote has an entry too, under the hash of its content.
+    """
 
     def __init__(self, table: Path | None) -> None:
-        self._table, self._known, self._used = table, dict[str, Cell](), dict[str, Cell]()
         name = f"{fingerprint(str(table.resolve()))}.jsonl" if table else None
         self._path = cache_folder() / "extractions" / name if name else None
-        if self._path and self._path.exists():
-            for line in self._path.read_bytes().splitlines():
-                with contextlib.suppress(ValueError, TypeError):  # A kill may cut the last.
-                    key, *cell = json.loads(line)
-                    self._known[key] = Cell(*cell)
+        self._known = (
+            _entries(self._path.read_bytes()) if self._path and self._path.exists() else {}
+        )
+        self._used: dict[str, Sequence[Any]] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._known
 
-    def __getitem__(self, key: str) -> Cell:
+    def __getitem__(self, key: str) -> Sequence[Any]:
         return self._used.setdefault(key, self._known[key])
 
-    def add(self, cells: Mapping[str, Cell]) -> None:
-        self._known.update(cells)
-        if self._path and cells:
+    @functools.cached_property
+    def has_earlier_cells(self) -> bool:
+        """Whether it has a cell as release 0.3 stored it: a text, score, page and sentence."""
+        return any(len(entry) == 4 for entry in self._known.values())
+
+    def add(self, entries: Entries) -> None:
+        self._used.update(entries)
+        self._append(entries)
+
+    def wrote(self, path: Path) -> bool:
+        """Return whether a file is as we left it. If it has moved, take over its old journal."""
+        if not (self._path and path.is_file()):
+            return False
+        if (key := content_hash(path)) not in self:
+            for other in self._path.parent.glob("*.jsonl"):
+                if key.encode() in (content := other.read_bytes()):
+                    self._append(_entries(content))
+        return key in self
+
+    @contextlib.contextmanager
+    def recording(self, path: Path) -> Iterator[Path]:
+        """Yield a draft of a file, which is known as ours before it takes that file's place."""
+        with atomic_write(path) as draft:
+            yield draft
+            self._append({content_hash(draft): ()})
+
+    def close(self, *files: Path) -> None:
+        """Forget all but the entries that were used, and those of the files that we wrote."""
+        ours = (key for key in map(content_hash, filter(Path.is_file, files)) if key in self)
+        if self._path:
+            with atomic_write(self._path) as draft:
+                draft.write_text(_lines(self._used | dict.fromkeys(ours, ())))
+
+    def _append(self, entries: Entries) -> None:
+        self._known.update(entries)
+        if self._path and entries:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with writing(self._path), self._path.open("a") as file:
-                file.write(_lines(cells))
-
-    def wrote_the_table(self) -> bool:
-        """Return whether the table is as we left it, and so may be replaced, by its content."""
-        return bool(self._table and self._table.is_file() and _key_of(self._table) in self._known)
-
-    def close(self) -> None:
-        """Record the table that was just written, and forget the cells that are not in it."""
-        if self._path and self._table:
-            with atomic_write(self._path) as draft:
-                draft.write_text(_lines(self._used | {_key_of(self._table): Cell()}))
+                file.write(_lines(entries))
 
 
-def _key_of(table: Path) -> str:
-    return hashlib.sha256(table.read_bytes()).hexdigest()
+def content_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _lines(cells: Mapping[str, Cell]) -> str:
-    return "".join(f"\n{json.dumps([key, *cell])}" for key, cell in cells.items())
+def _entries(content: bytes) -> dict[str, Sequence[Any]]:
+    entries: dict[str, Sequence[Any]] = {}
+    for line in content.splitlines():
+        with contextlib.suppress(ValueError, TypeError):  # A kill may cut the last.
+            key, *entries[key] = json.loads(line)
+    return entries
+
+
+def _lines(entries: Entries) -> str:
+    return "".join(f"\n{json.dumps([key, *entry])}" for key, entry in entries.items())

@@ -2,15 +2,11 @@
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from qa_jax.data.sources.cells import answer_as_written
-from qa_jax.data.sources.examples import NO_OFFSET
-
+PRECISION = 0.95
 _ONE_SIDED_95 = 1.645
-_WORD = re.compile(r"(?<![\w-])-(?=\W?\d)|\d+(?:[.,]\d+)*|[^\W\d_]+")
 
 
 class CutOff(NamedTuple):
@@ -41,16 +37,3 @@ def choose_cut_off(graded: Sequence[tuple[float, bool]], precision: float) -> Cu
         if right / accepted >= precision:
             chosen = CutOff(score, len(graded), accepted, right)
     return chosen
-
-
-def is_right(text: str, label: Any) -> bool:
-    """Compare a cell with its label, ignoring case, articles, symbols and a spreadsheet's formats.
-
-    SQuAD's exact match would not do, since it takes 1.5 for 15.
-    """
-    return _words(text) == _words(answer_as_written(label, text, NO_OFFSET))
-
-
-def _words(text: str) -> list[str]:
-    words = _WORD.findall(text.casefold())
-    return [word for word in words if word not in ("a", "an", "the")] or words

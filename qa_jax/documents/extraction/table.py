@@ -1,29 +1,43 @@
-"""The table of `extract`: one row for each document, and one answer in it for each field."""
+"""The table of `extract`: one row for each document, and one cell in it for each field."""
 
 import logging
-import os
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qa_jax.data.progress import progress_bar
 from qa_jax.documents.extraction.cells import Asking, fill
-from qa_jax.documents.extraction.inputs import Fields, Labels, read_fields, read_labels
-from qa_jax.documents.extraction.journal import Filled, Journal
+from qa_jax.documents.extraction.fields import Field
+from qa_jax.documents.extraction.findings import Cell, cell_of
+from qa_jax.documents.extraction.grading import is_right
+from qa_jax.documents.extraction.inputs import (
+    Fields,
+    Labels,
+    Paths,
+    documents_in,
+    read_fields,
+    read_labels,
+)
+from qa_jax.documents.extraction.journal import Journal
 from qa_jax.documents.extraction.outputs import field_columns, writer_for
-from qa_jax.documents.extraction.review import CutOff, choose_cut_off, is_right
-from qa_jax.documents.index import is_index
-from qa_jax.documents.sources import Document, Listing
+from qa_jax.documents.extraction.review import PRECISION, CutOff, choose_cut_off
 from qa_jax.errors import UserError
-from qa_jax.inference.reader import Reader
+from qa_jax.inference.outputs import write_csv
+from qa_jax.inference.reader import Reader, checked_threshold, saved_readers
+from qa_jax.storage.fields import FittedField
 
 log = logging.getLogger(__name__)
+
+_MISMATCH = ("file", "field", "label", "value", "score", "page", "sentence")
 
 
 class Table(NamedTuple):
     rows: list[dict[str, Any]]
-    cut_off: float | None  # A cell with a lower score is marked for review.
+    cut_off: float | None  # A cell with a lower score is marked for review, unless it is fitted.
     review: float | None  # The share of the cells that are.
+    accuracy: dict[str, float]  # For each labelled field, the share of its cells that are right.
+    mismatches: list[dict[str, Any]]
 
 
 class Extraction:
@@ -31,74 +45,127 @@ class Extraction:
 
     def __init__(
         self,
-        documents: str | Path | Sequence[str | Path],
+        documents: Paths,
         fields: Fields,
         out: str | Path | None,
         labels: Labels | None,
-        precision: float,
+        precision: float | None,
         cut_off: float | None,
+        encoding: str | None = None,
     ) -> None:
-        if not 0 < precision <= 1 or not 0 <= (cut_off or 0) <= 1:
+        if precision == 0 or not all(0 <= (given or 0) <= 1 for given in (precision, cut_off)):
             raise UserError("the precision and the cut-off must be from 0 to 1, such as 0.95")
         if labels is not None and cut_off is not None:
             raise UserError("give a cut-off, or labels to choose one by, but not both")
         self._out = None if out is None else Path(out).expanduser()
         self._write = writer_for(self._out) if self._out else None
+        self.mismatches = self._out and self._out.with_suffix(".mismatches.csv")
+        self._written = list(filter(None, [self._out, None if labels is None else self.mismatches]))
         self._journal = Journal(self._out)
-        self._refuse_an_edited_table()
-        self._fields = read_fields(fields)
-        self._documents = _documents_in(documents, but=[fields, out, labels])
-        self._labels = {} if labels is None else read_labels(labels, self._fields, self._documents)
-        self._precision, self._cut_off = precision, cut_off
+        self._refuse_edited_files()
+        self._fields = read_fields(fields, encoding)
+        self._documents = documents_in(documents, but=[fields, out, labels, self.mismatches])
+        self._labels = (
+            {} if labels is None else read_labels(labels, self._fields, self._documents, encoding)
+        )
+        self._precision, self._cut_off, self._encoding = precision, cut_off, encoding
         if self._out:
             self._out.absolute().parent.mkdir(parents=True, exist_ok=True)
 
-    def run(
-        self, reader: Reader, passages: int, threshold: float | None, encoding: str | None
-    ) -> Table:
+    def run(self, reader: Reader, passages: int, threshold: float | None) -> Table:
         if passages < 1:
             raise UserError(f"passages must be at least 1; got {passages}")
-        asking = Asking(reader, self._fields, passages, threshold, encoding)
+        fields, fitted = self._fields, fitted_fields(reader, self._fields)
+        level = checked_threshold(threshold, reader.threshold)
+        asking = Asking(reader, fields, fitted, passages, level, self._encoding)
         found = fill(self._documents, asking, self._journal)
         filled = list(progress_bar(found, "Extracting", total=len(self._documents), unit=" files"))
-        scores = [cell.score for document in filled for cell in document.cells.values()]
-        if all(score is None for score in scores):
+        if not any(document.findings for document in filled):
             raise UserError("none of the documents could be read")
-        cut_off = self._chosen_cut_off(filled) if self._labels else self._cut_off
-        rows = [_row(document, cut_off) for document in filled]
-        if self._out and self._write:
-            self._refuse_an_edited_table()  # Again, since the reading may have taken hours.
-            self._write(self._out, rows)
-            self._journal.close()
-        if cut_off is None:
-            return Table(rows, None, None)
-        return Table(rows, cut_off, sum(_is_doubtful(s, cut_off) for s in scores) / len(scores))
-
-    def _refuse_an_edited_table(self) -> None:
-        if self._out and self._out.exists() and not self._journal.wrote_the_table():
-            raise UserError(
-                f"{self._out} exists, and is not as extract left it; "
-                "move it away, or choose another name"
-            )
-
-    def _chosen_cut_off(self, filled: Sequence[Filled]) -> float:
-        cells = {(one.file, name): c for one in filled for name, c in one.cells.items()}
-        labelled = ((cells[place], label) for place, label in self._labels.items())
-        graded = [
-            (c.score, is_right(c.text, label)) for c, label in labelled if c.score is not None
+        own = {name: one.threshold for name, one in fitted.items() if threshold is None}
+        cells = {
+            (document.file, name): cell_of(finding, fields[name].type, own.get(name, level))
+            for document in filled
+            for name, finding in document.findings.items()
+        }
+        verdicts = {
+            (file, name): is_right(cells[file, name].text, label, fields[name].type)
+            for (file, name), label in self._labels.items()
+            if (file, name) in cells
+        }
+        cut_off, cut_offs = self._cut_offs(fitted, cells, verdicts)
+        rows = [_row(one.file, one.problem, cells, cut_offs) for one in filled]
+        mismatches = [
+            dict(zip(_MISMATCH, (*place, self._labels[place].text, *cells[place]), strict=False))
+            for place, verdict in verdicts.items()
+            if not verdict
         ]
-        _report(chosen := choose_cut_off(graded, self._precision), self._precision)
-        return chosen.score
+        self._save(rows, mismatches)
+        marks = [row[f"{n}_review"] for row in rows for n in fields if cut_offs[n] is not None]
+        by_field = {n: [v for (_, own), v in verdicts.items() if own == n] for n in fields}
+        accuracy = {name: sum(own) / len(own) for name, own in by_field.items() if own}
+        return Table(
+            rows, cut_off, sum(marks) / len(marks) if marks else None, accuracy, mismatches
+        )
+
+    def _cut_offs(
+        self,
+        fitted: Mapping[str, FittedField],
+        cells: Mapping[tuple[str, str], Cell],
+        verdicts: Mapping[tuple[str, str], bool],
+    ) -> tuple[float | None, dict[str, float | None]]:
+        """Return the shared cut-off, and each field's. A fitted one keeps its own by default."""
+        is_told = self._cut_off is not None or (self._labels and self._precision)
+        own = {
+            name: math.inf if one.cut_off is None else one.cut_off
+            for name, one in fitted.items()
+            if not is_told
+        }
+        if passed := [
+            verdict
+            for (file, name), verdict in verdicts.items()
+            if name in own and not _needs_review(cells[file, name], own[name])
+        ]:
+            log.info(
+                f"{sum(passed):,} of the {len(passed):,} labelled cells that pass their fitted "
+                "cut-off are right"
+            )
+        shared, precision = self._cut_off, self._precision or PRECISION
+        if self._labels and len(own) < len(self._fields):
+            graded = [(cells[at].score or 0, v) for at, v in verdicts.items() if at[1] not in own]
+            _report(chosen := choose_cut_off(graded, precision), precision)
+            shared = chosen.score
+        return shared, {name: own.get(name, shared) for name in self._fields}
+
+    def _save(self, rows: list[dict[str, Any]], mismatches: list[dict[str, Any]]) -> None:
+        if not (self._out and self._write and self.mismatches):
+            return
+        self._refuse_edited_files()  # Again, since the reading may have taken hours.
+        with self._journal.recording(self._out) as draft:
+            self._write(draft, rows, self._fields)
+        if self._labels:
+            lines = (["" if cell is None else cell for cell in one.values()] for one in mismatches)
+            with self._journal.recording(self.mismatches) as draft:
+                write_csv(draft, [_MISMATCH, *lines])
+        self._journal.close(self._out, self.mismatches)
+
+    def _refuse_edited_files(self) -> None:
+        for path in self._written:
+            if path.exists() and not self._journal.wrote(path):
+                raise UserError(
+                    f"{path} exists, and is not as extract left it; "
+                    "move it away, or choose another name"
+                )
 
 
 def extract(
     reader: Reader,
-    documents: str | Path | Sequence[str | Path],
+    documents: Paths,
     fields: Fields,
     out: str | Path | None = None,
     *,
     labels: Labels | None = None,
-    precision: float = 0.95,
+    precision: float | None = None,
     cut_off: float | None = None,
     passages: int = 10,
     threshold: float | None = None,
@@ -106,35 +173,46 @@ def extract(
 ) -> Table:
     """Ask each field's question of each document. With `out`, write the table, and resume.
 
-    `fields` is a table's file, or a dict from names to questions. `labels` are the right values for
-    some documents, which choose the `cut_off` from which a `precision` of the cells are right.
+    `fields` is a table's file, or a dict from names to questions or to (question, type). `labels`
+    are the right values for some documents, which choose the `cut_off` from which a `precision`
+    of the cells are right.
     """
-    extraction = Extraction(documents, fields, out, labels, precision, cut_off)
-    return extraction.run(reader, passages, threshold, encoding)
+    extraction = Extraction(documents, fields, out, labels, precision, cut_off, encoding)
+    return extraction.run(reader, passages, threshold)
 
 
-def _documents_in(given: str | Path | Sequence[str | Path], but: Sequence[Any]) -> list[Document]:
-    paths = [given] if isinstance(given, str | os.PathLike) else given
-    sources = [Path(path).expanduser() for path in paths]
-    if indexes := list(filter(is_index, sources)):
-        raise UserError(f"{indexes[0]} is an index; give the documents themselves")
-    (listing := Listing.of(sources)).require_documents()
-    for reason in (*listing.unlisted.values(), *listing.unfollowed):
-        log.warning("Skipped: %s", reason)
-    ours = {bytes(Path(p).expanduser().resolve()) for p in but if isinstance(p, str | os.PathLike)}
-    return [document for key, document in listing.documents.items() if key not in ours]
+def fitted_fields(reader: Reader, fields: Mapping[str, Field]) -> dict[str, FittedField]:
+    """Return what the reader has learned about the fields, which it knows by question and type."""
+    learned = [one for saved in reversed(saved_readers(reader)) for one in saved.fields]
+    known = {Field(one.question, one.type): one for one in learned}
+    fitted = {}
+    for name, field in fields.items():
+        named = (one for one in learned if (one.name, one.question, one.type) == (name, *field))
+        if field in known:
+            fitted[name] = next(named, known[field])
+        elif learned:
+            log.warning("The reader was not fitted to the question and type of %r", name)
+    return fitted
 
 
-def _row(document: Filled, cut_off: float | None) -> dict[str, Any]:
-    row: dict[str, Any] = {"file": document.file}
-    for name, cell in document.cells.items():
-        values = [*cell] if cut_off is None else [*cell, _is_doubtful(cell.score, cut_off)]
+def _row(
+    file: str,
+    problem: str,
+    cells: Mapping[tuple[str, str], Cell],
+    cut_offs: Mapping[str, float | None],
+) -> dict[str, Any]:
+    row: dict[str, Any] = {"file": file}
+    problems = [problem] * bool(problem)
+    for name, cut_off in cut_offs.items():
+        *values, doubt = cell = cells.get((file, name), Cell())
+        values += [] if cut_off is None else [_needs_review(cell, cut_off)]
         row |= zip(field_columns(name, is_marked=cut_off is not None), values, strict=True)
-    return row | {"problem": document.problem}
+        problems += [f"{name} is unsure: {doubt}"] * bool(doubt)
+    return row | {"problem": ". ".join(problems)}
 
 
-def _is_doubtful(score: float | None, cut_off: float) -> bool:
-    return score is None or score < cut_off
+def _needs_review(cell: Cell, cut_off: float) -> bool:
+    return cell.score is None or cell.score < cut_off or bool(cell.doubt)
 
 
 def _report(chosen: CutOff, precision: float) -> None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from qa_jax.documents.collection import Collection as Collection
     from qa_jax.documents.extraction.table import extract as extract
     from qa_jax.documents.passages import Passage as Passage
+    from qa_jax.fitting.api import fit as fit
     from qa_jax.inference.answers import Answer as Answer
     from qa_jax.inference.pipelines import pipeline as pipeline
     from qa_jax.inference.reader import Reader as Reader
@@ -25,6 +26,7 @@ _HOMES = {
     "Reader": "qa_jax.inference.reader",
     "distill": "qa_jax.distilling.api",
     "extract": "qa_jax.documents.extraction.table",
+    "fit": "qa_jax.fitting.api",
     "pipeline": "qa_jax.inference.pipelines",
     "train": "qa_jax.training.api",
     "write_report": "qa_jax.report.results",

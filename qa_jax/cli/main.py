@@ -19,6 +19,7 @@ from qa_jax.cli import (
     evaluate,
     export,
     extract,
+    fit,
     index,
     kernels,
     predict,
@@ -43,6 +44,7 @@ _COMMANDS = {
     "ask": ask,
     "index": index,
     "extract": extract,
+    "fit": fit,
     "serve": serve,
     "predict": predict,
     "export": export,
@@ -73,13 +75,13 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         sys.modules.setdefault("scipy.stats", None)  # type: ignore[arg-type]
 
     # Garbage collection, mostly among the libraries' objects, would be a third of a short command.
-    if arguments is None and module not in (train, distill, serve):
+    if arguments is None and module not in (train, distill, fit, serve):
         gc.set_threshold(10_000, 100)
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a user's letter.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     # Training's messages are its output. Other commands keep standard output for their results.
-    stream = sys.stdout if module is train else sys.stderr
+    stream = sys.stdout if module in (train, fit) else sys.stderr
     with show_logs(stream, logging.WARNING if module is ask else logging.INFO):
         try:
             with writing("standard output"):  # Each file that we write has been named by now.
@@ -93,7 +95,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit flushes again.
             return 141
         except Exception as error:
-            if (message := _explain(error, training=module in (train, distill))) is None:
+            if (message := _explain(error, training=module in (train, distill, fit))) is None:
                 raise
             if message.startswith("standard output:"):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

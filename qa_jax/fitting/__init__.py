@@ -1,0 +1,1 @@
+"""Learning fields from a sheet of their values."""

@@ -79,6 +79,12 @@ def keep_working_memory(size: int) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
+def release_freed_memory() -> None:
+    """Have glibc hand back what other threads have freed, which the step's could never reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _without_traceback(record: logging.LogRecord) -> bool:
     """Drop a traceback. With jax[cuda12] and no driver, JAX logs one and then uses the CPU."""
     if record.exc_info:

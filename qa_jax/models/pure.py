@@ -28,7 +28,7 @@ class PureReader:
     def __init__(self, config: Config, words: WordTable) -> None:
         if words.encoder:
             _require_room(config.data, words.encoder)
-        self._config, self._words = config, words
+        self._config, self.words = config, words
         self.outline = nnx.eval_shape(lambda: self._build(0))
         self._graph = nnx.graphdef(self.outline)
         self._streams = nnx.state(self.outline, nnx.RngState)
@@ -75,7 +75,7 @@ class PureReader:
         return reader
 
     def _build(self, seed: int) -> nnx.Module:
-        return self._config.model.build(self._config.embedding, self._words, nnx.Rngs(seed))
+        return self._config.model.build(self._config.embedding, self.words, nnx.Rngs(seed))
 
     def _seeded_streams(self, mode: Mode) -> Any:
         leaves, structure = jax.tree.flatten(self._streams)

@@ -202,5 +202,12 @@ def _checkpointer() -> Any:
     # State is the same on every host, so each reads or writes alone, with no barrier.
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    # Weights hardly compress, and these are copies already. Either step would cost gigabytes.
+    types = ocp.type_handlers.create_type_handler_registry(
+        (np.ndarray, ocp.type_handlers.NumpyHandler(deepcopy_host_arrays=False)),
+        (jax.Array, ocp.type_handlers.ArrayHandler()),  # Orbax warns without it.
+    )
+    handler = ocp.PyTreeCheckpointHandler(
+        multiprocessing_options=alone, type_handler_registry=types, use_compression=False
+    )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)

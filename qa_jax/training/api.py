@@ -92,17 +92,19 @@ def run_training(
         else:
             config, weights = run_setup.start_run(run, recipe, config, base, name)
             at = Checkpoint(Progress(), weights, {})
+            del base, weights
         devices.from_every_host(0)  # The others wait here until host 0 has written the run.
 
-        while not at.progress.ends_a_run_of(stages):
+        while True:
             if at.progress.finished:  # The next stage takes its weights, and nothing else.
                 at = Checkpoint(at.progress.at_next_stage(), at.average, {})
             if config.stages:
                 stage = at.progress.stage
                 log.info("Stage %d of %d: %s", stage + 1, stages, list(config.stages)[stage])
             trainer, called = Trainer(run, config, at), []
+            del at  # The trainer has its own copy, which may take gigabytes.
             if devices.is_lead_host():
-                run.checkpoints.tidy(at.progress.step)
+                run.checkpoints.tidy(trainer.progress.step)
                 # Scores are made, then logged, then saved, and only then handed to the user.
                 called = [
                     *([hooks.Profiling()] if trainer.config.train.profile else []),
@@ -113,10 +115,12 @@ def run_training(
                     *([hooks.ScoreCallback(on_score)] if on_score else []),
                 ]
             late_signal = int(devices.from_every_host(trainer.fit(called)).max())
+            if trainer.progress.ends_a_run_of(stages):
+                break
             del trainer  # Its state would share the device with the next stage's.
             # From the disk, so that a stage starts the same whether or not the run was stopped.
             at, saving = run.checkpoints.restore_newest(), hooks.Saving(run)
-            if late_signal and not at.progress.ends_a_run_of(stages):
+            if late_signal:
                 raise InterruptedRunError(late_signal, at.progress.step)
         best = run.checkpoints.ranked()[0]
         log.info("Best: step %d  %s", best.step, hooks.format_scores(best.scores or {}))

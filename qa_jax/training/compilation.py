@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array
 from tqdm import tqdm
 
-from qa_jax.config import Config
+from qa_jax.config import Config, EncoderLayout
 from qa_jax.data.batching.batch import Shape
 from qa_jax.errors import UserError, first_line
 from qa_jax.models.pure import PureReader
@@ -28,6 +28,7 @@ from qa_jax.training.step import AXIS, Inputs, Metrics, Signals, Step, make_step
 log = logging.getLogger(__name__)
 
 _SECONDS_PER_LINE = 30
+_MOST_CPU_ACTIVATIONS = 12 * 10**6  # Tokens x width x layers. The step keeps about 1 GB for them.
 _CORES_FOR_TRAINING = 2  # The loop and the loader.
 
 
@@ -73,7 +74,8 @@ class CompiledSteps:
         placed: tuple[TrainState, Array],
     ) -> None:
         self.splits: dict[Shape, MicroBatches] = {}  # Of the buckets that are ready.
-        self._config, self._hardware, self._loader = config, hardware, loader
+        self._hardware, self._loader = hardware, loader
+        self._most_rows = most_rows(config, reader.words.encoder, max(shapes), hardware)
         self._placed = placed
         is_alone = jax.process_count() == 1
         waits_for_all = hardware.is_cpu or not is_alone or config.train.time_limit
@@ -145,9 +147,18 @@ class CompiledSteps:
                 return self.take_step.lower(*self._placed, self._loader.filler(shape, split))
 
         share = devices.share_of(self._loader.sampler.batch_size)
-        rows = self._config.train.batch_size
-        fitted = fit_buckets(lower, shapes, share, rows, self._hardware)
+        fitted = fit_buckets(lower, shapes, share, self._most_rows, self._hardware)
         self.splits |= {shape: fit.split for shape, fit in fitted.items()}
+
+
+def most_rows(
+    config: Config, encoder: EncoderLayout | None, longest: Shape, hardware: Hardware
+) -> int:
+    """Limit a micro-batch. A CPU has no memory of its own to fit, so it is kept to a laptop's."""
+    if not (hardware.is_cpu and encoder and config.model.trains_encoder):
+        return config.train.batch_size
+    fitting = _MOST_CPU_ACTIVATIONS // (sum(longest) * encoder.width * encoder.layers)
+    return min(config.train.batch_size, max(fitting, hardware.cores))
 
 
 class Fitted(NamedTuple):

@@ -81,6 +81,8 @@ class Saving(Hook):
             cores = now.core_minutes + (time.process_time() - self.processor_began) / 60
             progress = dataclasses.replace(now, minutes=minutes, core_minutes=cores)
             self.run.checkpoints.save(progress, *trainer.on_host())
+            if jax.default_backend() == "cpu":  # The copy and a step would share memory and cores.
+                self.run.checkpoints.wait()
 
     def close(self) -> None:
         self.run.checkpoints.wait()

@@ -24,6 +24,7 @@ from qa_jax.models.pure import PureReader
 from qa_jax.ops.autotuning.tuner import autotune
 from qa_jax.ops.dispatch import Plan
 from qa_jax.ops.hardware import Hardware, present_hardware
+from qa_jax.runtime import release_freed_memory
 from qa_jax.storage.checkpoints import Arrays, Checkpoint
 from qa_jax.storage.run import Run
 from qa_jax.training import devices
@@ -66,6 +67,7 @@ class Trainer:
             if start.training
             else jax.jit(lambda weights: initial_state(reader, weights, config))(start.average)
         )
+        release_freed_memory()
         self.vectors = devices.replicate(loader.features.vectors)
         share = devices.share_of(loader.sampler.batch_size)
         rows = MicroBatches.of(share, config.train.batch_size, hardware).rows
@@ -73,6 +75,7 @@ class Trainer:
         shapes = loader.shapes_in(self.budget.steps_after(self.progress.step))
         resident = self.state, self.vectors
         self.steps = CompiledSteps(reader, config, hardware, plan, loader, shapes, resident)
+        release_freed_memory()
 
         if hardware.memory:  # Scoring has what the training state leaves.
             left = hardware.memory - sum(array.nbytes for array in jax.tree.leaves(resident))

@@ -5,12 +5,15 @@ import re
 import jax
 import pytest
 
+from benchmarks.workload import word_table
 from qa_jax import Reader
 from qa_jax.config import WordTable, load_recipe
+from qa_jax.data.batching.batch import Shape
 from qa_jax.data.sources.examples import Example
 from qa_jax.inference import xla_engine
 from qa_jax.ops.hardware import Hardware
 from qa_jax.training import compilation, trainer
+from qa_jax.training.compilation import most_rows
 from tests.samples import assert_same_state, features_of, passages
 
 pytestmark = pytest.mark.slow
@@ -79,3 +82,13 @@ def test_only_a_short_job_compiles_a_program_for_its_last_rows(count, sizes):
     batches = list(engine._batches(features))
     assert {size for _, _, size in batches} == sizes
     assert [row for rows, _, _ in batches for row in rows] == list(range(count))
+
+
+def test_a_large_encoder_trains_in_smaller_micro_batches_on_a_cpu_alone():
+    config, cpu = load_recipe("bert"), Hardware(cores=2)
+    base = word_table(config).encoder
+    small = base._replace(width=384, layers=6)
+    assert most_rows(config, base, Shape(320, 64), cpu) == 3
+    assert most_rows(config, base, Shape(320, 64), Hardware(cores=8)) == 8
+    assert most_rows(config, small, Shape(64, 24), cpu) == config.train.batch_size
+    assert most_rows(config, base, Shape(320, 64), Hardware("H100")) == config.train.batch_size

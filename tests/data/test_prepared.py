@@ -9,7 +9,7 @@ from tests.samples import assert_same_state, finish, passages, start, write_squa
 
 WITHOUT_TEXT_LIBRARIES = """
 import sys
-sys.modules.update(spacy=None, nltk=None, tensorflow_datasets=None)
+sys.modules.update(spacy=None, nltk=None, tensorflow_datasets=None, dateutil=None, text_to_num=None)
 from qa_jax.cli import main
 run = sys.argv[-1]
 sys.exit(main() or main(["eval", "--checkpoint", run, "--data=extra.json", f"--out={run}/out"]))

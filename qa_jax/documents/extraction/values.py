@@ -7,9 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from dateutil.parser import parse as parse_date
-from text_to_num import alpha2digit, text2num
-
 _MONTH = (
     r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
     r"sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -122,6 +119,9 @@ def _dates(text: str) -> Iterator[Mention]:
 
 def _date(year: str, month: str | None, day: str | None) -> str | None:
     """Write as much of a date as is known, in ISO's form. Return None if there is no such day."""
+    from dateutil.parser import parse as parse_date  # Here, since other commands do without them.
+    from text_to_num import alpha2digit
+
     if not month:
         return year
     number = re.match(r"\d+", alpha2digit(day or "1", "en", 0))
@@ -148,6 +148,8 @@ def _numbers(text: str) -> Iterator[Mention]:
 def _amounts(found: re.Match[str]) -> list[Decimal | None]:
     """Read a match's words, or its digits with a decimal point and then with a decimal comma."""
     if found["words"]:
+        from text_to_num import text2num
+
         with contextlib.suppress(ValueError):
             return [Decimal(text2num(" ".join(found["words"].lower().split()), "en"))] * 2
         return [None, None]

@@ -104,7 +104,12 @@ def writing(path: str | Path) -> Iterator[None]:
 
 
 def checksums(folder: Path, names: Iterable[str]) -> dict[str, int]:
-    return {name: zlib.crc32((folder / name).read_bytes()) for name in names}
+    def checksum(path: Path) -> int:
+        with path.open("rb") as file:  # In pieces, as a checkpoint's file may have a gigabyte.
+            pieces = iter(lambda: file.read(2**20), b"")
+            return functools.reduce(lambda total, piece: zlib.crc32(piece, total), pieces, 0)
+
+    return {name: checksum(folder / name) for name in names}
 
 
 def verify(folder: Path, expected: Mapping[str, int]) -> None:

@@ -77,7 +77,7 @@ def _forward(
     return ((wide - mean) * inverse * scale + bias).astype(x.dtype), (x, mean, inverse, scale)
 
 
-def _backward(_: float, saved: tuple[Array, ...], d_y: Array) -> tuple[Array, Array, Array]:
+def _backward(_epsilon: float, saved: tuple[Array, ...], d_y: Array) -> tuple[Array, Array, Array]:
     # Without the barrier, XLA would notice that the forward pass had `unit`, and keep that.
     x, (_, mean, inverse, scale) = jax.lax.optimization_barrier(saved[0]), saved
     unit, d_y = (x - mean) * inverse, d_y.astype(jnp.float32)

@@ -75,9 +75,8 @@ def count_step(
         return lowered
 
     began, rows = time.process_time(), config.train.batch_size
-    split, program = fit_buckets(lower, [shape], rows * config.train.accumulate, rows, hardware)[
-        shape
-    ]
+    fitted = fit_buckets(lower, {shape: rows}, rows * config.train.accumulate, hardware)
+    split, program = fitted[shape]
     compiling, hlo = time.process_time() - began - tracing, program.as_text()
     launches = list(launches_in(hlo))
     looped = [

@@ -35,7 +35,10 @@ def rate_of(questions: int, timings: Sequence[float]) -> dict[str, float]:
 
 
 def cost_of(module: str, arguments: Sequence[object], cache: Path, until: str = "") -> dict:
-    """Run a module with this cache, to its end or to a line with `until`, and say what it took."""
+    """Run a module with this cache, to its end or to a line with `until`, and say what it took.
+
+    On Linux, the peak memory is never below this process's own.
+    """
     command = [sys.executable, "-m", module, *map(str, arguments)]
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     began, line = time.perf_counter(), ""
@@ -52,5 +55,5 @@ def cost_of(module: str, arguments: Sequence[object], cache: Path, until: str = 
     return {
         "seconds": round(time.perf_counter() - began, 1),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_megabytes": round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)),
+        "peak_megabytes": round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6),
     }

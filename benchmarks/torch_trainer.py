@@ -1,7 +1,8 @@
 """Fine-tune, save and score with Transformers' Trainer, on the data and settings of a run of ours.
 
 It has bfloat16 autocast, batches grouped by length and padded to their longest, and no checkpoint
-but the final weights.
+but the final weights. It suits a BERT or RoBERTa on a CPU with bfloat16 products, and paragraphs:
+on longer texts the two sides train on different windows.
 """
 
 import argparse
@@ -68,6 +69,8 @@ def scores_of(windows: Any, examples: list[Example], logits: Any, longest: int) 
 def fine_tune(name: str, run: Path, out: Path) -> None:
     config = Run(run).record().config
     data, train = config.data, config.train
+    if train.time_limit:
+        raise SystemExit("error: a time limit leaves nothing to compare")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(
         name, hidden_dropout_prob=config.model.dropout, attention_probs_dropout_prob=0.0
@@ -75,7 +78,12 @@ def fine_tune(name: str, run: Path, out: Path) -> None:
     arguments = transformers.TrainingArguments(
         out,
         num_train_epochs=train.epochs,
+        max_steps=train.steps or -1,
         per_device_train_batch_size=train.batch_size,
+        gradient_accumulation_steps=train.accumulate,
+        max_grad_norm=train.clip_norm,
+        adam_beta2=train.beta2,
+        adam_epsilon=train.epsilon,
         learning_rate=train.learning_rate,
         lr_scheduler_type=train.schedule,
         warmup_steps=train.warmup,

@@ -19,7 +19,7 @@ from qa_jax.ops.dispatch import Case, Plan
 from qa_jax.ops.hardware import peak_bytes, present_hardware
 from qa_jax.runtime import configure_jax
 from qa_jax.storage.published import read_encoder
-from qa_jax.training.compilation import ParallelStep, fit_buckets
+from qa_jax.training.compilation import ParallelStep, fit_buckets, most_rows
 from qa_jax.training.devices import replicate
 from qa_jax.training.loader import Loader, MicroBatches
 from qa_jax.training.state import initial_state
@@ -156,6 +156,7 @@ class OurStep:
         self._loader, self._shape = random_loader(config, shape), shape
         self._rows, self.hardware = config.train.batch_size, present_hardware()
         reader = PureReader(config, word_table(config))
+        self._most_rows = most_rows(config, reader.words.encoder, self.hardware, shape)
         self._step = ParallelStep(make_step(reader, config, self.hardware, plan))
         start = jax.jit(lambda weights: initial_state(reader, weights, config))
         self._state = replicate(start(reader.initial_weights()))
@@ -179,6 +180,6 @@ class OurStep:
         def lower(shape: Shape, split: MicroBatches) -> Any:
             return self._step.lower(self._state, self._vectors, self._loader.filler(shape, split))
 
-        fitted = fit_buckets(lower, [self._shape], self._rows, self._rows, self.hardware)
+        fitted = fit_buckets(lower, {self._shape: self._most_rows}, self._rows, self.hardware)
         split, self._program = fitted[self._shape]
         self._inputs = jax.device_put(self._loader.at(0, {self._shape: split}))

@@ -29,6 +29,7 @@ from qa_jax.cli import (
     train,
 )
 from qa_jax.cli.terminal import printable, show_logs
+from qa_jax.data.text import tokenizer
 from qa_jax.errors import UserError, first_line, is_out_of_memory
 from qa_jax.files import writing
 from qa_jax.training.budget import InterruptedRunError
@@ -50,7 +51,7 @@ _COMMANDS = {
     "export": export,
     "kernels": kernels,
 }
-# These run no code of the user's, unless with --include.
+# No code of the user's needs NLTK in these, unless it comes with --include.
 _ANSWERING = (ask, compare, evaluate, extract, predict, serve)
 
 
@@ -72,7 +73,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     options = parser.parse_intermixed_args(words)
     if arguments is None and module in _ANSWERING and not options.include:
         # NLTK would spend a quarter of the start on importing this, for measures that we never use.
-        sys.modules.setdefault("scipy.stats", None)  # type: ignore[arg-type]
+        tokenizer.HIDDEN_FROM_NLTK.add("scipy.stats")
 
     # Garbage collection, mostly among the libraries' objects, would be a third of a short command.
     if arguments is None and module not in (train, distill, fit, serve):

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from qa_jax.config.base_classes import ModelConfig
@@ -67,7 +66,7 @@ def resolve(
     if base:
         _require_same_reader(recipe, base, changes)
     config = _inheriting(recipe, base) if base else recipe
-    config = config.with_settings({**_displaced_lengths(changes), **changes})
+    config = config.with_settings({**_displaced_lengths(recipe, changes), **changes})
     if base and config.model.pretrained != base.model.pretrained:
         raise UserError("train.init_from brings its own encoder; leave out model.encoder")
     if type(config.model).build is ModelConfig.build:
@@ -86,9 +85,12 @@ def resolve(
     return config.with_settings(prepared or {})
 
 
-def _displaced_lengths(changes: Changes) -> dict[str, None]:
+def _displaced_lengths(recipe: Config, changes: Changes) -> dict[str, None]:
     """Unset the recipe's measures of a run's length that would override the user's own."""
-    return dict.fromkeys(list(dropwhile(lambda key: key not in changes, _LENGTH_SETTINGS))[1:])
+    for at, key in enumerate(_LENGTH_SETTINGS):
+        if key in changes and requested(recipe, changes, key):
+            return dict.fromkeys(_LENGTH_SETTINGS[at + 1 :])
+    return {}
 
 
 def _lacks_dev_set(config: Config) -> bool:

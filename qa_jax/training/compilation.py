@@ -1,10 +1,11 @@
 """The training step under pmap, compiled for each bucket in micro-batches that fit the device."""
 
+import functools
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ class CompiledSteps:
     ) -> None:
         self.splits: dict[Shape, MicroBatches] = {}  # Of the buckets that are ready.
         self._hardware, self._loader = hardware, loader
-        self._most_rows = most_rows(config, reader.words.encoder, max(shapes), hardware)
+        self._most_rows = functools.partial(most_rows, config, reader.words.encoder, hardware)
         self._placed = placed
         is_alone = jax.process_count() == 1
         waits_for_all = hardware.is_cpu or not is_alone or config.train.time_limit
@@ -147,17 +148,17 @@ class CompiledSteps:
                 return self.take_step.lower(*self._placed, self._loader.filler(shape, split))
 
         share = devices.share_of(self._loader.sampler.batch_size)
-        fitted = fit_buckets(lower, shapes, share, self._most_rows, self._hardware)
+        fitted = fit_buckets(lower, {s: self._most_rows(s) for s in shapes}, share, self._hardware)
         self.splits |= {shape: fit.split for shape, fit in fitted.items()}
 
 
 def most_rows(
-    config: Config, encoder: EncoderLayout | None, longest: Shape, hardware: Hardware
+    config: Config, encoder: EncoderLayout | None, hardware: Hardware, shape: Shape
 ) -> int:
     """Limit a micro-batch. A CPU has no memory of its own to fit, so it is kept to a laptop's."""
     if not (hardware.is_cpu and encoder and config.model.trains_encoder):
         return config.train.batch_size
-    fitting = _MOST_CPU_ACTIVATIONS // (sum(longest) * encoder.width * encoder.layers)
+    fitting = _MOST_CPU_ACTIVATIONS // (sum(shape) * encoder.width * encoder.layers)
     return min(config.train.batch_size, max(fitting, hardware.cores))
 
 
@@ -168,18 +169,17 @@ class Fitted(NamedTuple):
 
 def fit_buckets(
     lower: Callable[[Shape, MicroBatches], Any],
-    shapes: Iterable[Shape],
+    limits: Mapping[Shape, int],
     share: int,
-    most_rows: int,
     hardware: Hardware,
 ) -> dict[Shape, Fitted]:
-    """Compile the step for each bucket, and again in smaller micro-batches until it fits.
+    """Compile each bucket's step at its limit of rows, and again at fewer until it fits.
 
     The update stays the same, since a row's loss and dropout do not depend on the rows beside it.
     On a CPU, malloc is then told to keep that much memory between steps.
     """
     fitted = {}
-    waiting = dict.fromkeys(shapes, MicroBatches.of(share, most_rows, hardware))
+    waiting = {shape: MicroBatches.of(share, rows, hardware) for shape, rows in limits.items()}
     while waiting:
         with ThreadPoolExecutor(usable_cores()) as pool:  # Tracing holds the GIL; XLA does not.
             programs = list(

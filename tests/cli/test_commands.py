@@ -224,7 +224,7 @@ from qa_jax.cli import main
 atexit.register(lambda: print("left to search at exit:", len(gc.get_objects()) > 10_000))
 before = gc.get_stats()[2]["collections"]
 main()
-print("imported:", [name for name in ("nltk", "scipy.stats") if sys.modules.get(name)])
+print("imported:", [name for name in ("nltk", "scipy.stats") if name in sys.modules])
 print("full collections:", gc.get_stats()[2]["collections"] - before)
 """
 

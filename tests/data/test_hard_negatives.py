@@ -80,3 +80,15 @@ def test_a_question_that_the_paragraph_answers_is_never_added_as_unanswerable():
     found = {question for _, added in perturbed_by_seed(corpus, 40) for question in added}
     assert found
     assert found.isdisjoint(asked)
+
+
+def test_a_perturbed_question_keeps_the_tags_of_the_words_that_it_keeps():
+    text = "the first the last"
+    corpus = build_corpus([Example("1", "Was the first ?", text, (Gold("first"),))])
+    corpus = dataclasses.replace(corpus, tags={"ner": np.uint8([1, 2, 1, 3, 4, 5, 6, 7])})
+    found = {
+        tuple(grown.tags["ner"][8:])
+        for grown, added in perturbed_by_seed(corpus, 20)
+        if added == ["Was the last ?"]
+    }
+    assert found == {(4, 5, 3, 7)}

@@ -88,7 +88,7 @@ def test_a_large_encoder_trains_in_smaller_micro_batches_on_a_cpu_alone():
     config, cpu = load_recipe("bert"), Hardware(cores=2)
     base = word_table(config).encoder
     small = base._replace(width=384, layers=6)
-    assert most_rows(config, base, Shape(320, 64), cpu) == 3
-    assert most_rows(config, base, Shape(320, 64), Hardware(cores=8)) == 8
-    assert most_rows(config, small, Shape(64, 24), cpu) == config.train.batch_size
-    assert most_rows(config, base, Shape(320, 64), Hardware("H100")) == config.train.batch_size
+    assert most_rows(config, base, cpu, Shape(320, 64)) == 3
+    assert most_rows(config, base, Hardware(cores=8), Shape(320, 64)) == 8
+    assert most_rows(config, small, cpu, Shape(64, 24)) == config.train.batch_size
+    assert most_rows(config, base, Hardware("H100"), Shape(320, 64)) == config.train.batch_size

@@ -160,6 +160,7 @@ def test_fine_tuning_goes_on_respelling_unless_it_is_told_not_to():
     ("changes", "length"),
     [
         ({}, "60 seconds"),
+        ({"train.steps": None}, "60 seconds"),
         ({"train.epochs": 3}, "30 steps"),
         ({"train.steps": 7}, "7 steps"),
         ({"train.epochs": 3, "train.steps": 7}, "7 steps"),

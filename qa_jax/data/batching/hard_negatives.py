@@ -1,6 +1,7 @@
 """Unanswerable questions, made from answerable ones: asked of another paragraph, or perturbed."""
 
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -43,18 +44,22 @@ def with_perturbed_questions(corpus: Corpus, share: float, seed: int) -> Corpus:
     rng = np.random.default_rng([seed, 0, PERTURBATION_STREAM])
     chosen = np.flatnonzero((corpus.spans[:, 0] >= 0) & (rng.random(len(corpus)) < share))
     chance, texts = random.Random(int(rng.integers(2**63))), [*map(" ".join, corpus.texts())]
-    # A new question's tokens are copies of each word's first, and so have its tags.
     words, firsts = np.unique(corpus.tokens, return_index=True)
     first_of = dict(zip((corpus.words[word] for word in words), firsts.tolist(), strict=True))
     pairs = np.column_stack([corpus.contexts, corpus.questions]).tolist()
     asked = {(context, texts[question]) for context, question in pairs}
+
+    def tokens_of(text: int) -> dict[str, int]:
+        return dict(zip(texts[text].split(), itertools.count(corpus.bounds[text])))
 
     contexts, questions = [], []
     for context, question in (pairs[example] for example in chosen):
         new = (perturbed(texts[question], texts[context], chance) or "").split()
         if new and (context, " ".join(new)) not in asked and first_of.keys() >= {*new}:
             contexts.append(context)
-            questions.append([first_of[word] for word in new])
+            # Each token is a copy of the nearest use of its word, and so has likely tags.
+            near = tokens_of(context) | tokens_of(question)
+            questions.append([near.get(word, first_of[word]) for word in new])
     copied = np.array([token for question in questions for token in question], int)
     ends = len(corpus.tokens) + np.cumsum([*map(len, questions)], dtype=int)
     corpus = dataclasses.replace(

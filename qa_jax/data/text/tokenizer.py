@@ -3,6 +3,7 @@
 import functools
 import gc
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
@@ -13,6 +14,8 @@ _MOST_REMEMBERED_WORDS = 20_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Answers often end where spaCy's own rules do not split: "1914-18", "rule.[3]", "km/h".
 _INFIXES = [r"[\[\](){}\"\u201c\u201d\u2012-\u2015/;]", r"(?<=\w)-(?=\w)", r"\.(?=\[)"]
+# Optional modules that NLTK is to do without. Only a program that owns its process adds to them.
+HIDDEN_FROM_NLTK: set[str] = set()
 
 
 Token: TypeAlias = tuple[str, int, int]  # A word, and the slice of the text that it stands for.
@@ -80,6 +83,11 @@ def _spacy_tokenizer() -> Any:
 
 @functools.cache
 def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.snowball import EnglishStemmer
-
+    hidden: dict[str, Any] = dict.fromkeys(HIDDEN_FROM_NLTK - sys.modules.keys())
+    sys.modules.update(hidden)
+    try:
+        from nltk.stem.snowball import EnglishStemmer
+    finally:
+        for name in hidden:
+            del sys.modules[name]
     return functools.lru_cache(maxsize=_MOST_REMEMBERED_WORDS)(EnglishStemmer().stem)

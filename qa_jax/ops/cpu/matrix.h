@@ -91,7 +91,7 @@ struct Product {
   void tile(int row, int column) const {
     Floats sums[Rows][Vectors] = {};
     for (int i = 0; i < Rows; i++) {  // A large `out` is not in cache.
-      for (int j = 0; j < Vectors; j++) __builtin_prefetch(out[row + i] + column + j * kLanes, 1);
+      for (int j = 0; j < Vectors; j++) __builtin_prefetch(&out[row + i][column + j * kLanes], 1);
     }
 #pragma GCC unroll 2
     for (int k = 0; k < right.rows; k++) {

@@ -41,7 +41,7 @@ def find_places(label: Label, type: str, outline: Outline) -> dict[str, list[Pla
         return [
             (one.start, one.end)
             for one in mentions(type, text)
-            if any(is_among(value, label.values) for value in filter(None, one.readings))
+            if any(is_among(value, label.values) for value in one.values(0) + one.values(1))
         ]
 
     return {label.text: _placed(spans, outline)}

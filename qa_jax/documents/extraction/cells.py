@@ -1,4 +1,4 @@
-"""Each field's finding in each document. Only what the journal lacks is parsed and read."""
+"""The reading of each field from each document. Only what the journal lacks is parsed and read."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ from qa_jax.storage.fields import FittedField
 
 log = logging.getLogger(__name__)
 
-_RULES = 1  # Raise it when the same passages would give another finding.
+_RULES = 2  # Raise it when the same passages would give another finding.
 _PASSAGES_AT_ONCE = 64  # Enough to fill batches, and little to lose.
 _ITS_PATH = "\0"  # In a stored problem, since the document may move.
 

@@ -48,7 +48,7 @@ class Value(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """All that decides a cell, but for the threshold."""
+    """A field's values in one document, from which any threshold makes a cell."""
 
     values: Sequence[Value]  # The best one, or a list's items.
     log_total: float  # Of the odds of all values, with those that lost.
@@ -66,7 +66,7 @@ class _Span(NamedTuple):
     start: int  # In the passage's text.
     end: int
     log_odds: float
-    values: Sequence[str]  # Two if it is ambiguous.
+    values: Sequence[str]  # Several if it is ambiguous.
 
 
 def find(question: Question, read: Sequence[tuple[Shown, Candidates]]) -> Finding:

@@ -18,6 +18,8 @@ _ASIDE = re.compile(r"\([^()]*(?:\)|$)")
 _LAST_ASIDES = re.compile(rf"(?:{_ASIDE.pattern}[\s,]*){{1,4}}$")
 _ITEM = re.compile(r"(?:\([^()]*\)|[^;])+")
 _LAST_WORD = re.compile(r",\s+[^\W\d_][^\s,]*\s*$")
+_GRADE = re.compile(r"(?<=\w)(?:[+#-]+|\sA)(?=[\s.]*$)")  # As in "AA-" or "Class A".
+_KINDS_OF_PLACE = {"city", "commonwealth", "county", "kingdom", "province", "republic", "state"}
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "1", "x"], YES) | dict.fromkeys(
     ["no", "n", "false", "0", ""], NO
 )
@@ -44,10 +46,13 @@ def read_label(given: Any, type: str, convention: int | None = None) -> Label:
         return Label(given, _items(text) if type == LIST else [text] * bool(text))
     if (text := unicodedata.normalize("NFKC", text)).lower() in _NO_VALUE:
         return Label("", [])
-    if type == "number" and re.fullmatch(r"-?\d(\.\d+)?[eE][-+]?\d\d?", text):
-        return Label(given, [f"{Decimal(text).normalize():f}"])
-    if type == "date" and re.fullmatch(r"[0-9]{5}", text):
-        text = str(_DAY_ZERO + datetime.timedelta(int(text)))
+    if type == "number":
+        text = f"{given:.14e}" if isinstance(given, float) else text  # Without a formula's error.
+        if re.fullmatch(r"-?\d(\.\d+)?[eE][-+]?\d\d?", text):
+            return Label(given, [f"{Decimal(text).normalize():f}"])
+        text = re.sub(r"^\D{0,4}\(\D{0,4}([\d.,%]+)\)$", r"-\1", text)  # As accounts show a minus.
+    if type == "date" and re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):
+        text = str(_DAY_ZERO + datetime.timedelta(int(text[:5])))
     convention = convention if isinstance(given, str) else 0  # Python wrote the text.
     return Label(given, [value for one in mentions(type, text) for value in one.values(convention)])
 
@@ -60,6 +65,9 @@ def is_right(text: str, label: Label, type: str) -> bool:
     if type == YES_NO:
         return text in label.values
     if type == TEXT or not label.values:
+        signs = [{c for c in one if unicodedata.category(c) == "Sc"} for one in (text, label.text)]
+        if all(signs) and signs[0] != signs[1]:  # Another currency.
+            return False
         return says_the_same(text, answer_as_written(label.given, text, NO_OFFSET))
     ours = 0 if type == "number" else None  # We write a decimal point.
     found = (value for one in mentions(type, text) for value in one.values(ours))
@@ -75,12 +83,12 @@ def is_among(value: str, labelled: Sequence[str]) -> bool:
 
 
 def says_the_same(one: str, other: str) -> bool:
-    """Compare texts, ignoring case, articles and symbols, and what only qualifies a name.
+    """Compare texts, ignoring case, articles and punctuation, and what only qualifies a name.
 
     SQuAD's exact match would not do, since it takes 1.5 for 15.
     """
     return any(
-        not _without_openings(a).isdisjoint(map(words_of, shortenings(b)))
+        not _without_openings(a).isdisjoint(map(_words_and_grade, shortenings(b)))
         for a, b in ((one, other), (other, one))
     )
 
@@ -99,10 +107,19 @@ def words_of(text: str) -> tuple[str, ...]:
     return tuple(word for word in words if word not in ("a", "an", "the")) or tuple(words)
 
 
+def _words_and_grade(text: str) -> tuple[str, ...]:
+    return *words_of(text), *_GRADE.findall(text)
+
+
 def _without_openings(text: str) -> set[tuple[str, ...]]:
-    """Return a text's words, and those after each "of", as in "the laws of the State of Ohio"."""
-    forms = set(map(words_of, shortenings(text)[:-1]))
-    return forms | {w[at + 1 :] for w in forms for at in range(1, len(w) - 1) if w[at] == "of"}
+    """Return a text's words, and those of the place in "State of Ohio", but not "Bank of Ohio"."""
+    forms = set(map(_words_and_grade, shortenings(text)[:-1]))
+    return forms | {
+        words[at + 1 :]
+        for words in forms
+        for at in range(1, len(words) - 1)
+        if words[at] == "of" and words[at - 1] in _KINDS_OF_PLACE
+    }
 
 
 def _items(text: str) -> list[str]:

@@ -23,7 +23,7 @@ _DATES = [
         rf"(?P<either>\d\d?(?P<mark> ?[./-] ?)\d\d?)(?P=mark){_SHORT_YEAR}",
         rf"{_DAY}{_GAP}(?:day{_GAP})?(?:of{_GAP})?{_MONTH}{_GAP}{_YEAR}",
         rf"{_MONTH}{_GAP}(?:the )?{_DAY}[\s,./-]{{1,20}}{_YEAR}",
-        rf"{_DAY}[ /-]?{_MONTH}[ /-]?(?P<year>\d\d)",
+        rf"{_DAY}[ /-]?{_MONTH}[ /-]?(?P<year>\d\d)(?!:\d)",
         rf"{_MONTH}{_BLANK}(?:of )?{_YEAR}",
         rf"(?P<month>\d\d?)/(?:[\[\]_*?x ]{{1,4}}/)?{_YEAR}",
         rf"{_YEAR}-(?P<month>\d\d)(?!-)",
@@ -31,7 +31,9 @@ _DATES = [
     )
 ]
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "bn": 10**9, "k": 10**3}
+_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "thousand": 10**3, "trillion": 10**12}
+_SCALE = r"k|thousand|(?:m|b|tr)illion|[mb]n|(?(money)[mb]|(?-i:M))"  # Or 5 m is in metres.
+_CURRENCY = r"[$\u20ac\u00a3]"
 _WORD = (
     r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred|thousand|"
     r"[mb]illion|(?:thir|four|fif|six|seven|eigh|nine)teen|"
@@ -40,24 +42,26 @@ _WORD = (
 _WORDS = rf"\b{_WORD}(?:(?:[\s-]+|(?<=hundred) and |(?<=thousand) and ){_WORD}){{0,12}}"
 _GROUPED = r"\d{1,3}(?:[ '\u2019\u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?"
 _NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)-])[-\u2212][$\u20ac\u00a3]?)?"
-    rf"(?:(?<![\d.,])(?P<digits>{_GROUPED}|\d+(?:[.,]\d+)*|(?<!\w)\.\d+)"
-    rf"(?: ?(?P<scale>{'|'.join(_SCALES)})\b)?|(?P<words>{_WORDS}))"
+    rf"(?P<minus>(?<![\w)-])[-\u2013\u2212](?:{_CURRENCY} ?)?|(?<={_CURRENCY})\((?=[\d.,]+\)))?"
+    rf"(?:(?P<money>(?<={_CURRENCY}))?(?<![\d.,])"
+    rf"(?P<digits>{_GROUPED}|\d+(?:[.,]\d+)*|(?<!\w)\.\d+)"
+    rf"(?: ?(?P<scale>{_SCALE})\b)?|(?P<words>{_WORDS}))"
     r"(?P<percent> ?(?:%|per ?cent\b))?",
     re.IGNORECASE,
 )
 _UNITS = "second|minute|hour|day|week|month|year"
 _DURATION = re.compile(
-    rf"(?:(?P<words>{_WORDS})(?:\s*\(\w{{1,4}}\))?|(?<![\d.,])\(?(?P<digits>\d[\d.,]*)\)?"
+    rf"(?:(?P<words>{_WORDS})(?:\s*\(\w{{1,4}}\))?|(?<![\d.,])(?<!\b\d/)\(?(?P<digits>\d[\d.,]*)\)?"
     r"|\b(?P<one>an?|each|every|additional|another|further))"
-    r"(?P<half>[ -]and[ -](?:a|one)[ -]half)?[\s~-]{0,9}"
+    r"(?P<half>[ -]and[ -](?:a|one)[ -]half|[ -]1/2| ?\u00bd)?[\s~-]{0,9}"
     r"(?:(?P<working>business|working)\s+|(?:additional|calendar|consecutive|full|further|more)\s+)?"
     rf"(?P<unit>(?:{_UNITS})(?(one)(?<!second)|s?))\b(?P<late_half> and a half)?"
     rf"|\b(?P<rolling>{_UNITS})[ -]to[ -](?P=rolling)\b"
-    r"|\b(?P<regular>annual|yearly|quarterly|monthly|weekly|daily)(?:ly)?\b",
+    r"|\b(?<!\bbi-)(?<!twice[ -])(?P<semi>(?:semi|half)[ -]?)?"  # "Bi-weekly" means two things.
+    r"(?P<regular>annual|yearly|quarterly|monthly|weekly|daily)(?:ly)?\b",
     re.IGNORECASE,
 )
-_REGULAR = {"annual": "1 year", "quarterly": "3 months", "daily": "1 day"}
+_REGULAR = {"annual": (1, "year"), "quarterly": (3, "month"), "daily": (1, "day")}
 _IN_SMALLER_UNITS = {"year": (12, "month"), "week": (7, "day"), "hour": (60, "minute")}
 
 
@@ -71,12 +75,14 @@ class Mention(NamedTuple):
     end: int
     readings: tuple[str | None, str | None]
     is_usual: bool = False  # Whether the first holds unless the second is shown, as for 1,200.
+    is_bracketed: bool = False  # Which accounts, but not prose, mean as a minus.
 
     def values(self, convention: int | None = None) -> list[str]:
-        """List what it may be, which is two values only if nothing settles it."""
+        """List what it may be, which is several values only if nothing settles it."""
         convention = 0 if convention is None and self.is_usual else convention
         settled = None if convention is None else self.readings[convention]
-        return [settled] if settled else list(dict.fromkeys(filter(None, self.readings)))
+        values = [settled] if settled else list(dict.fromkeys(filter(None, self.readings)))
+        return values + [f"-{value}" for value in values if self.is_bracketed]
 
 
 def mentions(type: str, text: str) -> list[Mention]:
@@ -136,13 +142,21 @@ def _date(year: str, month: str | None, day: str | None) -> str | None:
 
 
 def _numbers(text: str) -> Iterator[Mention]:
+    after_words = None
     for found in _NUMBER.finditer(text):
-        factor = _SCALES.get((found["scale"] or "").lower(), 1) * (-1 if found["minus"] else 1)
+        scale = (found["scale"] or "").lower()
+        factor = _SCALES.get(scale, _SCALES.get(scale[:1], 1)) * (-1 if found["minus"] else 1)
         point, comma = (
             None if value is None else _plain(value * factor) + "%" * bool(found["percent"])
             for value in _amounts(found)
         )
-        yield Mention(*found.span(), (point, comma), is_usual="," in found[0])
+        start, end = found.span()
+        # "Two (2)" only repeats itself.
+        is_plain = found["digits"] and not found["minus"] and start - 2 != after_words
+        is_bracketed = bool(is_plain) and text[start - 1 : end + 1] == f"({found[0]})"
+        place = start - is_bracketed, end + is_bracketed
+        yield Mention(*place, (point, comma), "," in found[0], is_bracketed)
+        after_words = end if found["words"] else None
 
 
 def _amounts(found: re.Match[str]) -> list[Decimal | None]:
@@ -165,11 +179,13 @@ def _durations(text: str) -> Iterator[Mention]:
     before = None
     for found in _DURATION.finditer(text):
         if regular := (found["regular"] or "").lower():
-            value = _REGULAR.get(regular, f"1 {regular.removesuffix('ly')}")
+            times, unit = _REGULAR.get(regular, (1, regular.removesuffix("ly")))
+            value = _duration(Decimal(times) / (2 if found["semi"] else 1), unit)
+            value = comparable(value) if found["semi"] else value
         else:
             is_counted = found["words"] or found["digits"]
             amounts = _amounts(found) if is_counted else [Decimal(1)]
-            if (count := next(filter(None, amounts), None)) is None:
+            if (count := next((one for one in amounts if one is not None), None)) is None:
                 continue
             count += Decimal("0.5") * bool(found["half"] or found["late_half"])
             count /= 2 if text.endswith(("half ", "Half "), 0, found.start()) else 1

@@ -5,6 +5,8 @@ import json
 import math
 import os
 import random
+import shutil
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -159,8 +161,20 @@ def test_a_table_is_ours_after_a_kill_just_as_it_appears(reader, docs, monkeypat
         with pytest.raises(TypeError):
             extract(reader, docs, FIELDS, "t.xlsx")
     reader.patience = 0
-    assert os.path.exists("t.xlsx")  # noqa: PTH110
+    assert Path("t.xlsx").exists()
     assert extract(reader, docs, FIELDS, "t.xlsx").rows[0]["total"] == "5"
+
+
+def test_a_table_is_ours_after_the_cache_is_deleted_unless_it_is_edited(reader, docs, own_cache):
+    def run():
+        shutil.rmtree(own_cache / "extractions", ignore_errors=True)
+        return extract(reader, docs, FIELDS, "docs/t.csv", labels=[{"file": "a.txt", "total": 6}])
+
+    assert run() == run()
+    (table := Path("docs/t.csv")).write_text("mine")
+    with pytest.raises(UserError, match="move it away"):
+        run()
+    assert table.read_text() == "mine"
 
 
 def test_a_file_that_could_not_be_opened_is_tried_again(reader, docs, monkeypatch):
@@ -233,6 +247,15 @@ def test_a_workbook_has_numbers_and_dates_as_such(reader, tmp_path):
     extract(reader, docs, fields, tmp_path / "t.xlsx")
     row = list(openpyxl.load_workbook(tmp_path / "t.xlsx").active.values)[1]
     assert (row[1], f"{row[5]:%F}", row[9]) == (1200.5, "2031-05-05", "$1,200.50")
+
+
+def test_only_the_unsure_number_stays_text_in_a_workbook(reader, tmp_path):
+    docs = write(tmp_path / "docs", {"a.txt": "Net is (1,200) at 0.9. Sum is 7 at 0.9."})
+    fields = {"subtotal": ("Net", "number"), "total": ("Sum", "number")}
+    extract(reader, docs, fields, tmp_path / "t.xlsx")
+    row = list(openpyxl.load_workbook(tmp_path / "t.xlsx").active.values)[1]
+    assert (row[1], row[5]) == ("(1,200)", 7)
+    assert row[-1] == "subtotal is unsure: (1,200) may be 1200 or -1200"
 
 
 @pytest.mark.parametrize(("other", "right"), [("25/12/19", 1), ("12/25/19", 0), ("1/2/19", 1)])

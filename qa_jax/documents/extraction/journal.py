@@ -16,7 +16,8 @@ Entries: TypeAlias = Mapping[str, Sequence[Any]]
 class Journal:
     """One table's entries, each under a fingerprint of all that decided it.
 
-    Each file that we wrote has an entry too, under the hash of its content.
+    Each file that we wrote has an entry too, under the hash of its content. That hash is also kept
+    in a hidden file beside it, which outlasts the cache.
     """
 
     def __init__(self, table: Path | None) -> None:
@@ -35,7 +36,7 @@ class Journal:
 
     @functools.cached_property
     def has_earlier_cells(self) -> bool:
-        """Whether it has a cell as release 0.3 stored it: a text, score, page and sentence."""
+        """Tell whether it has a cell as release 0.3 stored it: a text, score, page and sentence."""
         return any(len(entry) == 4 for entry in self._known.values())
 
     def add(self, entries: Entries) -> None:
@@ -50,14 +51,17 @@ class Journal:
             for other in self._path.parent.glob("*.jsonl"):
                 if key.encode() in (content := other.read_bytes()):
                     self._append(_entries(content))
-        return key in self
+        stamp = _stamp_of(path)
+        return key in self or (stamp.is_file() and stamp.read_bytes() == key.encode())
 
     @contextlib.contextmanager
     def recording(self, path: Path) -> Iterator[Path]:
         """Yield a draft of a file, which is known as ours before it takes that file's place."""
         with atomic_write(path) as draft:
             yield draft
-            self._append({content_hash(draft): ()})
+            self._append({(key := content_hash(draft)): ()})
+        with atomic_write(_stamp_of(path)) as draft:
+            draft.write_text(key)
 
     def close(self, *files: Path) -> None:
         """Forget all but the entries that were used, and those of the files that we wrote."""
@@ -77,6 +81,10 @@ class Journal:
 def content_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stamp_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
 
 
 def _entries(content: bytes) -> dict[str, Sequence[Any]]:

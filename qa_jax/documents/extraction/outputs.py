@@ -38,9 +38,13 @@ def writer_for(path: Path) -> Callable[[Path, Rows, Mapping[str, Field]], None]:
     return writer
 
 
-def _write_csv(path: Path, rows: Rows, _: Mapping[str, Field]) -> None:
+def write_under_header(path: Path, header: Sequence[str], rows: Rows) -> None:
     cells = (["" if cell is None else cell for cell in row.values()] for row in rows)
-    write_csv(path, [list(rows[0]), *cells])
+    write_csv(path, [header, *cells])
+
+
+def _write_csv(path: Path, rows: Rows, _: Mapping[str, Field]) -> None:
+    write_under_header(path, list(rows[0]), rows)
 
 
 def _write_json_lines(path: Path, rows: Rows, _: Mapping[str, Field]) -> None:
@@ -63,7 +67,7 @@ def _write_excel(path: Path, rows: Rows, fields: Mapping[str, Field]) -> None:
         for column, name in enumerate(rows[0]):
             sheet.write_string(0, column, name, bold)
             for line, row in enumerate(rows, 1):
-                is_sure = f"{name} is unsure" not in row["problem"]
+                is_sure = f". {name} is unsure" not in f". {row['problem']}"
                 value = _for_a_spreadsheet(row[name], fields.get(name), is_sure)
                 is_doubtful = row.get(f"{name}_review") is True
                 style = styles.get((is_doubtful, isinstance(value, datetime.date)))

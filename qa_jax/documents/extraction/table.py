@@ -20,10 +20,10 @@ from qa_jax.documents.extraction.inputs import (
     read_labels,
 )
 from qa_jax.documents.extraction.journal import Journal
-from qa_jax.documents.extraction.outputs import field_columns, writer_for
+from qa_jax.documents.extraction.outputs import field_columns, write_under_header, writer_for
 from qa_jax.documents.extraction.review import PRECISION, CutOff, choose_cut_off
+from qa_jax.documents.extraction.search import PASSAGES
 from qa_jax.errors import UserError
-from qa_jax.inference.outputs import write_csv
 from qa_jax.inference.reader import Reader, checked_threshold, saved_readers
 from qa_jax.storage.fields import FittedField
 
@@ -144,9 +144,8 @@ class Extraction:
         with self._journal.recording(self._out) as draft:
             self._write(draft, rows, self._fields)
         if self._labels:
-            lines = (["" if cell is None else cell for cell in one.values()] for one in mismatches)
             with self._journal.recording(self.mismatches) as draft:
-                write_csv(draft, [_MISMATCH, *lines])
+                write_under_header(draft, _MISMATCH, mismatches)
         self._journal.close(self._out, self.mismatches)
 
     def _refuse_edited_files(self) -> None:
@@ -167,7 +166,7 @@ def extract(
     labels: Labels | None = None,
     precision: float | None = None,
     cut_off: float | None = None,
-    passages: int = 10,
+    passages: int = PASSAGES,
     threshold: float | None = None,
     encoding: str | None = None,
 ) -> Table:

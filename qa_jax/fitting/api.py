@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from qa_jax.config.values import Overrides, parse_overrides
 from qa_jax.data.progress import progress_bar
@@ -74,22 +75,22 @@ def fit(
     # Named for its content, so that a call with other labels cannot overwrite a run's own.
     texts = sorted((one.identity, [(n, x.text) for n, x in one.labels.items()]) for one in sheet)
     data = run.folder / "data" / fingerprint(asked, texts, saved.brief_fingerprint())[:8]
-    if run.has_started() and not data.exists():
-        raise UserError(
-            f"{run.folder} holds a run with other documents, fields, labels or --checkpoint; "
-            "use another --workdir"
-        )
-    report_places(sheet, asked, unplaced)
-
-    fitted = _searches(asked, kept)
-    settings = {"data.train": data / "train.jsonl", "data.dev": data / "held-out.jsonl"}
-    if not run.has_started():
-        for path, some in zip(settings.values(), (kept, held_out), strict=True):
-            _write_examples(path, fitted.values(), some)
-        run.save_fields(fitted.values())  # Until they are tuned, every cell needs review.
-    rate = {"train.learning_rate": _ENCODERS_RATE} if saved.config.model.trains_encoder else {}
-    named = {key: str(path) for key, path in (settings | {"train.init_from": checkpoint}).items()}
-    reader = train("fit", run.folder, overrides=named | rate | changes, progress=progress)
+    taught, scored = data / "train.jsonl", data / "held-out.jsonl"
+    settings: dict[str, Any] = {"data.dev": str(scored), "train.init_from": str(checkpoint)}
+    _refuse_other_work(run, data, unplaced)
+    with run.claimed():
+        report_places(sheet, asked, unplaced)
+        fitted = _searches(asked, kept)
+        if run.has_started():  # The content is the same, though either folder may have moved.
+            settings = {key: run.record().config.settings()[key] for key in settings}
+        else:
+            _write_examples(taught, fitted.values(), kept)
+            _write_examples(scored, fitted.values(), held_out)
+            run.save_fields(fitted.values())  # Until they are tuned, every cell needs review.
+    settings["data.train"] = str(taught)
+    if saved.config.model.trains_encoder:
+        settings["train.learning_rate"] = _ENCODERS_RATE
+    reader = train("fit", run.folder, overrides=settings | changes, progress=progress)
 
     journal, earlier = Journal(run.folder), fitted_fields(base, asked)
     before, after = (
@@ -104,6 +105,16 @@ def fit(
         tuned.append(tune(field, after[name], precision, graded(before[name], field.type, level)))
     run.save_fields(tuned)
     return Reader.load(run.folder)
+
+
+def _refuse_other_work(run: Run, data: Path, unplaced: Path) -> None:
+    if run.has_started() and not data.exists():
+        problem = "a run with other documents, fields, labels or --checkpoint"
+    elif (run.folder / "fields.json").exists() and not (run.exists() or unplaced.exists()):
+        problem = "a fields.json that fit would overwrite"
+    else:
+        return
+    raise UserError(f"{run.folder} holds {problem}; use another --workdir")
 
 
 def _split(sheet: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]]:

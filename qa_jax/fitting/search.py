@@ -24,7 +24,8 @@ class Sentences:
     """The features of some documents' sentences. Exports hold them, so rare ones are left out."""
 
     def __init__(self, outlines: Sequence[Outline]) -> None:
-        used = (frozenset().union(*(one.features for one in o.sentences)) for o in outlines)
+        # A set, so that copies of one document count once.
+        used = {frozenset().union(*(one.features for one in o.sentences)) for o in outlines}
         counts = Counter(feature for features in used for feature in features)
         self.names = sorted(name for name, count in counts.items() if count >= SEVERAL_CONTEXTS)
         column = {name: at for at, name in enumerate(self.names)}

@@ -23,6 +23,7 @@ from qa_jax.fitting.tuning import choose_threshold, graded
 from qa_jax.inference.reader import saved_readers
 from qa_jax.storage.fields import FittedField
 from qa_jax.storage.run import Run
+from tests.documents.samples import write
 from tests.fitting.invoices import FIELDS, write_invoices
 
 TEXT = (
@@ -86,6 +87,7 @@ def test_a_search_holds_no_word_of_fewer_than_three_documents(tmp_path):
     for at, word in enumerate(["Quux", "Quux", "Zorb", "Zorb", "Zorb"]):
         outline = Outline([Paragraph(f"{word} {sheet[at].document.path.read_text()}")])
         sheet[at] = sheet[at]._replace(outline=outline)
+    sheet += [sheet[0]] * 3  # Copies are still one document.
     words = " ".join(api._searches(read_fields(FIELDS), sheet)["Reference"].search).split()
     assert ("quux" in words, "zorb" in words) == (False, True)
 
@@ -119,6 +121,15 @@ def test_too_few_documents_are_refused_before_anything_is_written(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("name", ["fields.json", "vocabulary.npz"])
+def test_a_folder_with_files_that_it_would_overwrite_is_left_alone(name, tmp_path):
+    sheet = write_invoices(tmp_path / "train", 8, seed=0)
+    folder = write(tmp_path / "mine", {name: "mine"})
+    with pytest.raises(UserError, match="would overwrite; use another --workdir"):
+        fit("squad2-small", tmp_path / "train", FIELDS, sheet, folder)
+    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(name, "mine")]
+
+
 @pytest.mark.slow
 def test_the_command_learns_invoices_and_resumes(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -144,8 +155,9 @@ def test_the_command_learns_invoices_and_resumes(cli, tmp_path, monkeypatch):
 
     stored = json.loads((tmp_path / "run/fields.json").read_bytes())
     (tmp_path / "run/fields.json").unlink()  # As a kill after training would leave it.
+    command[-1] = (tmp_path / "run").rename(tmp_path / "moved")
     again = cli(*command, "--labels", sheet, "train")
     assert "nothing to do" in again.out
     assert again.out.splitlines()[-8:] == first.out.splitlines()[-8:]
-    assert json.loads((tmp_path / "run/fields.json").read_bytes()) == stored
+    assert json.loads((tmp_path / "moved/fields.json").read_bytes()) == stored
     assert "use another --workdir" in cli(*command, "--labels", unseen, "test").err

@@ -24,8 +24,8 @@ class Sentences:
     """The features of some documents' sentences. Exports hold them, so rare ones are left out."""
 
     def __init__(self, outlines: Sequence[Outline]) -> None:
-        # A set, so that copies of one document count once.
-        used = {frozenset().union(*(one.features for one in o.sentences)) for o in outlines}
+        distinct = {tuple(p.text for p in o.passages): o for o in outlines}.values()  # No copies.
+        used = (frozenset().union(*(one.features for one in o.sentences)) for o in distinct)
         counts = Counter(feature for features in used for feature in features)
         self.names = sorted(name for name, count in counts.items() if count >= SEVERAL_CONTEXTS)
         column = {name: at for at, name in enumerate(self.names)}

@@ -18,6 +18,7 @@ from qa_jax.files import read_record, write_record
 from qa_jax.fitting import api
 from qa_jax.fitting.examples import examples_for
 from qa_jax.fitting.places import find_places
+from qa_jax.fitting.search import Sentences
 from qa_jax.fitting.sheet import read_labelled
 from qa_jax.fitting.tuning import choose_threshold, graded
 from qa_jax.inference.reader import saved_readers
@@ -90,6 +91,11 @@ def test_a_search_holds_no_word_of_fewer_than_three_documents(tmp_path):
     sheet += [sheet[0]] * 3  # Copies are still one document.
     words = " ".join(api._searches(read_fields(FIELDS), sheet)["Reference"].search).split()
     assert ("quux" in words, "zorb" in words) == (False, True)
+
+
+def test_forms_that_differ_only_in_their_digits_are_not_copies():
+    outlines = [Outline([Paragraph(f"The meter read {n}.")]) for n in range(3)]
+    assert "meter read" in Sentences(outlines).names
 
 
 @pytest.mark.parametrize("middle", [-4, 0, 3])

@@ -42,7 +42,7 @@ _WORD = (
 _WORDS = rf"\b{_WORD}(?:(?:[\s-]+|(?<=hundred) and |(?<=thousand) and ){_WORD}){{0,12}}"
 _GROUPED = r"\d{1,3}(?:[ '\u2019\u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?"
 _NUMBER = re.compile(
-    rf"(?P<minus>(?<![\w)-])[-\u2013\u2212](?:{_CURRENCY} ?)?|(?<={_CURRENCY})\((?=[\d.,]+\)))?"
+    rf"(?P<minus>(?<![\w)%-])[-\u2013\u2212](?:{_CURRENCY} ?)?|(?<={_CURRENCY})\((?=[\d.,]+\)))?"
     rf"(?:(?P<money>(?<={_CURRENCY}))?(?<![\d.,])"
     rf"(?P<digits>{_GROUPED}|\d+(?:[.,]\d+)*|(?<!\w)\.\d+)"
     rf"(?: ?(?P<scale>{_SCALE})\b)?|(?P<words>{_WORDS}))"

@@ -8,7 +8,7 @@ import pytest
 from qa_jax import Reader
 from qa_jax.data.cache import cached
 from qa_jax.data.sources.names import as_source
-from qa_jax.documents.extraction.journal import Cell, Journal
+from qa_jax.documents.extraction.journal import Journal
 from qa_jax.documents.index import Index
 from qa_jax.files import DamagedFileError, atomic_write
 from tests.samples import finish, start
@@ -62,7 +62,7 @@ def test_other_users_cannot_read_the_text_in_the_cache(
 ):
     def fill():
         Index.of([tmp_path / "a.txt"])
-        Journal(tmp_path / "table.csv").add({"key": Cell("wombat")})
+        Journal(tmp_path / "table.csv").add({"key": ["wombat"]})
         as_source([{"question": "Who?", "context": "A wombat.", "answer": "wombat"}])
         cached("corpora", 1, lambda folder: (folder / "text").write_text("wombat"), str)
         found = [p for p in cache.rglob("*") if p.is_file() and b"wombat" in p.read_bytes()]

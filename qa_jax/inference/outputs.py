@@ -31,4 +31,4 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]], encoding: str = "utf
 def _as_text(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula. Scoring ignores the apostrophe."""
     is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if is_formula and not re.fullmatch(r"-[\d.]+", cell) else cell
+    return f"'{cell}" if is_formula and not re.fullmatch(r"-[\d.]+%?", cell) else cell

@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 NO_AUTOTUNING = {"xla_gpu_enable_triton_gemm": False}
 # Merging the context's products with the question's copies both, and saves no launch.
 _XLA_FLAGS = {**NO_AUTOTUNING, "xla_gpu_dot_merger_threshold_mb": 0}
-_XLA_FLAGS["xla_cpu_prefer_vector_width"] = 512  # By default it uses half of AVX-512's lanes.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 # Memory that is kept can fragment, which only a small model can afford.
 _MOST_KEPT_BYTES = 2**31 - 1

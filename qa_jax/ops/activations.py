@@ -25,8 +25,11 @@ def _gelu(x: Array) -> Array:
 
 
 def _gelu_backward(x: Array, d_y: Array) -> tuple[Array]:
-    # Without the barrier, XLA would keep what the forward pass computed from `x`.
-    x, d_y = jax.lax.optimization_barrier((x, d_y))
+    # Without the barrier, XLA would keep what the forward pass computed from `x`. A TPU's
+    # compiler is left to choose.
+    x, d_y = jax.lax.platform_dependent(
+        (x, d_y), tpu=lambda pair: pair, default=jax.lax.optimization_barrier
+    )
     wide = x.astype(jnp.float32)
     density = jnp.exp(-0.5 * wide * wide) / math.sqrt(2 * math.pi)
     return ((d_y * (_normal_cdf(wide) + wide * density)).astype(x.dtype),)

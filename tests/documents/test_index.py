@@ -29,7 +29,9 @@ import os, sys
 from qa_jax.cli import main
 from qa_jax.documents import passages
 spans = passages.passage_spans
-passages.passage_spans = lambda text: os.kill(os.getpid(), 9) if "third" in text else spans(text)
+passages.passage_spans = lambda text, size: (
+    os.kill(os.getpid(), 9) if "third" in text else spans(text, size)
+)
 main()
 """
 

@@ -28,7 +28,7 @@ _SAVED_DATES = (
     *("%Y/%m/%d", "%Y-%m-%d", "%Y-%m-%d 00:00:00", "%d-%b-%y", "%d-%b-%Y", "%b-%y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 )
-_DAY_ZERO = datetime.date(1899, 12, 30)  # A date that has lost its format counts days from this.
+DAY_ZERO = datetime.date(1899, 12, 30)  # A date that has lost its format counts days from this.
 _TIME_FORMS = ("{0:%H:%M:%S}", "{0:%H:%M}", "{0.hour}:{0:%M}", "{1}:{0:%M %p}", "{1} {0:%p}")
 _LONGEST_STRUCTURE = 100_000
 
@@ -90,7 +90,7 @@ class _WithoutArrays(ast.NodeTransformer):
 
 def _dates_of(text: str) -> set[datetime.date]:
     if re.fullmatch(r"[0-9]{5}", text):
-        return {_DAY_ZERO + datetime.timedelta(int(text))}
+        return {DAY_ZERO + datetime.timedelta(int(text))}
     dates = set()
     for form in _SAVED_DATES if len(text) < 20 and re.search(r"\W\d\d", text) else ():
         with contextlib.suppress(ValueError):

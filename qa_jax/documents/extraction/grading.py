@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from qa_jax.data.sources.cells import answer_as_written, as_text
+from qa_jax.data.sources.cells import DAY_ZERO, answer_as_written, as_text
 from qa_jax.data.sources.examples import NO_OFFSET
 from qa_jax.data.text.english import STOP_WORDS
 from qa_jax.documents.extraction.fields import LIST, NO, TEXT, YES, YES_NO
@@ -24,7 +24,6 @@ _ANSWERS = dict.fromkeys(["yes", "y", "true", "1", "x"], YES) | dict.fromkeys(
     ["no", "n", "false", "0", ""], NO
 )
 _NO_VALUE = ("n/a", "na", "nan", "none", "-")
-_DAY_ZERO = datetime.date(1899, 12, 30)  # A date that has lost its format counts days from this.
 
 
 class Label(NamedTuple):
@@ -52,7 +51,7 @@ def read_label(given: Any, type: str, convention: int | None = None) -> Label:
             return Label(given, [f"{Decimal(text).normalize():f}"])
         text = re.sub(r"^\D{0,4}\(\D{0,4}([\d.,%]+)\)$", r"-\1", text)  # As accounts show a minus.
     if type == "date" and re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):
-        text = str(_DAY_ZERO + datetime.timedelta(int(text[:5])))
+        text = str(DAY_ZERO + datetime.timedelta(int(text[:5])))
     convention = convention if isinstance(given, str) else 0  # Python wrote the text.
     return Label(given, [value for one in mentions(type, text) for value in one.values(convention)])
 

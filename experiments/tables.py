@@ -67,8 +67,10 @@ def speed_tables(folder: Path) -> str:
 
 def _speed_row(result: Result, variant: str) -> dict[str, str]:
     failed = "".join(f'; "{form}" failed' for form in result.get("failed_forms", ()))
+    changes = dict(override.split("=", 1) for override in result["overrides"])
+    name = changes.get("model.encoder", result["recipe"])
     return {
-        "Training step": f"`{result['recipe']}`, batch {result['shape']['batch']}{variant}",
+        "Training step": f"`{name}`, batch {result['shape']['batch']}{variant}",
         "Hardware": result["hardware"].removeprefix("1 x ").replace("cpu", "A CPU"),
         "Questions a second": f"{result['jax']['questions_per_second']:,.1f}",
         "In PyTorch's best form": f"{result['torch']['questions_per_second']:,.1f}{failed}",

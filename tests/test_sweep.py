@@ -109,7 +109,8 @@ def test_a_table_gives_the_mean_over_seeds_and_the_difference_from_another_row(t
 
 
 def test_every_published_result_is_of_a_shipped_plan_as_it_stands():
-    paths = {RESULTS / f"speed.cpu.{name}.json" for name in ("qanet", "qanet_small", "bidaf_small")}
+    timed = "qanet", "qanet_small", "bidaf_small", "bert_small", "tinyroberta"
+    paths = {RESULTS / f"speed.cpu.{name}.json" for name in timed}
     paths.add(RESULTS / "gpu")
     for planned in SHIPPED:
         load_recipe(planned.recipe).with_overrides(planned.overrides)

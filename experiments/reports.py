@@ -26,7 +26,8 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
 }
 # The README's rows: a plan, its run, the reader, and the reports' row for the same architecture.
 _SUMMARY = [
-    ("full_size", "qanet", "QANet at full size", "qanet_all"),
+    ("cpu", "minilm", "MiniLM, a pretrained encoder (`minilm`)", "bert_fine_tuned"),
+    ("cpu", "qanet", "QANet (`qanet_cpu`)", "qanet_all"),
     ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
     ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),
     ("reports", "qanet_all", "QANet with all features, narrowed", "qanet_all"),
@@ -43,12 +44,14 @@ def scores_table(folder: Path) -> str:
     rows = [
         {
             "Reader": reader,
-            "Our F1": f"**{over_seeds(seeds, 'f1')}**",
+            "Held-out F1": f"**{over_seeds(found[name, 'dev-rest.json'], 'f1')}**",
+            "F1 on the course's half": over_seeds(seeds, "f1"),
             "The reports' F1": _reported(theirs),
             "Our core-hours": f"{seeds[0]['core_hours']:.1f}",
         }
         for plan, name, reader, theirs in _SUMMARY
-        if (seeds := our_results(plan, folder)[name, ""])
+        for found in [our_results(plan, folder)]
+        if (seeds := found[name, ""])
     ]
     return markdown(rows)
 

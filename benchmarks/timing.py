@@ -41,14 +41,12 @@ def cost_of(module: str, arguments: Sequence[object], cache: Path, until: str = 
     """
     command = [sys.executable, "-m", module, *map(str, arguments)]
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    began, line = time.perf_counter(), ""
+    began, line, is_stopped = time.perf_counter(), "", False
     with subprocess.Popen(command, env=os.environ | {"QA_JAX_CACHE": str(cache)}, **piped) as child:
         for line in child.stdout:
             if is_stopped := bool(until) and until in line:
                 child.kill()
                 break
-        else:
-            is_stopped = False
         _, status, usage = os.wait4(child.pid, 0)
     if status and not is_stopped:
         raise UserError(f"{' '.join(command[2:])} failed: {line.strip()}")

@@ -41,18 +41,20 @@ def our_results(plan: str, folder: Path) -> dict[tuple[str, str], list[Result]]:
 
 def scores_table(folder: Path) -> str:
     """A row for each architecture that has a result."""
-    rows = [
-        {
-            "Reader": reader,
-            "Held-out F1": f"**{over_seeds(found[name, 'dev-rest.json'], 'f1')}**",
-            "F1 on the course's half": over_seeds(seeds, "f1"),
-            "The reports' F1": _reported(theirs),
-            "Our core-hours": f"{seeds[0]['core_hours']:.1f}",
-        }
-        for plan, name, reader, theirs in _SUMMARY
-        for found in [our_results(plan, folder)]
-        if (seeds := found[name, ""])
-    ]
+    rows = []
+    for plan, name, reader, theirs in _SUMMARY:
+        found = our_results(plan, folder)
+        if not (seeds := found[name, ""]):
+            continue
+        rows.append(
+            {
+                "Reader": reader,
+                "Held-out F1": f"**{over_seeds(found[name, 'dev-rest.json'], 'f1')}**",
+                "F1 on the course's half": over_seeds(seeds, "f1"),
+                "The reports' F1": _reported(theirs),
+                "Our core-hours": f"{seeds[0]['core_hours']:.1f}",
+            }
+        )
     return markdown(rows)
 
 

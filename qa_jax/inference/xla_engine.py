@@ -90,8 +90,11 @@ class XlaEngine:
         )
         self.reader = PureReader(config, words)
         self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
-        dtype = hardware.compute_dtype(config.train.precision)
-        self._mode = Mode(None, dtype, config.train.kernels, hardware, bool(encoder), plan)
+        precision, kernels = config.train.precision, config.train.kernels
+        dtype = hardware.compute_dtype(precision)
+        # Only an encoder answers enough sooner to be worth the rounding.
+        rounds = bool(encoder) and hardware.rounds_products(precision, kernels)
+        self._mode = Mode(None, dtype, kernels, hardware, bool(encoder), plan, rounds)
         self._weights: Weights = {}
 
         def pointers(weights: Weights, batch: Batch, mode: Mode) -> tuple[Array, Array]:

@@ -10,10 +10,11 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from qa_jax.models.contract import Mode
-from qa_jax.ops.linear import affine, dense
+from qa_jax.ops.linear import dense
 from qa_jax.ops.lstm import bilstm
 from qa_jax.ops.masking import MASKED, length_mask
-from qa_jax.ops.norm import EPSILON, by_row, normalise
+from qa_jax.ops.norm import EPSILON, layer_norm
+from qa_jax.ops.sublayers import norm_sublayer
 
 
 def random_weights(rngs: nnx.Rngs, shape: tuple[int, ...], fan_in: float) -> nnx.Param:
@@ -32,12 +33,12 @@ class Dense(nnx.Module):
         x: Float[Array, "*batch inputs"],
         mode: Mode | None = None,
         lengths: Int[Array, "batch"] | None = None,
+        *,
+        after_gelu: bool = False,
     ) -> Float[Array, "*batch outputs"]:
         """Apply the layer, as suits the hardware of any mode. With lengths, it may skip padding."""
         kernel, bias = self.kernel[...], None if self.bias is None else self.bias[...]
-        return (
-            dense(x, kernel, bias, mode.backend, lengths) if mode else affine(x, kernel, bias, None)
-        )
+        return dense(x, kernel, bias, mode and mode.backend, lengths, after_gelu)
 
 
 class LayerNorm(nnx.Module):
@@ -47,12 +48,16 @@ class LayerNorm(nnx.Module):
         self.epsilon = epsilon
 
     def __call__(
-        self, x: Float[Array, "*batch dim"], mode: Mode | None = None
+        self,
+        x: Float[Array, "*batch dim"],
+        mode: Mode | None = None,
+        lengths: Int[Array, "batch"] | None = None,
     ) -> Float[Array, "*batch dim"]:
-        """Normalise. With a mode, `x` has three axes, and the form suits the mode's hardware."""
-        vectors = self.scale[...], self.bias[...]
-        scale, bias = by_row(x, mode.hardware, *vectors) if mode else vectors
-        return normalise(x, scale, bias, self.epsilon)
+        """Normalise. With a mode, `x` has three axes, and with lengths padding may be skipped."""
+        scale, bias = self.scale[...], self.bias[...]
+        if mode:
+            return norm_sublayer(x, scale, bias, lengths, self.epsilon, mode.backend)
+        return layer_norm(x, scale, bias, self.epsilon)
 
 
 class Highway(nnx.Module):

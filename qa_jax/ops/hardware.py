@@ -68,6 +68,10 @@ class Hardware:
             precision = "bfloat16" if is_quicker else "float32"
         return jnp.dtype(precision)
 
+    def rounds_products(self, precision: str, kernels: str) -> bool:
+        """Tell whether our CPU kernels are to multiply float32 in bfloat16."""
+        return self.has_bfloat16_products and precision == "mixed" and kernels == "auto"
+
 
 def peak_bytes(program: Any) -> int:
     """Count what XLA sets aside for a compiled program: its arguments and its working memory."""

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.cpu.dense import fused_affine
 from qa_jax.ops.cpu.large_dense import PANEL, rounded_affine
 from qa_jax.ops.dispatch import Backend, Op, cpp_kernel
@@ -20,15 +21,19 @@ def dense(
     x: Float[Array, "*batch dim"],
     kernel: Float[Array, "dim out"],
     bias: Float[Array, "out"] | None,
-    backend: Backend,
+    backend: Backend | None,
     lengths: Int[Array, "batch"] | None = None,
+    after_gelu: bool = False,
 ) -> Float[Array, "*batch out"]:
-    """Compute `x @ kernel + bias`. With `lengths`, what it gives on padding means nothing."""
-    if x.ndim != 3:
-        return affine(x, kernel, bias, backend.hardware)
+    """Compute `x @ kernel + bias`, or the same of `gelu(x)`, which a kernel need not store.
+
+    With `lengths`, what it gives on padding means nothing.
+    """
+    if x.ndim != 3 or not backend:
+        return _dense(x, kernel, bias, None, after_gelu, backend)
     op = ROUNDED_DENSE if backend.rounds_products else DENSE
     multiply = op.choose(backend, x.dtype, x.shape[1], *kernel.shape)
-    return multiply(x, kernel, bias, lengths, backend)
+    return multiply(x, kernel, bias, lengths, after_gelu, backend)
 
 
 def affine(
@@ -79,6 +84,12 @@ def _sum_by_row(saved: tuple[Array, Array, Array], d_y: Array) -> tuple[Array, N
 look_up_sorted.defvjp(lambda table, ids, order: (table[ids], (table, ids, order)), _sum_by_row)
 
 
+def _dense(
+    x: Array, kernel: Array, bias: Array | None, _: None, after_gelu: bool, backend: Backend | None
+) -> Array:
+    return affine(exact_gelu(x) if after_gelu else x, kernel, bias, backend and backend.hardware)
+
+
 @jax.custom_vjp
 def _narrow_product(x: Array, kernel: Array) -> Array:
     return x @ kernel
@@ -97,7 +108,7 @@ _narrow_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _backward)
 DENSE = Op(
     "dense",
     [cpp_kernel(fused_affine, fits=lambda inputs, outputs: inputs * outputs <= _LARGEST_CACHED)],
-    lambda x, kernel, bias, _, backend: affine(x, kernel, bias, backend.hardware),
+    _dense,
 )
 ROUNDED_DENSE = DENSE._replace(
     implementations=[

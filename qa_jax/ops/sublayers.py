@@ -66,6 +66,22 @@ def attention_sublayer(
     return sublayer(x, weights, attend, with_memory, lengths, dropout, rate, backend)
 
 
+def norm_sublayer(
+    x: Float[Array, "batch len dim"],
+    scale: Float[Array, "dim"],
+    bias: Float[Array, "dim"],
+    lengths: Int[Array, "batch"] | None,
+    epsilon: float,
+    backend: Backend,
+) -> Float[Array, "batch len dim"]:
+    """Apply a layer norm by itself, as BERT does after it adds each residual."""
+    return NORM.choose(backend, x.dtype, *x.shape[1:])(x, scale, bias, lengths, epsilon, backend)
+
+
+def _norm(x: Array, scale: Array, bias: Array, _: Array, epsilon: float, backend: Backend) -> Array:
+    return normalise(x, *by_row(x, backend.hardware, scale, bias), epsilon=epsilon)
+
+
 def _feed_forward(
     x: Array,
     w: FeedForwardWeights,
@@ -119,6 +135,7 @@ def _projections(
     return x + (dropout(update, rate) if dropout else update)
 
 
+NORM = Op("norm", [cpp_kernel(cpu.fused_norm, fits=lambda width: width % VECTOR == 0)], _norm)
 # Each `shared_memory` is what the gradient's kernel needs. A narrower one fits on any card.
 FEED_FORWARD = Op(
     "feed_forward",

@@ -66,8 +66,8 @@ def summed_losses(
 def training_mode(
     config: TrainConfig, hardware: Hardware, plan: Plan = Plan(), seeds: Array | None = None
 ) -> Mode:
-    dtype, is_mixed = hardware.compute_dtype(config.precision), config.precision == "mixed"
-    rounds = is_mixed and hardware.has_bfloat16_products and config.kernels == "auto"
+    dtype = hardware.compute_dtype(config.precision)
+    rounds = hardware.rounds_products(config.precision, config.kernels)
     return Mode(seeds, dtype, config.kernels, hardware, plan=plan, rounds_products=rounds)
 
 

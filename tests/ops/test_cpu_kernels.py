@@ -29,6 +29,7 @@ CASES = [
     Case("lstm", (9, 20)),
     Case("feed_forward", (41, 112, 48)),
     Case("dense", (23, 32, 128)),
+    Case("norm", (23, 48)),
     Case("convolution", (41, 48, 7)),
     Case("convolution", (19, 16, 4)),
     Case("projections", (41, 32, False)),
@@ -71,6 +72,7 @@ def random_case(kernel, rng):
         "segment_attention": (*heads, between(2, 40), between(1, 40)),
         "lstm": (between(1, 40),),
         "dense": (between(1, 80), between(1, 80)),
+        "norm": (width,),
         "feed_forward": (width, 16 * between(1, 5)),
         "convolution": (width, between(1, 9)),
         "projections": (width, bool(between(0, 1))),
@@ -130,6 +132,27 @@ def test_a_rounded_product_is_the_exact_product_of_factors_in_bfloat16(inputs, o
         y, pull_back = jax.vjp(product, x, kernel, bias)
         for found, wanted in zip((y, *pull_back(d_y)), expected, strict=True):
             assert np.linalg.norm(found - wanted) <= 1e-5 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "rounds"), [(67, 48, False), (80, 32, True), (1088, 1024, True)]
+)
+def test_gelu_inside_a_product_equals_gelu_before_it(inputs, outputs, rounds):
+    problem = problem_of(Case("dense", (23, inputs, outputs)), rows=5)
+    problem.x[0, 0, :4] = -300, -9, 9, 300
+
+    def inside(x, weights, lengths, backend):
+        return dense(x, *weights, backend, lengths, after_gelu=True)
+
+    def before(x, weights, lengths, backend):
+        return dense(jax.nn.gelu(x, approximate=False), *weights, backend, lengths)
+
+    for backend in rounding_backends() if rounds else [Backend(Hardware(lanes=widest_lanes()))]:
+        found, expected = (
+            problem._replace(op=op).function(backend)(*problem.arguments) for op in (inside, before)
+        )
+        # A few numbers lie so near a tie that the two GELUs round them apart.
+        assert np.max(relative_errors(found, expected)) < (1e-4 if rounds else 1e-6)
 
 
 @pytest.mark.parametrize("sizes", [(50, 2, 32), (97, 1, 64), (33, 2, 48)], ids=str)

@@ -20,7 +20,6 @@ from qa_jax.models.families.family import (
     norm,
 )
 from qa_jax.models.layers import Dense, LayerNorm, random_weights
-from qa_jax.ops.activations import exact_gelu
 from qa_jax.ops.attention import self_attention
 from qa_jax.ops.linear import look_up
 
@@ -45,9 +44,10 @@ class BertLayer(nnx.Module):
         mode: Mode,
     ) -> Float[Array, "batch len dim"]:
         update = mode.at("attention").dropout(self.output(attended, mode, lengths), self.dropout)
-        x = self.attention_norm(x + update, mode)
-        fed = self.contract(exact_gelu(self.expand(x, mode, lengths)), mode, lengths)
-        return self.feed_forward_norm(x + mode.at("feed_forward").dropout(fed, self.dropout), mode)
+        x = self.attention_norm(x + update, mode, lengths)
+        fed = self.contract(self.expand(x, mode, lengths), mode, lengths, after_gelu=True)
+        update = mode.at("feed_forward").dropout(fed, self.dropout)
+        return self.feed_forward_norm(x + update, mode, lengths)
 
 
 class BertEncoder(PretrainedEncoder):
@@ -67,6 +67,8 @@ class BertEncoder(PretrainedEncoder):
         heads = self.layout.heads
         # Only padding can lie past the last position.
         positions = self.layout.first_position + jnp.arange(ids.shape[1])
+        if mode.hardware.is_cpu:  # There, the gradient's scatter is quicker than a sum over rows.
+            positions = jnp.broadcast_to(positions, ids.shape)
         x = jnp.take(self.words[...], ids, axis=0, mode="clip")
         x += jnp.take(self.positions[...], positions, axis=0, mode="clip")
         if self.segments is not None:

@@ -112,6 +112,13 @@ def _dense(normal: Any, _dropout: Dropout, inputs: int, outputs: int) -> Any:
     return op, inputs, _layer(normal, inputs, outputs), outputs
 
 
+def _norm(normal: Any, _dropout: Dropout, width: int) -> Any:
+    def op(x: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
+        return sublayers.norm_sublayer(x, weights[0], weights[1], lengths, 0.1, backend)
+
+    return op, width, (normal(width), normal(width)), width
+
+
 def _feed_forward(normal: Any, dropout: Dropout, width: int, hidden: int) -> Any:
     def op(x: Array, weights: Any, lengths: Array, backend: Backend) -> Array:
         return sublayers.feed_forward_sublayer(x, weights, lengths, dropout, _RATE, backend)
@@ -153,6 +160,7 @@ OPS: dict[str, tuple[Op, Callable[..., Any]]] = {
     "segment_attention": (SEGMENT_ATTENTION, _segment_attention),
     "lstm": (LSTM, _lstm),
     "dense": (DENSE, _dense),
+    "norm": (sublayers.NORM, _norm),
     "feed_forward": (sublayers.FEED_FORWARD, _feed_forward),
     "convolution": (sublayers.CONVOLUTION, _convolution),
     "projections": (sublayers.PROJECTIONS, _projections),

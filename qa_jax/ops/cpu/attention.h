@@ -54,7 +54,6 @@ struct Attention {
     const Matrix copy =
         scratch(source.columns, source.rows + kLanes);  // A block may start anywhere.
     copy.set_transposed(source);
-    copy.some_columns(source.rows, kLanes).clear();
     return copy;
   }
 

@@ -56,12 +56,31 @@ class Factor {
     if (rounds) weights_ = paired_rows(scratch, weights, is_whole ? whole_vectors(half) : half);
   }
 
-  // out = left @ weights + addend
+  static Factor transposed(Matrix weights, bool rounds) {
+    thread_local Scratch scratch[2];
+    if (!weights) return {{}, false};
+    if (rounds) {
+      const Matrix pairs = scratch[0](weights.rows, whole_vectors(weights.columns / 2));
+      pair_columns(pairs, weights);
+      weights = pairs;
+    }
+    Factor factor(scratch[1](weights.columns, weights.rows), false);
+    factor.weights_.set_transposed(weights);
+    factor.rounds_ = rounds;
+    return factor;
+  }
+
+  // out = left @ weights + addend. With no weights, it is `left` alone.
   void multiply_into(Matrix out, Matrix left, Matrix addend = {}) const {
+    if (!weights_) return out.set(left);
     if (!rounds_) return multiply(out, left, weights_, addend);
     thread_local Scratch scratch;
     const Matrix pairs = scratch(left.rows, weights_.rows);
     pair_columns(pairs, left);
+    multiply_pairs_into(out, pairs, addend);
+  }
+
+  void multiply_pairs_into(Matrix out, Matrix pairs, Matrix addend) const {
     Product<false, AddPairs>{out, pairs, weights_, addend}.columns_from(0);
   }
 

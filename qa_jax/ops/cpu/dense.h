@@ -1,11 +1,13 @@
-// residual + dropout(relu(depthwise(norm(x)) @ kernel + bias)), where all but the product is
-// optional. A text goes through every part while it is in cache, and its padding is skipped.
+// residual + dropout(relu(depthwise(norm(x)) @ kernel + bias)), where each part is optional, and
+// GELU may take the norm's place. A text goes through them all while it is in cache, and its
+// padding is skipped.
 #pragma once
 
 #include <cmath>
 
 #include "bfloat16.h"
 #include "call.h"
+#include "gelu.h"
 
 struct Dense {
   Call& call;
@@ -14,6 +16,7 @@ struct Dense {
   Matrix kernel = call.input()[0], bias = call.input()[0];
   Matrix scale = call.input()[0], shift = call.input()[0], taps = call.input()[0];
   bool relu = call.setting<bool>("relu"), rounds = call.setting<bool>("rounds");
+  bool after_gelu = call.setting<bool>("after_gelu");
   float epsilon = call.setting<float>("epsilon");
   uint32_t least_kept = call.setting<uint32_t>("least_kept");
 
@@ -40,7 +43,7 @@ struct Dense {
   }
 
   Stages prepare(Matrix text) const {
-    if (!scale) return {{}, {}, {}, text};
+    if (!scale) return {{}, {}, {}, after_gelu ? gelu(text) : text};
     thread_local Scratch scratch[4];
     const int length = text.rows, width = text.columns, reach = taps.rows / 2;
     const Matrix unit = scratch[0](length, width), inverse = scratch[1](1, length);
@@ -110,11 +113,11 @@ struct Dense {
   };
 
   void backward() const {
-    const Factor transposed(call.input()[0], rounds);
+    const Factor transposed = Factor::transposed(kernel, rounds);
     const Array outputs = call.input(), d_outputs = call.input(), d_bypass = call.input();
     const Array d_inputs = call.output(), d_kernel = call.output(), d_bias = call.output();
     const Array d_scale = call.output(), d_shift = call.output(), d_taps = call.output();
-    const int shares = d_kernel.size(-3);
+    const int shares = (kernel ? d_kernel : d_scale).size(-3);
     call.parallel_for(shares, [&](int share) {
       const Gradients d{d_kernel[share], d_bias[share], d_scale[share], d_shift[share],
                         d_taps[share]};
@@ -124,12 +127,13 @@ struct Dense {
         const Matrix d_product = undo_finish(row, outputs[row], d_outputs[row]);
         const Stages stages = prepare(x[row].some_rows(0, d_x.rows));
         if (bias) d.bias.add_column_sums(d_product);
-        add_transposed_product(d.kernel, stages.mixed, d_product, rounds);
+        if (kernel) add_transposed_product(d.kernel, stages.mixed, d_product, rounds);
         if (scale) {
           undo_prepare(d_x, d_bypass[row], d_product, transposed, stages, d);
         } else {
           transposed.multiply_into(d_x, d_product, d_bypass[row]);
         }
+        if (after_gelu) undo_gelu(d_x, x[row]);
         set_padding(d_inputs[row], d_bypass[row], d_x.rows);
       }
     });

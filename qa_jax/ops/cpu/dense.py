@@ -1,15 +1,15 @@
 """A product with what comes before and after it, as `dense.h` computes it, and its gradient."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from qa_jax.ops.cpu.library import call, widened
+from qa_jax.ops.cpu.library import call, lengths_or_whole, widened
 from qa_jax.ops.dispatch import Backend
 from qa_jax.ops.dropout import Dropout, least_kept
 from qa_jax.ops.norm import EPSILON
@@ -17,7 +17,7 @@ from qa_jax.ops.weights import AttentionWeights, ConvolutionWeights, FeedForward
 
 
 class _Layer(NamedTuple):
-    kernel: Float[Array, "dim out"]
+    kernel: Float[Array, "dim out"] | None
     bias: Float[Array, "out"] | None = None
     norm_scale: Float[Array, "dim"] | None = None
     norm_bias: Float[Array, "dim"] | None = None
@@ -31,6 +31,8 @@ class _Options(NamedTuple):
     # A residual's gradient is added up inside the kernel, if that sees both of its paths: either
     # the input is added to the output here, or it is handed on for a later layer to add.
     bypass: Literal["added", "handed on"] | None = None
+    after_gelu: bool = False
+    epsilon: float = EPSILON
 
 
 def fused_affine(
@@ -38,11 +40,25 @@ def fused_affine(
     kernel: Float[Array, "dim out"],
     bias: Float[Array, "out"] | None,
     lengths: Int[Array, "batch"] | None,
+    after_gelu: bool,
     backend: Backend,
 ) -> Float[Array, "batch len out"]:
     layer = _Layer(widened(kernel, 0, 1), None if bias is None else widened(bias, 0))
-    y, _ = _dense(_Options(backend), widened(x, -1), None, layer, lengths, None)
+    options = _Options(backend, after_gelu=after_gelu)
+    y, _ = _dense(options, widened(x, -1), None, layer, lengths, None)
     return y[..., : kernel.shape[1]]
+
+
+def fused_norm(
+    x: Float[Array, "batch len dim"],
+    scale: Float[Array, "dim"],
+    bias: Float[Array, "dim"],
+    lengths: Int[Array, "batch"] | None,
+    epsilon: float,
+    backend: Backend,
+) -> Float[Array, "batch len dim"]:
+    options = _Options(dataclasses.replace(backend, rounds_products=False), epsilon=epsilon)
+    return _dense(options, x, None, _Layer(None, None, scale, bias), lengths, None)[0]
 
 
 def fused_convolution(
@@ -61,7 +77,7 @@ def fused_convolution(
 def fused_feed_forward(
     x: Float[Array, "batch len dim"],
     weights: FeedForwardWeights,
-    lengths: Int[Array, "batch"] | None,
+    lengths: Int[Array, "batch"],
     dropout: Dropout | None,
     rate: float,
     backend: Backend,
@@ -77,7 +93,7 @@ def fused_projections(
     weights: AttentionWeights,
     attend: Callable[..., Float[Array, "batch len dim"]],
     with_memory: bool,
-    lengths: Int[Array, "batch"] | None,
+    lengths: Int[Array, "batch"],
     dropout: Dropout | None,
     rate: float,
     backend: Backend,
@@ -104,11 +120,10 @@ def _forward(
     lengths: Array | None,
     dropout: Dropout | None,
 ) -> Any:
-    lengths = jnp.full(len(x), x.shape[1]) if lengths is None else lengths
     seeds, gains = (dropout.seeds, dropout.gain / (1 - options.rate)) if dropout else (None, None)
-    rows = lengths.astype(jnp.int32), seeds, gains
+    rows = lengths_or_whole(x, lengths), seeds, gains
     around = x if options.bypass == "added" else residual
-    shape = *x.shape[:2], layer.kernel.shape[1]
+    shape = *x.shape[:2], (x if layer.kernel is None else layer.kernel).shape[-1]
     (y,) = _call(options, [x, around, *rows, *layer], [shape], backward=False)
     # Only a ReLU's gradient looks at the output.
     ends = (around, y) if options.relu else (None, None)
@@ -121,7 +136,7 @@ def _backward(options: _Options, saved: Any, gradients: tuple[Array, Array | Non
     d_bypass = d_y if options.bypass == "added" else d_handed_on
     shares = min(len(x), options.backend.hardware.cores)
     shapes = [None if w is None else (shares, w.size // w.shape[-1], w.shape[-1]) for w in layer]
-    inputs = [x, around, *rows, *layer, layer.kernel.T, y, d_y, d_bypass]
+    inputs = [x, around, *rows, *layer, y, d_y, d_bypass]
     d_x, *by_share = _call(options, inputs, [x.shape, *shapes], backward=True)
     d_layer = jax.tree.map(lambda d, w: d[0].reshape(w.shape), _Layer(*by_share), layer)
     return d_x, None if residual is None else d_y, d_layer, None, None
@@ -139,6 +154,7 @@ def _call(options: _Options, inputs: Any, outputs: Any, *, backward: bool) -> li
         backward=backward,
         relu=options.relu,
         rounds=options.backend.rounds_products,
-        epsilon=np.float32(EPSILON),
+        epsilon=np.float32(options.epsilon),
+        after_gelu=options.after_gelu,
         least_kept=least_kept(options.rate),
     )

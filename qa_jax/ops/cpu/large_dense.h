@@ -4,6 +4,7 @@
 
 #include "bfloat16.h"
 #include "call.h"
+#include "gelu.h"
 
 struct LargeDense {
   static constexpr int kPanel = 64;  // Columns. Both sizes of the kernel are multiples of this.
@@ -12,8 +13,12 @@ struct LargeDense {
   Array x = call.input(), lengths = call.input();
   Matrix kernel = call.input()[0], bias = call.input()[0];
   int texts = x.size(-3);
+  bool after_gelu = call.setting<bool>("after_gelu");
 
   int length(int text) const { return std::clamp(lengths.values<int32_t>()[text], 0, x.size(-2)); }
+
+  Matrix real(const Array& all, int text) const { return all[text].some_rows(0, length(text)); }
+  Matrix left_side(int text) const { return after_gelu ? gelu(real(x, text)) : real(x, text); }
 
   // Where each text starts once they lie end to end, `together` tokens to a row; then their end.
   std::vector<int> starts(int together) const {
@@ -24,49 +29,38 @@ struct LargeDense {
     return rows;
   }
 
-  // out = left @ right + addend, where `panel_at` rounds the panel of `right` at a column.
-  template <typename Function>
-  void multiply_texts(const Array& out, const Array& left, Matrix addend, Function panel_at) const {
+  // Sets `out` to x @ kernel + bias, or to the gradient for `x` if it is given that for the output.
+  void multiply_texts(const Array& out, const Array* d_y) const {
     thread_local Scratch scratch;
     const std::vector<int> start = starts(1);
-    const Matrix pairs = scratch(start.back(), left.size(-1) / 2);
+    const Matrix pairs = scratch(start.back(), (d_y ? kernel.columns : kernel.rows) / 2);
     const auto pairs_of = [&](int text) { return pairs.some_rows(start[text], length(text)); };
     call.parallel_for(texts, [&](int text) {
-      pair_columns(pairs_of(text), left[text]);
+      pair_columns(pairs_of(text), d_y ? real(*d_y, text) : left_side(text));
       out[text].some_rows(length(text), out.size(-2) - length(text)).clear();
     });
     const int panels = out.size(-1) / kPanel;
     const int shares = std::min(texts, (2 * call.threads() + panels - 1) / panels);
     call.parallel_for(panels * shares, [&](int task) {
       const int column = task / shares * kPanel;
-      const Matrix panel = panel_at(column);
-      const Matrix added = addend ? addend.some_columns(column, kPanel).repeated() : addend;
+      const Factor panel = d_y ? Factor::transposed(kernel.some_rows(column, kPanel), true)
+                               : Factor(kernel.some_columns(column, kPanel), true);
+      const Matrix added = bias && !d_y ? bias.some_columns(column, kPanel).repeated() : Matrix{};
       for (int text = task % shares; text < texts; text += shares) {
-        const Matrix part = out[text].some_rows(0, length(text)).some_columns(column, kPanel);
-        Product<false, AddPairs>{part, pairs_of(text), panel, added}.columns_from(0);
+        const Matrix part = real(out, text).some_columns(column, kPanel);
+        panel.multiply_pairs_into(part, pairs_of(text), added);
+        if (d_y && after_gelu) undo_gelu(part, x[text].some_columns(column, kPanel));
       }
     });
   }
 
-  void forward() const {
-    multiply_texts(call.output(), x, bias, [&](int column) {
-      thread_local Scratch scratch;
-      return paired_rows(scratch, kernel.some_columns(column, kPanel), kernel.rows / 2);
-    });
-  }
+  void forward() const { multiply_texts(call.output(), nullptr); }
 
   void backward() const {
     const Array d_y = call.input(), d_x = call.output();
     const Matrix d_kernel = call.output()[0];
     const Array d_bias = call.output();  // One for each text.
-    multiply_texts(d_x, d_y, {}, [&](int row) {
-      thread_local Scratch scratch[2];
-      const Matrix pairs = scratch[0](kPanel, kernel.columns / 2);
-      const Matrix panel = scratch[1](kernel.columns / 2, kPanel);
-      pair_columns(pairs, kernel.some_rows(row, kPanel));
-      panel.set_transposed(pairs);
-      return panel;
-    });
+    multiply_texts(d_x, &d_y);
 
     // Both factors of the kernel's gradient are copied panel by panel, each with all its tokens.
     thread_local Scratch scratch[2];
@@ -78,15 +72,16 @@ struct LargeDense {
     };
     call.parallel_for(texts, [&](int text) {
       const int half = start[text + 1] - start[text];
-      for (const auto& [panels, all] : {std::pair{lefts, x[text]}, std::pair{rights, d_y[text]}}) {
+      for (const auto& [panels, all] :
+           {std::pair{lefts, left_side(text)}, std::pair{rights, real(d_y, text)}}) {
         for (int column = 0; column < all.columns; column += kPanel) {
           pair_rows(panel_at(panels, column).some_rows(start[text], half),
-                    all.some_rows(0, length(text)).some_columns(column, kPanel));
+                    all.some_columns(column, kPanel));
         }
       }
       if (!bias) return;
       d_bias[text].clear();
-      d_bias[text].add_column_sums(d_y[text].some_rows(0, length(text)));
+      d_bias[text].add_column_sums(real(d_y, text));
     });
     const int down = kernel.rows / kPanel;
     call.parallel_for(kernel.columns / kPanel * down, [&](int task) {

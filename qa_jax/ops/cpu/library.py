@@ -50,6 +50,10 @@ def call(
     return [array if shape else None for array, shape in zip(results, outputs, strict=True)]
 
 
+def lengths_or_whole(x: Array, lengths: Array | None) -> Array:
+    return (jnp.full(len(x), x.shape[1]) if lengths is None else lengths).astype(jnp.int32)
+
+
 def widened(x: Array, *axes: int) -> Array:
     """Pad with zeros to whole vectors along these axes."""
     padding = [(0, 0)] * x.ndim

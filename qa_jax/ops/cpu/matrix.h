@@ -38,10 +38,19 @@ struct Matrix {
 
   void clear() const { set({}); }
 
+  // The rows of `source` are of whole vectors. Columns past its last row become zero.
   void set_transposed(Matrix source) const {
-    for (int j = 0; j < source.rows; j++) {
+    for (int j = 0; j < columns; j += kLanes) {
+      for (int i = 0; i < rows; i += kLanes) {
+        Floats square[kLanes];
 #pragma GCC unroll 16
-      for (int i = 0; i < rows; i++) (*this)[i][j] = source[j][i];
+        for (int k = 0; k < kLanes; k++) {
+          square[k] = j + k < source.rows ? source.at(j + k, i) : Floats{};
+        }
+        transpose(square);
+#pragma GCC unroll 16
+        for (int k = 0; k < kLanes; k++) put(i + k, j, square[k]);
+      }
     }
   }
 

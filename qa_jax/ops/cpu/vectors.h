@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #if defined(__AVX512F__)
 constexpr int kLanes = 16, kRegisters = 32;
@@ -25,6 +26,26 @@ inline Bits lane_numbers() {
   Bits numbers{};
   for (int lane = 0; lane < kLanes; lane++) numbers[lane] = lane;
   return numbers;
+}
+
+// Takes lanes from `a` and `b` in turn, starting at lane `First` of each.
+template <int First, size_t... Lane>
+inline Floats interleave(Floats a, Floats b, std::index_sequence<Lane...> /*lanes*/) {
+  return Floats{(Lane % 2 ? b : a)[First + Lane / 2]...};
+}
+
+template <int Round = 1>
+[[gnu::always_inline]] inline void transpose(Floats (&rows)[kLanes]) {
+  constexpr auto kAll = std::make_index_sequence<kLanes>();
+  Floats mixed[kLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; i += 2) {
+    mixed[i] = interleave<0>(rows[i / 2], rows[(i + kLanes) / 2], kAll);
+    mixed[i + 1] = interleave<kLanes / 2>(rows[i / 2], rows[(i + kLanes) / 2], kAll);
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; i++) rows[i] = mixed[i];
+  if constexpr (2 * Round < kLanes) transpose<2 * Round>(rows);
 }
 
 constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };

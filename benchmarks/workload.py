@@ -158,8 +158,9 @@ class OurStep:
         reader = PureReader(config, word_table(config))
         self._most_rows = most_rows(config, reader.words.encoder, self.hardware, shape)
         self._step = ParallelStep(make_step(reader, config, self.hardware, plan))
-        start = jax.jit(lambda weights: initial_state(reader, weights, config))
-        self._state = replicate(start(reader.initial_weights()))
+        self._state = replicate(
+            reader.initial_weights(), lambda weights: initial_state(reader, weights, config)
+        )
         self._vectors = replicate(self._loader.features.vectors)
         self._inputs = self._program = None
 

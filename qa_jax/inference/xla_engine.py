@@ -40,7 +40,7 @@ _SHORTEST_PAIR = 32
 _CPU_BATCH_TOKENS = 2**11  # A CPU is quickest on what fits in its cache.
 _ACCELERATOR_BATCH_TOKENS = 2**15
 _MIDDLE_BATCH = 16
-_LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether it is a CPU, where filler costs as rows do.
+_LEAST_FILLED = {True: 0.75, False: 0.25}  # By whether filler costs as much as rows do.
 _MANY_BATCHES = 8
 _BATCHES_IN_FLIGHT = 2
 
@@ -96,6 +96,9 @@ class XlaEngine:
         rounds = bool(encoder) and hardware.rounds_products(precision, kernels)
         self._mode = Mode(None, dtype, kernels, hardware, bool(encoder), plan, rounds)
         self._weights: Weights = {}
+        # Kernels that round skip padding and filler, so fewer programs serve as well.
+        self._pays_for_filler = hardware.is_cpu and not rounds
+        self.shapes = self.shapes[::-4][::-1] if rounds else self.shapes
 
         def pointers(weights: Weights, batch: Batch, mode: Mode) -> tuple[Array, Array]:
             return self.reader(weights, batch, mode)[:2]
@@ -167,8 +170,8 @@ class XlaEngine:
             with ThreadPoolExecutor() as pool:  # Finding what fits compiles it.
                 list(pool.map(lambda job: self._size_that_fits(features, *job), new))
         for shape, rows in rows_of.items():
-            # On an accelerator or in a long job, filler costs less than compiling a smaller batch.
-            is_short = self._hardware.is_cpu and len(rows) < _MANY_BATCHES * wanted[shape]
+            # In a long job, any filler costs less than compiling a smaller batch.
+            is_short = self._pays_for_filler and len(rows) < _MANY_BATCHES * wanted[shape]
             while len(rows):
                 size = self._size_for(shape, len(rows)) if is_short else wanted[shape]
                 size = self._size_that_fits(features, shape, size)
@@ -177,7 +180,7 @@ class XlaEngine:
 
     def _size_for(self, shape: Shape, rows: int) -> int:
         """Choose the largest batch that would not have too many filler rows."""
-        least = _LEAST_FILLED[self._hardware.is_cpu]
+        least = _LEAST_FILLED[self._pays_for_filler]
         return next(size for size in self._sizes(shape) if rows > int(least * size))
 
     def _sizes(self, shape: Shape) -> list[int]:

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,13 @@ log = logging.getLogger(__name__)
 _DEVICE_FILES = Path("/dev")
 
 
-def replicate(tree: Any) -> Any:
-    """Place arrays as the step returns them. Any other placing would compile it a second time."""
+def replicate(tree: Any, build: Callable[[Any], Any] = lambda tree: tree) -> Any:
+    """Place `build(tree)` as the step returns arrays. Any other placing would compile it again.
+
+    A program gives each of its results a buffer of its own, as donating them needs.
+    """
     mesh = Mesh(np.array(jax.local_devices()), (AXIS,))
-    # Through fresh host copies, since two donated leaves must not share a buffer.
-    return jax.device_put(jax.tree.map(np.array, tree), NamedSharding(mesh, PartitionSpec()))
+    return jax.jit(build, out_shardings=NamedSharding(mesh, PartitionSpec()))(tree)
 
 
 def from_every_host(values: Any) -> np.ndarray:

@@ -45,7 +45,7 @@ def from_arrays(average: Arrays, training: Arrays, like: TrainState) -> TrainSta
     rest = unflatten(training, _training_part(outline))
     ema_params, untrained = (unflatten(average, x) for x in (outline.ema_params, outline.untrained))
     named = TrainState(rest["step"], rest["weights"], ema_params, untrained, rest["optimizer"])
-    return jax.jit(lambda tree: restack_all(tree, like))(named)
+    return restack_all(named, like)
 
 
 def _training_part(state: TrainState) -> dict[str, Any]:

@@ -62,11 +62,13 @@ class Trainer:
 
         self._vocabulary = vocabulary = run.vocabulary()
         reader = PureReader(config, vocabulary.table)
-        self.state = devices.replicate(
-            from_arrays(start.average, start.training, state_shapes(reader, config))
-            if start.training
-            else jax.jit(lambda weights: initial_state(reader, weights, config))(start.average)
-        )
+        if start.training:
+            like = state_shapes(reader, config)
+            self.state = devices.replicate(start[1:], lambda parts: from_arrays(*parts, like))
+        else:
+            self.state = devices.replicate(
+                start.average, lambda weights: initial_state(reader, weights, config)
+            )
         release_freed_memory()
         self.vectors = devices.replicate(loader.features.vectors)
         share = devices.share_of(loader.sampler.batch_size)

@@ -1,6 +1,5 @@
 """Each reader learns in bfloat16 as it does in float32."""
 
-import jax
 import numpy as np
 import pytest
 
@@ -29,7 +28,7 @@ def losses(model, precision):
     reader = PureReader(config, build_vocabulary(features.corpus, [], None).table)
     loader = Loader(features, Sampler(features, 1, ROWS, seed=0), seed=0)
     step = ParallelStep(make_step(reader, config, Hardware()))
-    state = replicate(jax.jit(lambda w: initial_state(reader, w, config))(reader.initial_weights()))
+    state = replicate(reader.initial_weights(), lambda w: initial_state(reader, w, config))
     vectors, splits = replicate(features.vectors), {loader.sampler.shapes[0]: MicroBatches(1, ROWS)}
     for number in range(STEPS):
         signals = Signals((number + 0.5) / STEPS, 0, 0)

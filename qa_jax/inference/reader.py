@@ -145,7 +145,8 @@ class Reader:
             saved = dataclasses.replace(saved, provenance=provenance)
         if saved.graph:
             raise UserError(f"{saved.name} is an ONNX export; export the reader that it came from")
-        if "train.precision" not in self._changes:  # Training's was a choice for its own machine.
+        # A fixed type was a choice for training's machine, where "mixed" suits itself to any.
+        if "train.precision" not in self._changes and saved.config.train.precision != "mixed":
             config = saved.config.with_settings({"train.precision": "auto"})
             saved = dataclasses.replace(saved, config=config)
         from qa_jax.inference.exporting import export

@@ -28,6 +28,7 @@ from qa_jax.errors import first_line, is_out_of_memory
 from qa_jax.inference.decoder import WindowLogits
 from qa_jax.inference.preemption import pause
 from qa_jax.models.contract import Mode
+from qa_jax.models.families import FAMILIES
 from qa_jax.models.pure import PureReader, Weights
 from qa_jax.ops.dispatch import Plan
 from qa_jax.ops.hardware import Hardware, compiled_if_it_fits, peak_bytes
@@ -54,7 +55,7 @@ def inference_shapes(window: int, max_question: int) -> list[Shape]:
     return [*(shape for shape in shapes if shape.context < top.context), top]
 
 
-def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
+def pair_shapes(data: DataConfig, separators: int, every: int = 1) -> list[Shape]:
     """List an encoder's shapes. Its cost is by the pair, so the context is padded to hold that."""
     question = round_up(data.max_question, QUESTION_MULTIPLE)
     longest = data.pair_length or data.window + data.max_question + separators
@@ -62,7 +63,7 @@ def pair_shapes(data: DataConfig, separators: int) -> list[Shape]:
     while lengths[-1] < longest:  # Each is at most an eighth longer than the last, from 128 on.
         lengths.append(lengths[-1] + max(CONTEXT_MULTIPLE, 2 ** (lengths[-1].bit_length() - 4)))
     lengths[-1] = round_up(longest, CONTEXT_MULTIPLE)
-    return [Shape(length, question) for length in lengths]
+    return [Shape(length, question) for length in lengths[(len(lengths) - 1) % every :: every]]
 
 
 @functools.cache
@@ -83,11 +84,6 @@ class XlaEngine:
         self, config: Config, words: WordTable, hardware: Hardware, plan: Plan = Plan()
     ) -> None:
         encoder, data = words.encoder, config.data
-        self.shapes = (
-            pair_shapes(data, encoder.separators)
-            if encoder
-            else inference_shapes(data.window, data.max_question)
-        )
         self.reader = PureReader(config, words)
         self._hardware, self._fitting_sizes = hardware, dict[tuple[Shape, int], int]()
         precision, kernels = config.train.precision, config.train.kernels
@@ -96,9 +92,15 @@ class XlaEngine:
         rounds = bool(encoder) and hardware.rounds_products(precision, kernels)
         self._mode = Mode(None, dtype, kernels, hardware, bool(encoder), plan, rounds)
         self._weights: Weights = {}
-        # Kernels that round skip padding and filler, so fewer programs serve as well.
-        self._pays_for_filler = hardware.is_cpu and not rounds
-        self.shapes = self.shapes[::-4][::-1] if rounds else self.shapes
+        if encoder:
+            # Where the kernels skip padding and filler, a few programs serve as well as many.
+            skips = (
+                rounds and config.model.trains_encoder and FAMILIES[encoder.family].skips_padding
+            )
+            self.shapes = pair_shapes(data, encoder.separators, every=4 if skips else 1)
+        else:
+            skips, self.shapes = False, inference_shapes(data.window, data.max_question)
+        self._pays_for_filler = hardware.is_cpu and not skips
 
         def pointers(weights: Weights, batch: Batch, mode: Mode) -> tuple[Array, Array]:
             return self.reader(weights, batch, mode)[:2]
@@ -170,7 +172,7 @@ class XlaEngine:
             with ThreadPoolExecutor() as pool:  # Finding what fits compiles it.
                 list(pool.map(lambda job: self._size_that_fits(features, *job), new))
         for shape, rows in rows_of.items():
-            # In a long job, any filler costs less than compiling a smaller batch.
+            # Where filler is cheap or the job is long, it costs less than compiling a small batch.
             is_short = self._pays_for_filler and len(rows) < _MANY_BATCHES * wanted[shape]
             while len(rows):
                 size = self._size_for(shape, len(rows)) if is_short else wanted[shape]

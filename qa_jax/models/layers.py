@@ -38,7 +38,7 @@ class Dense(nnx.Module):
     ) -> Float[Array, "*batch outputs"]:
         """Apply the layer, as suits the hardware of any mode. With lengths, it may skip padding."""
         kernel, bias = self.kernel[...], None if self.bias is None else self.bias[...]
-        return dense(x, kernel, bias, mode and mode.backend, lengths, after_gelu)
+        return dense(x, kernel, bias, mode.backend if mode else None, lengths, after_gelu)
 
 
 class LayerNorm(nnx.Module):

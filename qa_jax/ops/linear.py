@@ -1,6 +1,7 @@
 """Products with a matrix of weights, and look-ups in a small table."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -85,9 +86,10 @@ look_up_sorted.defvjp(lambda table, ids, order: (table[ids], (table, ids, order)
 
 
 def _dense(
-    x: Array, kernel: Array, bias: Array | None, _: None, after_gelu: bool, backend: Backend | None
+    x: Array, kernel: Array, bias: Array | None, _: Any, after_gelu: bool, backend: Backend | None
 ) -> Array:
-    return affine(exact_gelu(x) if after_gelu else x, kernel, bias, backend and backend.hardware)
+    x = exact_gelu(x) if after_gelu else x
+    return affine(x, kernel, bias, backend.hardware if backend else None)
 
 
 @jax.custom_vjp

@@ -78,7 +78,9 @@ def norm_sublayer(
     return NORM.choose(backend, x.dtype, *x.shape[1:])(x, scale, bias, lengths, epsilon, backend)
 
 
-def _norm(x: Array, scale: Array, bias: Array, _: Array, epsilon: float, backend: Backend) -> Array:
+def _norm(
+    x: Array, scale: Array, bias: Array, _: Array | None, epsilon: float, backend: Backend
+) -> Array:
     return normalise(x, *by_row(x, backend.hardware, scale, bias), epsilon=epsilon)
 
 

@@ -63,8 +63,8 @@ class Trainer:
         self._vocabulary = vocabulary = run.vocabulary()
         reader = PureReader(config, vocabulary.table)
         if start.training:
-            like = state_shapes(reader, config)
-            self.state = devices.replicate(start[1:], lambda parts: from_arrays(*parts, like))
+            like, stored = state_shapes(reader, config), (start.average, start.training)
+            self.state = devices.replicate(stored, lambda parts: from_arrays(*parts, like))
         else:
             self.state = devices.replicate(
                 start.average, lambda weights: initial_state(reader, weights, config)

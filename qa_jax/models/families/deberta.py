@@ -157,4 +157,5 @@ DEBERTA = Family(
     read_layout=read_layout,
     build=DebertaEncoder,
     weight_names=weight_names,
+    skips_padding=False,
 )

@@ -80,3 +80,4 @@ class Family(NamedTuple):
     # The span head, and any layer that the family puts between the encoder and it.
     head_names: WeightNames = dense("pointers", "qa_outputs")
     build_transform: Callable[[EncoderLayout, nnx.Rngs], nnx.Module] | None = None
+    skips_padding: bool = True  # Whether all of its costly parts have CPU kernels, which do.

@@ -187,4 +187,5 @@ MODERNBERT = Family(
     | dense("transform.dense", "head.dense", bias=False)
     | {"transform.norm.scale": ["head.norm.weight"]},
     build_transform=Transform,
+    skips_padding=False,
 )

@@ -44,8 +44,8 @@ inline Matrix paired_rows(Scratch& scratch, Matrix all, int half) {
   return pairs;
 }
 
-// The right side of some products. A rounded one lies in the scratch of the thread that made it,
-// so a thread may hold one at a time, which other threads only read.
+// The right side of some products. A rounded or transposed one lies in the scratch of the thread
+// that made it, so a thread may hold one at a time, which other threads only read.
 class Factor {
  public:
   Factor(Matrix weights, bool rounds) : weights_(weights), rounds_(rounds) {
@@ -70,7 +70,7 @@ class Factor {
     return factor;
   }
 
-  // out = left @ weights + addend. With no weights, it is `left` alone.
+  // out = left @ weights + addend. With no weights, `left` is copied, and nothing is added.
   void multiply_into(Matrix out, Matrix left, Matrix addend = {}) const {
     if (!weights_) return out.set(left);
     if (!rounds_) return multiply(out, left, weights_, addend);

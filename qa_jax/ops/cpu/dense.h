@@ -132,8 +132,8 @@ struct Dense {
           undo_prepare(d_x, d_bypass[row], d_product, transposed, stages, d);
         } else {
           transposed.multiply_into(d_x, d_product, d_bypass[row]);
+          if (after_gelu) undo_gelu(d_x, x[row]);  // Such a layer has no bypass.
         }
-        if (after_gelu) undo_gelu(d_x, x[row]);
         set_padding(d_inputs[row], d_bypass[row], d_x.rows);
       }
     });

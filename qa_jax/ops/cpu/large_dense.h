@@ -29,38 +29,47 @@ struct LargeDense {
     return rows;
   }
 
-  // Sets `out` to x @ kernel + bias, or to the gradient for `x` if it is given that for the output.
-  void multiply_texts(const Array& out, const Array* d_y) const {
+  // out = left @ right + addend, where `left_of` gives a text's rows, and `panel_at` the panel of
+  // `right` at a column. With `gelu_inputs`, the result is a gradient, and goes back through GELU.
+  template <typename Left, typename Panel>
+  void multiply_texts(const Array& out, int depth, Left left_of, Panel panel_at, Matrix addend,
+                      const Array* gelu_inputs = nullptr) const {
     thread_local Scratch scratch;
     const std::vector<int> start = starts(1);
-    const Matrix pairs = scratch(start.back(), (d_y ? kernel.columns : kernel.rows) / 2);
+    const Matrix pairs = scratch(start.back(), depth / 2);
     const auto pairs_of = [&](int text) { return pairs.some_rows(start[text], length(text)); };
     call.parallel_for(texts, [&](int text) {
-      pair_columns(pairs_of(text), d_y ? real(*d_y, text) : left_side(text));
+      pair_columns(pairs_of(text), left_of(text));
       out[text].some_rows(length(text), out.size(-2) - length(text)).clear();
     });
     const int panels = out.size(-1) / kPanel;
     const int shares = std::min(texts, (2 * call.threads() + panels - 1) / panels);
     call.parallel_for(panels * shares, [&](int task) {
       const int column = task / shares * kPanel;
-      const Factor panel = d_y ? Factor::transposed(kernel.some_rows(column, kPanel), true)
-                               : Factor(kernel.some_columns(column, kPanel), true);
-      const Matrix added = bias && !d_y ? bias.some_columns(column, kPanel).repeated() : Matrix{};
+      const Factor panel = panel_at(column);
+      const Matrix added = addend ? addend.some_columns(column, kPanel).repeated() : addend;
       for (int text = task % shares; text < texts; text += shares) {
         const Matrix part = real(out, text).some_columns(column, kPanel);
         panel.multiply_pairs_into(part, pairs_of(text), added);
-        if (d_y && after_gelu) undo_gelu(part, x[text].some_columns(column, kPanel));
+        if (gelu_inputs) undo_gelu(part, (*gelu_inputs)[text].some_columns(column, kPanel));
       }
     });
   }
 
-  void forward() const { multiply_texts(call.output(), nullptr); }
+  void forward() const {
+    multiply_texts(
+        call.output(), kernel.rows, [&](int text) { return left_side(text); },
+        [&](int column) { return Factor(kernel.some_columns(column, kPanel), true); }, bias);
+  }
 
   void backward() const {
     const Array d_y = call.input(), d_x = call.output();
     const Matrix d_kernel = call.output()[0];
     const Array d_bias = call.output();  // One for each text.
-    multiply_texts(d_x, &d_y);
+    multiply_texts(
+        d_x, kernel.columns, [&](int text) { return real(d_y, text); },
+        [&](int row) { return Factor::transposed(kernel.some_rows(row, kPanel), true); }, {},
+        after_gelu ? &x : nullptr);
 
     // Both factors of the kernel's gradient are copied panel by panel, each with all its tokens.
     thread_local Scratch scratch[2];

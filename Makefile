@@ -34,6 +34,7 @@ install-gpu: install
 
 # uv resolves these dependencies in seconds, where pip takes many minutes.
 .venv/installed: pyproject.toml $(CPP)
+	@echo "Installing into .venv, and building the CPU kernels. This takes a minute or so."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package qa-jax -e ".[dev]"

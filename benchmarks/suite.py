@@ -1,7 +1,16 @@
 """Every GPU check and measurement, in parts that need nothing from each other.
 
 Each figure is written to its part's file in --out as soon as it is known, and a later call takes up
-those that are missing. One job runs at a time, so no timing shares the card.
+those that are missing, if it is on the same commit. One job runs at a time, so no timing shares the
+card. In a comparison, both sides are timed with the recipe's optimiser and with AdamW.
+
+headline  QANet's and BiDAF's steps beside PyTorch's, and the recipe qanet, trained and scored
+tests     the outcome of each kernel's test
+kernels   each reader's step with and without each of our kernels
+flags     QANet's and BiDAF's steps with and without each of four XLA flags
+profile   where QANet's step spends its time, the wait for a first step, and a real epoch's speed
+readers   the steps of Transformer-XL and QANet-XL, with their profiles
+bert      BERT-base's step beside that of Transformers
 """
 
 import argparse
@@ -171,7 +180,9 @@ class Suite:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; or all")
     parser.add_argument("--headline", action="store_true", help="the same as the part of that name")
     parser.add_argument("--prepared", type=Path, help="a folder from qa-jax prepare")

@@ -39,7 +39,7 @@ def memory_rows(checkpoint: str, data: str) -> list[dict[str, str]]:
             {
                 f"Segments of {segment} tokens": f"{count}{' or more' * (count == _MOST_SEGMENTS)}",
                 "Questions": f"{len(group):,}",
-                "HasAns F1 with memory": f"{100 * with_memory[chosen].mean():.1f}",
+                "F1 with memory": f"{100 * with_memory[chosen].mean():.1f}",
                 "Without": f"{100 * without[chosen].mean():.1f}",
                 "Difference (95% interval)": describe_difference(gains, sum_by_paragraph(group, 1)),
             }

@@ -50,7 +50,7 @@ def scores_table(folder: Path) -> str:
             {
                 "Reader": reader,
                 "Held-out F1": f"**{over_seeds(found[name, 'dev-rest.json'], 'f1')}**",
-                "F1 on the course's half": over_seeds(seeds, "f1"),
+                "F1 on `dev-course.json`": over_seeds(seeds, "f1"),
                 "The reports' F1": _reported(theirs),
                 "Our core-hours": f"{seeds[0]['core_hours']:.1f}",
             }
@@ -74,7 +74,7 @@ def reports_table(folder: Path) -> str:
                 "The reports' F1": _reported(name),
                 "Our F1": f"**{over_seeds(seeds, 'f1')}**",
                 "On `dev-rest.json`": over_seeds(found[name, "dev-rest.json"], "f1"),
-                "HasAns F1": over_seeds(seeds, SPAN_F1),
+                "Never abstaining": over_seeds(seeds, SPAN_F1),
                 "Core-hours": f"{seeds[0]['core_hours']:.1f}",
                 "F1 difference (95% interval)": gain and f"{gain} from `{against[name]}`",
             }

@@ -45,7 +45,7 @@ def gpu_training(folder: Path) -> str:
             "Hardware": device,
             "Minutes": f"{minutes:.1f}",
             "Scored on": f"`{name}`",
-            "HasAns F1": f"{scores[SPAN_F1]:.1f}",
+            "Never abstaining": f"{scores[SPAN_F1]:.1f}",
             "F1": f"{scores['f1']:.1f}",
             "`python -m …`": f"`{command}`",
         }

@@ -25,7 +25,8 @@ def hold_out(sources: Sequence[str], labelled: Labelled = True) -> list[Example]
 
     Beside the user's own data, none is from SQuAD. Both sides keep an answerable question.
     """
-    documents = _documents([one for one in sources if one != "squad:train"] or sources, labelled)
+    own = [one for one in sources if one != "squad:train"] or sources
+    documents, not_found = _documents(own, labelled)
     answered = sorted((one for one in documents if any(e.answers for e in one)), key=len)
     if len(answered) < 2:
         raise UserError(
@@ -44,21 +45,35 @@ def hold_out(sources: Sequence[str], labelled: Labelled = True) -> list[Example]
         "Holding out %s of %s documents, with %s questions, as the dev set",
         *(f"{len(items):,}" for items in (chosen, documents, examples)),
     )
+    contexts = {example.context for example in examples}
+    if lost := [example.id for example in not_found if example.context in contexts]:
+        log.info(
+            "Questions on those documents that are left out, with an answer that is not in the "
+            "context: %d (such as %s)",
+            *(len(lost), ", ".join(map(repr, lost[:3]))),
+        )
     return examples
 
 
-def _documents(sources: Sequence[str], labelled: Labelled) -> list[list[Example]]:
-    """Group the questions that can be scored by their title or else their context, and shuffle."""
-    documents, names = defaultdict(list), dict[str, str]()
+def _documents(
+    sources: Sequence[str], labelled: Labelled
+) -> tuple[list[list[Example]], list[Example]]:
+    """Group the questions by their title or else their context, and shuffle the groups.
+
+    Those whose answer is not in their context cannot be scored, and are returned apart.
+    """
+    documents, names, not_found = defaultdict(list), dict[str, str](), []
     for number, source in enumerate(sources, 1):
         contents = _contents(source, labelled)
         titles = contents.titles if len({*contents.titles.values()}) >= _FEWEST_TITLES else {}
         for one in contents.examples:
-            if one.is_labelled and (not one.answers or locate_all(one)):
+            if one.answers and not locate_all(one):
+                not_found.append(one)
+            elif one.is_labelled:
                 name = names.setdefault(one.context, titles.get(one.context, one.context))
                 id_ = f"{number}-{one.id}" if len(sources) > 1 else one.id
                 documents[name].append(one._replace(id=id_))
-    return [documents[name] for name in sorted(documents, key=fingerprint)]
+    return [documents[name] for name in sorted(documents, key=fingerprint)], not_found
 
 
 def _contents(source: str, labelled: Labelled) -> Contents:

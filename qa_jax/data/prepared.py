@@ -172,7 +172,7 @@ def load_corpus(
     without: Collection[str] = (),
 ) -> Corpus:
     def write(folder: Path) -> None:
-        log.info("Tokenising %s", ", ".join(sources))
+        log.info("Tokenising %s", ", ".join(map(short_name, sources)))
         examples: list[Example] = []
         starts = []
         for source in sources:

@@ -75,7 +75,7 @@ def _cells(results: list[Result]) -> dict[str, str]:
         "Seeds": str(len(results)) if len(results) > 1 else "",
         "Steps": f"{np.mean([r['steps'] for r in results]):,.0f}" if results else "",
         "Minutes": f"{np.mean([r['minutes'] for r in results]):.1f}" if results else "",
-        "HasAns F1": over_seeds(results, SPAN_F1) if results else UNMEASURED,
+        "Never abstaining": over_seeds(results, SPAN_F1) if results else UNMEASURED,
         "F1": over_seeds(abstaining, "f1"),
         "No-answer AUC": over_seeds(abstaining, "NoAns_auc"),
     }

@@ -62,6 +62,7 @@ class Scoring(Hook):
         least = len(trainer.dev) // trainer.loader.sampler.batch_size
         has_trained = trainer.progress.step - trainer.progress.scored_step >= least
         if self.done == 1 or (has_trained and int(self.done * times) > int(before * times)):
+            log.info("Scoring the dev set")
             trainer.evaluate()
 
 
@@ -153,6 +154,7 @@ class Logging(Hook):
         )
         self._began, self._done_before, self._last_line = time.monotonic(), done, -float("inf")
         self._rows = self._seconds = 0.0
+        self._time_limit = trainer.config.train.time_limit
 
     def on_metrics(self, step: int, metrics: Metrics, seconds: float, done: float) -> None:
         parts = {f"loss/{name}": part for name, part in metrics.loss_parts.items()}
@@ -187,8 +189,9 @@ class Logging(Hook):
 
     def _show(self, step: int, values: Mapping[str, float], done: float) -> None:
         now, gained = time.monotonic(), done - self._done_before
-        seconds_left = (now - self._began) * (1 - done) / max(gained, 1e-9)
-        left = tqdm.format_interval(math.ceil(seconds_left)) if gained > 1e-4 or done == 1 else "?"
+        whole = self._time_limit or (now - self._began) / max(gained, 1e-9)
+        is_known = self._time_limit or gained > 1e-4 or done == 1
+        left = tqdm.format_interval(math.ceil(whole * (1 - done))) if is_known else "?"
         rate = values["questions_per_second"]
         line = f"step {step}  loss {values['loss']:.3f}  {rate:,.0f} questions/s  {left} left"
         if not self._bar.disable:

@@ -175,7 +175,8 @@ class Trainer:
         log.info("%s with %s parameters, in %s", reader, size, self.run.folder)
         sampler = self.loader.sampler
         pace = f"{sampler.batch_size} rows a step and {sampler.steps_per_epoch:,} steps an epoch"
-        log.info("Training for %s, at %s", self.budget, pace)
+        rate = self.config.train.learning_rate
+        log.info("Training for %s, at %s, with a learning rate of %g", self.budget, pace, rate)
         lengths = ", ".join(str(shape.context) for shape in sampler.shapes)
         log.info("Buckets of %s tokens, with %.1f%% padding", lengths, 100 * sampler.padding)
 

@@ -159,6 +159,13 @@ def test_a_value_keeps_its_row_and_column_and_an_empty_cell_stays_empty(name, ta
     ]
 
 
+@pytest.mark.parametrize("header", ["Item | Value", "FIELD | DETAILS", " | Answer"])
+def test_a_header_that_names_nothing_reads_as_no_header(header, read):
+    rows = "\n|---|---|\n| Tenant | Jo Weber |\n| Notice period | 6 months |\n"
+    (text,) = read("a.md", f"| {header} |{rows}")
+    assert text == "Tenant: Jo Weber.\n\nThe notice period is 6 months."
+
+
 def test_every_row_of_a_long_table_without_end_tags_has_its_names(tmp_path):
     rows = "".join(f"<tr><td>Pier {n}<td>{n}" for n in range(2000))
     write(tmp_path, {"a.html": f"<table><caption>Piers</caption><tr><th>Name<th>Berths{rows}"})

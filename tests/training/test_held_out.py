@@ -77,6 +77,14 @@ def test_the_paragraphs_of_one_title_stay_together_beside_squad(form, tmp_path):
     assert shares == [0] * 8 + [18] * 2
 
 
+def test_a_held_out_question_whose_answer_is_not_in_its_context_is_named(tmp_path, caplog):
+    rows = "Who?,Ann came.,Ann\nWhy?,Ann came.,N/A\n" + "Who?,Bo left.,Bo\n" * 3
+    (tmp_path / "a.csv").write_text(f"question,context,answer\n{rows}")
+    with caplog.at_level("INFO", "qa_jax"):
+        assert [example.question for example in hold_out([str(tmp_path / "a.csv")])] == ["Who?"]
+    assert "not in the context: 1 (such as '1')" in caplog.text
+
+
 def test_the_smaller_of_two_documents_is_held_out_and_one_alone_is_refused(tmp_path):
     assert hold_out([str(write_squad(tmp_path / "a.json", passages()[:9]))]) == passages()[6:9]
     with pytest.raises(UserError, match=r"give data\.dev=FILE"):

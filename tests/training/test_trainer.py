@@ -70,7 +70,9 @@ def test_each_bucket_compiles_once(train, tmp_path, caplog):
 
 @pytest.mark.slow
 def test_a_time_limit_ends_the_run_and_its_schedule(train, run):
-    assert train("train.time_limit=1.5", "train.steps=1", "train.checkpoint_every=9999").code == 0
+    finished = train("train.time_limit=1.5", "train.steps=1", "train.checkpoint_every=9999")
+    assert finished.code == 0
+    assert "00:02 left" in (finished.out + finished.err).split("step 1 ")[1].splitlines()[0]
     (last,) = run.checkpoints.ranked()
     assert last.finished
     assert last.step > 1

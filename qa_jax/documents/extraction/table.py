@@ -222,7 +222,7 @@ def _report(chosen: CutOff, precision: float) -> None:
         )
         return
     log.info(
-        f"From a score of {chosen.score:g}, {chosen.right:,} of {chosen.accepted:,} labelled cells "
-        f"are right, and {chosen.review:.0%} of all {chosen.labelled:,} are left for review. "
+        f"The cut-off is {chosen.score:g}. Of {chosen.labelled:,} labelled cells, "
+        f"{chosen.accepted:,} score that or more, and {chosen.right:,} of those are right. "
         f"On other documents, as few as {chosen.least_precision:.0%} may be right."
     )

@@ -15,7 +15,7 @@ from qa_jax.documents.formats.web import decode_page, read_html, read_markdown
 from qa_jax.errors import UserError, first_line, needing_extra
 
 # An index records this. Raise it when a file's passages or terms change, to have files read again.
-EXTRACTION = 4
+EXTRACTION = 5
 MOST_TEXT_BYTES = 20 * 10**6
 MOST_BINARY_BYTES = 200 * 10**6  # Most of a large PDF or Office file is pictures.
 

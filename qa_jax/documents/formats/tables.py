@@ -9,6 +9,11 @@ from qa_jax.documents.blocks import Block, Paragraph, Row
 _AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)\W{0,3}\d[\d\W]*(?:\s?[^\W\d]{1,8})?")  # But no year.
 _DIGIT = re.compile(r"\d")
 _NUMBER_OR_NONE = re.compile(r"(?i).*\d.*|\W*|n/?a|tb[acd]|none|nil|free|unknown|yes|no")
+# A header such as "Item | Value" says only that each row is a label and its value.
+_LABEL_AND_VALUE = re.compile(
+    r"(?i)(?:item|field|key|label|term|property|attribute|parameter|description|question)?s?"
+    r"\|(?:value|detail|answer|response|information)s?"
+)
 _LONGEST_NAME = 80
 _MOST_LABELLED_VALUES = 25
 
@@ -75,7 +80,7 @@ def _blocks(rows: Sequence[Row], header_rows: int, bold: Set[str]) -> Iterator[B
             columns, is_settled = _names(head), True
         else:
             columns, is_settled = columns if is_settled else (), True
-            yield Row(cells, columns, page)
+            yield Row(cells, () if _LABEL_AND_VALUE.fullmatch("|".join(columns)) else columns, page)
 
 
 def is_amount(cell: str) -> bool:

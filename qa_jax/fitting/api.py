@@ -110,8 +110,8 @@ def fit(
 def _refuse_other_work(run: Run, data: Path, unplaced: Path) -> None:
     if run.has_started() and not data.exists():
         problem = "a run with other documents, fields, labels or --checkpoint"
-    elif (run.folder / "fields.json").exists() and not (run.exists() or unplaced.exists()):
-        problem = "a fields.json that fit would overwrite"
+    elif run.fields_path.exists() and not (run.exists() or unplaced.exists()):
+        problem = f"a {run.fields_path.name} that fit would overwrite"
     else:
         return
     raise UserError(f"{run.folder} holds {problem}; use another --workdir")

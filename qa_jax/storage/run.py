@@ -41,7 +41,7 @@ class Run:
         self.checkpoints = Checkpoints(self.folder / "checkpoints")
         self.log_path = self.folder / "log.jsonl"
         self._record_path = self.folder / "run.json"
-        self._fields_path = self.folder / "fields.json"
+        self.fields_path = self.folder / "fields.json"
 
     def exists(self) -> bool:
         return self._record_path.is_file()
@@ -80,11 +80,11 @@ class Run:
 
     def fields(self) -> list[FittedField]:
         """Read what `fit` has learned. Any other run has no fields."""
-        with reading(self._fields_path):
-            return fields_in(read_record(self._fields_path)) if self._fields_path.exists() else []
+        with reading(self.fields_path):
+            return fields_in(read_record(self.fields_path)) if self.fields_path.exists() else []
 
     def save_fields(self, fields: Iterable[FittedField]) -> None:
-        write_record(self._fields_path, as_records(fields))
+        write_record(self.fields_path, as_records(fields))
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.load(self.folder / "vocabulary.npz")

@@ -81,7 +81,8 @@ def norm_sublayer(
 def _norm(
     x: Array, scale: Array, bias: Array, _: Array | None, epsilon: float, backend: Backend
 ) -> Array:
-    return normalise(x, *by_row(x, backend.hardware, scale, bias), epsilon=epsilon)
+    scale, bias = by_row(x, backend.hardware, scale, bias)
+    return normalise(x, scale, bias, epsilon)
 
 
 def _feed_forward(

@@ -64,7 +64,7 @@ class Trainer:
         reader = PureReader(config, vocabulary.table)
         if start.training:
             like, stored = state_shapes(reader, config), (start.average, start.training)
-            self.state = devices.replicate(stored, lambda parts: from_arrays(*parts, like))
+            self.state = devices.replicate(stored, lambda x: from_arrays(x[0], x[1], like))
         else:
             self.state = devices.replicate(
                 start.average, lambda weights: initial_state(reader, weights, config)

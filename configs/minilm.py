@@ -1,4 +1,4 @@
-"""A six-layer MiniLM (Wang et al. 2020) for a CPU, taught on ever longer excerpts.
+"""A six-layer MiniLM (Wang et al. 2020) for a CPU, taught on excerpts and then on paragraphs.
 
 It starts from a ranker of passages, which has learned already to match a question with a text.
 An 8-bit export of the teacher, given as train.teacher, answers about three times as soon.
@@ -7,8 +7,6 @@ An 8-bit export of the teacher, given as train.teacher, answers about three time
 from dataclasses import replace
 
 from qa_jax.config import load_recipe
-
-EXCERPTS = {"data.buckets": 1, "data.max_question": 24}
 
 config = replace(
     load_recipe("bert_small").with_settings(
@@ -24,8 +22,13 @@ config = replace(
         }
     ),
     stages={
-        "short": EXCERPTS | {"data.excerpt": 56, "train.epochs": 2, "train.learning_rate": 2e-4},
-        "long": EXCERPTS | {"data.excerpt": 112, "train.epochs": 1, "train.learning_rate": 1.2e-4},
-        "paragraphs": {"data.buckets": 4, "train.epochs": 0.6, "train.learning_rate": 6e-5},
+        "excerpts": {
+            "data.excerpt": 56,
+            "data.buckets": 1,
+            "data.max_question": 24,
+            "train.epochs": 2,
+            "train.learning_rate": 2e-4,
+        },
+        "paragraphs": {"data.buckets": 4, "train.epochs": 0.7, "train.learning_rate": 8e-5},
     },
 )

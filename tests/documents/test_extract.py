@@ -391,7 +391,7 @@ def test_the_command(demo_run, cli, tmp_path):
     command = ["extract", "--checkpoint", demo_run, "--fields", docs / "fields.csv", docs, "--out"]
     assert "must end in .csv" in cli(*command, docs / "table.txt").refusal()
     finished = cli(*command, docs / "table.jsonl", "--labels", docs / "labels.csv")
-    assert "1 of 1 labelled cells are right" in finished.err
+    assert "1 score that or more, and 1 of those are right" in finished.err
     assert finished.out.startswith("100% right: born\nMismatches in ")
     rows = list(map(json.loads, (docs / "table.jsonl").read_text().splitlines()))
     assert [row["born_sentence"] for row in rows] == [

@@ -57,7 +57,7 @@ def listed(cases, *kinds):
     }
 
 
-ON_A_CPU = listed([*CASES, Case("dense", (41, 67, 2))], "timed", "none")
+ON_A_CPU = listed([*CASES, Case("dense", (41, 67, 2)), Case("norm", (41, 32))], "timed", "none")
 ON_THE_CARD = listed([*CASES, *FULL_SIZES], "timed", "checked")
 FULL_SIZE_KERNELS = list(listed(FULL_SIZES, "timed"))
 

@@ -26,7 +26,7 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
 }
 # The README's rows: a plan, its run, the reader, and the reports' row for the same architecture.
 _SUMMARY = [
-    ("cpu", "minilm", "MiniLM, a pretrained encoder (`minilm`)", "bert_fine_tuned"),
+    ("cpu", "minilm", "Pretrained MiniLM (`minilm`)", "bert_fine_tuned"),
     ("cpu", "qanet", "QANet (`qanet_cpu`)", "qanet_all"),
     ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
     ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),

@@ -53,7 +53,8 @@ class Factor {
     // Only a left side in scratch memory has part of a vector, and room to be read past its end.
     const int half = (weights.rows + 1) / 2;
     const bool is_whole = weights.rows % kLanes == 0;
-    if (rounds) weights_ = paired_rows(scratch, weights, is_whole ? whole_vectors(half) : half);
+    if (!rounds || !weights) return;
+    weights_ = paired_rows(scratch, weights, is_whole ? whole_vectors(half) : half);
   }
 
   static Factor transposed(Matrix weights, bool rounds) {

@@ -1,6 +1,5 @@
 """A product with what comes before and after it, as `dense.h` computes it, and its gradient."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -57,7 +56,7 @@ def fused_norm(
     epsilon: float,
     backend: Backend,
 ) -> Float[Array, "batch len dim"]:
-    options = _Options(dataclasses.replace(backend, rounds_products=False), epsilon=epsilon)
+    options = _Options(backend, epsilon=epsilon)
     return _dense(options, x, None, _Layer(None, None, scale, bias), lengths, None)[0]
 
 

@@ -66,7 +66,7 @@ class Backend:
     hardware: Hardware
     kernels: Kernels = "auto"
     plan: Plan = Plan()
-    rounds_products: bool = False  # Whether dense layers may multiply float32 in bfloat16.
+    rounds_products: bool = False  # Whether our CPU kernels may multiply float32 in bfloat16.
     only: str | None = None  # The one implementation that a trial or a test asks for.
 
     def allows(self, case: Case, autotuning: Autotuning) -> bool:

@@ -2,12 +2,14 @@
 // The gates are overwritten with their activations, and those with their gradients.
 #pragma once
 
+#include "bfloat16.h"
 #include "call.h"
 
 struct Lstm {
   Call& call;
   Array lengths = call.input(), recurrent = call.input();  // The gradient's is transposed.
   int groups = call.setting<int32_t>("groups"), width = call.setting<int32_t>("width");
+  bool rounds = call.setting<bool>("rounds");
 
   // One direction of some texts.
   struct Group {
@@ -48,11 +50,12 @@ struct Lstm {
   void forward() const {
     const Array gates = call.output(), hidden = call.output(), cells = call.output();
     for_each_group(gates, [&](int /*index*/, const Group& group) {
+      const Factor weights(recurrent[group.direction], rounds);
       group.clear_padding(hidden);
       for (int step = 0; step < group.longest; step++) {
         const Matrix gate = group.at_step(gates, step), out = group.at_step(hidden, step);
         const Matrix cell = group.at_step(cells, step), before = group.at_step(cells, step - 1);
-        if (step) multiply(gate, group.at_step(hidden, step - 1), recurrent[group.direction], gate);
+        if (step) weights.multiply_into(gate, group.at_step(hidden, step - 1), gate);
         out.for_each_vector([&](int i, int j) {
           // The backward direction meets padding first, and must leave it with an empty state.
           if (group.position(step) >= group.lengths[i]) {
@@ -78,6 +81,7 @@ struct Lstm {
     for_each_group(gates, [&](int index, const Group& group) {
       thread_local Scratch scratch[2];
       const Matrix d_hidden = scratch[0](group.rows, width), d_cell = scratch[1](group.rows, width);
+      const Factor transposed(recurrent[group.direction], rounds);
       d_hidden.clear();
       d_cell.clear();
       group.clear_padding(gates);
@@ -98,7 +102,7 @@ struct Lstm {
                     d_c * write * (1 - update * update), d_h * squashed * output * (1 - output));
           d_cell.put(i, j, d_c * forget);
         });
-        multiply(d_hidden, gate, recurrent[group.direction]);
+        transposed.multiply_into(d_hidden, gate);
       }
 
       const Matrix total = d_recurrent[index / 2].some_rows(group.direction * width, width);
@@ -106,7 +110,8 @@ struct Lstm {
       for (int row = 0; row < group.rows; row++) {
         const int pairs = std::clamp(group.lengths[row], 1, gates.size(-2)) - 1;
         add_transposed_product(total, group.text(hidden, row).some_rows(group.direction, pairs),
-                               group.text(gates, row).some_rows(1 - group.direction, pairs));
+                               group.text(gates, row).some_rows(1 - group.direction, pairs),
+                               rounds);
       }
     });
     call.add_up(d_recurrent);

@@ -155,9 +155,14 @@ def test_gelu_inside_a_product_equals_gelu_before_it(inputs, outputs, rounds):
         assert np.max(relative_errors(found, expected)) < (1e-4 if rounds else 1e-6)
 
 
-@pytest.mark.parametrize("sizes", [(50, 2, 32), (97, 1, 64), (33, 2, 48)], ids=str)
-def test_rounded_attention_is_as_near_its_reference_as_bfloat16_allows(sizes):
-    problem = problem_of(Case("attention", sizes), rows=9)
+@pytest.mark.parametrize(
+    "case",
+    [Case("attention", sizes) for sizes in [(50, 2, 32), (97, 1, 64), (33, 2, 48)]]
+    + [Case("lstm", sizes) for sizes in [(41, 64), (33, 80), (50, 9)]],
+    ids=str,
+)
+def test_a_rounding_kernel_is_as_near_its_reference_as_bfloat16_allows(case):
+    problem = problem_of(case, rows=9)
     problem.lengths[1:] = 0, 1, 2, 15, 16, 17, 31, 32
     expected = jax.jit(problem.function(REFERENCE))(*problem.arguments)
     for backend in rounding_backends():

@@ -20,6 +20,8 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
     "xl_words": ("Transformer-XL, words only", None, 55.6),
     "xl_chars": ("Transformer-XL with characters", None, 55.12),
     "qanet_all": ("QANet, all features", 60.59, None),
+    "qanet_positions": ("the same, with weaker positions", None, None),
+    "qanet_wide": ("the same, wider and shallower", None, None),
     "qanet_xl": ("QANet-XL, all features", None, None),
     "bert_bidaf": ("BiDAF on a frozen encoder", 3.87, None),
     "bert_fine_tuned": ("A fine-tuned encoder", None, None),

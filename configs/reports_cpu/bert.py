@@ -1,16 +1,21 @@
-"""MiniLM (Wang et al. 2020), fine-tuned whole, first on excerpts and then on paragraphs."""
+"""MiniLM (Wang et al. 2020), fine-tuned whole on as many questions as reports_cpu/bidaf reads."""
 
 from dataclasses import replace
 
 from qa_jax.config import load_recipe
 
-excerpts = load_recipe("reports_cpu/bidaf").stages["excerpts"]
+bidaf = load_recipe("reports_cpu/bidaf")
 config = replace(
     load_recipe("bert_small").with_settings(
-        {"train.time_limit": None, "train.batch_size": 16, "train.mask_no_answer": True}
+        {
+            "model.dropout": 0.1,
+            "train.time_limit": None,
+            "train.batch_size": bidaf.train.batch_size,
+            "train.mask_no_answer": True,
+        }
     ),
     stages={
-        "excerpts": excerpts | {"train.epochs": 0.35, "train.learning_rate": 1.5e-4},
-        "paragraphs": {"train.epochs": 0.03, "train.learning_rate": 4e-5},
+        "excerpts": bidaf.stages["excerpts"] | {"train.learning_rate": 2e-4},
+        "paragraphs": bidaf.stages["paragraphs"] | {"train.learning_rate": 8e-5},
     },
 )

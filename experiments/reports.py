@@ -16,7 +16,7 @@ REPORTED: dict[str, tuple[str, float | None, float | None]] = {
     "bidaf_ner": ("and entities", 61.78, None),
     "bidaf_tf": ("and frequency", 62.38, None),
     "bidaf_all": ("and all three", 62.82, None),
-    "bidaf_tuned": ("the same, tuned", 63.19, None),
+    "bidaf_tuned": ("the same, wider", 63.19, None),
     "xl_words": ("Transformer-XL, words only", None, 55.6),
     "xl_chars": ("Transformer-XL with characters", None, 55.12),
     "qanet_all": ("QANet, all features", 60.59, None),
@@ -31,8 +31,7 @@ _SUMMARY = [
     ("cpu", "qanet", "QANet (`qanet_cpu`)", "qanet_all"),
     ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
     ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),
-    ("reports", "qanet_all", "QANet with all features, narrowed", "qanet_all"),
-    ("reports", "qanet_xl", "QANet-XL with all features, narrowed", "qanet_xl"),
+    ("reports", "qanet_positions", "QANet with token features, narrowed", "qanet_all"),
 ]
 
 
@@ -73,8 +72,8 @@ def reports_table(folder: Path) -> str:
                 "Row": f"`{name}`",
                 "Reader": reader,
                 "The reports' F1": _reported(name),
-                "Our F1": f"**{over_seeds(seeds, 'f1')}**",
-                "On `dev-rest.json`": over_seeds(found[name, "dev-rest.json"], "f1"),
+                "On `dev-course.json`": f"**{over_seeds(seeds, 'f1')}**",
+                "Held out": over_seeds(found[name, "dev-rest.json"], "f1"),
                 "Never abstaining": over_seeds(seeds, SPAN_F1),
                 "Core-hours": f"{seeds[0]['core_hours']:.1f}",
                 "F1 difference (95% interval)": gain and f"{gain} from `{against[name]}`",

@@ -31,7 +31,7 @@ _SUMMARY = [
     ("cpu", "qanet", "QANet (`qanet_cpu`)", "qanet_all"),
     ("reports", "bidaf_chars", "BiDAF with characters, narrowed", "bidaf_chars"),
     ("reports", "xl_chars", "Transformer-XL with characters, narrowed", "xl_chars"),
-    ("reports", "qanet_positions", "QANet with token features, narrowed", "qanet_all"),
+    ("reports", "qanet_positions", "QANet with smaller sinusoids, narrowed", "qanet_all"),
 ]
 
 
